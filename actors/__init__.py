@@ -1,0 +1,1 @@
+"""Actors: the environment loop, and the observers that write experience."""

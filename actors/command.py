@@ -1,0 +1,87 @@
+"""`python -m actors`."""
+
+import contextlib
+import itertools
+import json
+import logging
+import tempfile
+
+from sluice_core import checkpoints, children, cli, config_loader, environments, run_folder
+from sluice_core.config import Config
+from sluice_core.errors import ConfigError
+from sluice_core.stopping import StopRequest
+
+from . import inference
+from .collect import collect
+
+_log = logging.getLogger("sluice")
+
+
+def _define(flags: cli.Flags) -> None:
+    flags.add_config("num_actors", "flush_interval", "seed", "connect_timeout")
+    flags.add_text("server_address", "The replay server, as HOST:PORT.")
+    flags.add_switch("inference_only", "Print each episode's return as JSON, and write nothing.")
+    flags.add_text("run_dir", "With --inference_only and no server: the run whose policy acts.")
+    flags.add_text("episodes", "With --inference_only: stop after this many.")
+
+
+def _run(flags: cli.Flags, stop: StopRequest) -> int:
+    if flags.inference_only:
+        return _infer(flags, stop)
+    if flags.run_dir or flags.episodes:
+        raise ConfigError(
+            "--run_dir and --episodes go with --inference_only. Add it, or drop them."
+        )
+    config, address = flags.load_config(), flags.address()
+    task = environments.describe(config)
+    if config.actors.count > 1:
+        return _supervise(config, address, stop)
+    collect(task, address, stop)
+    return 0
+
+
+def _supervise(config: Config, address: str, stop: StopRequest) -> int:
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
+        file.write(config_loader.to_yaml(config))
+        file.flush()
+        arguments = [f"--config={file.name}", f"--server_address={address}", "--num_actors=1"]
+        group = [
+            children.Child(f"actor {i}", "actors", arguments, config, _log.info)
+            for i in range(config.actors.count)
+        ]
+        try:
+            while not stop.wait(0.1) and children.failure_code(group) is None:
+                for child in group:
+                    child.tend()
+                if all(child.exit_code is not None for child in group):
+                    break
+        finally:
+            children.stop_all(group, children.ACTOR_STOP_SECONDS)
+    return children.failure_code(group) or (stop.exit_code if stop.is_set() else 0)
+
+
+def _infer(flags: cli.Flags, stop: StopRequest) -> int:
+    if bool(flags.run_dir) == bool(flags.server_address):
+        raise ConfigError("--inference_only takes either --run_dir or --server_address. Give one.")
+    if flags.num_actors not in (None, "1"):
+        raise ConfigError(
+            "--inference_only runs one process. Drop --num_actors, and raise "
+            "actors.envs_per_actor or start more with other seeds."
+        )
+    output = cli.reserve_stdout()
+    if flags.run_dir:
+        checkpoint = checkpoints.require_latest(flags.folder())
+        task = environments.describe(flags.load_config(checkpoint.config_path))
+        run_folder.check_policy_fits(checkpoint, task.layout)
+        policies = inference.fixed(checkpoint.policy())
+    else:
+        task = environments.describe(flags.load_config())
+        policies = inference.published(task, flags.address(), stop)
+    with contextlib.closing(inference.episodes(task, policies, stop)) as episodes:
+        for episode in itertools.islice(episodes, flags.count("episodes")):
+            line = json.dumps({"return": episode.total_reward, "steps": episode.steps})
+            print(line, file=output, flush=True)
+    return 0
+
+
+COMMAND = cli.Command("Runs actors that collect experience for a replay server.", _define, _run)

@@ -1,0 +1,165 @@
+"""Copies calls into arrays, and sends each flush as one message."""
+
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sluice_core import message
+from sluice_core.control import Agreement
+from sluice_core.errors import ConfigError, DataError
+from sluice_core.layout import Kind, Layout, first_not_finite
+from sluice_core.message import Episode, Header
+
+from .outbox import Outbox
+
+_FLUSH_BYTES = 2 << 20
+_FLUSH_ROWS = 16_384  # Which also bounds the episodes that one header lists.
+_FLUSH_SECONDS = 0.75  # The outbox looks every quarter of a second, so this means within one.
+
+
+class RowWriter:
+    """The write path of Sluice's actors and of `BlockObserver`."""
+
+    def __init__(
+        self,
+        address: str,
+        layout: Layout,
+        envs: int,
+        *,
+        flush_interval: int,
+        timeout_seconds: float | None,
+        settings: dict[str, str] | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        call_bytes = envs * (layout.row_bytes + 1)
+        limit = message.MAX_MESSAGE_BYTES - message.MAX_HEADER_BYTES
+        if call_bytes > limit or not 0 < envs <= message.MAX_ENVS:
+            raise ConfigError(
+                f"One call of {envs} environments takes {call_bytes} bytes, but a message holds "
+                f"from 1 to {message.MAX_ENVS} environments and at most {limit} bytes of rows. "
+                "Use fewer environments for each actor, or smaller observations."
+            )
+        self.id = secrets.randbits(message.WRITER_BITS)
+        self.name = f"writer {os.getpid()} on {socket.gethostname()}"
+        self._layout = layout
+        self._encoded_layout = message.encode_layout(layout)
+        self._stop = stop
+        self._most_calls = max(
+            min(flush_interval, _FLUSH_BYTES // call_bytes, _FLUSH_ROWS // envs), 1
+        )
+        outer = (self._most_calls, envs)
+        self._kinds = np.zeros(outer, np.uint8)
+        self._columns = [np.zeros(outer + field.shape, field.dtype) for field in layout.fields]
+        self._episodes: list[Episode] = []
+        self._calls = self._sequence = self._steps = 0
+        self._rows = np.zeros(envs, np.int64)
+        self._oldest_call_at = 0.0
+        self._uncut = self._closed = False
+        self._withheld: DataError | None = None
+        self._lock = threading.Lock()
+        with self._lock:  # The outbox's thread may tick before it is assigned.
+            agreement = Agreement(address, settings or {}, layout)
+            self._outbox = Outbox(address, self.id, agreement, timeout_seconds, self._tick)
+
+    def append(self, kinds: Any, values: Sequence[Any], episodes: Sequence[Episode] = ()) -> None:
+        """Adds one call, with a value for each field. Blocks while the server is behind."""
+        with self._lock:
+            if self._closed:
+                raise ValueError("The writer has been closed.")
+            call = self._calls
+            if not call:
+                self._oldest_call_at = time.monotonic()
+            self._kinds[call] = kinds
+            for column, value in zip(self._columns, values, strict=True):
+                column[call] = value
+            self._episodes += episodes
+            self._calls += 1
+            if self._calls == self._most_calls:
+                self._flush()
+        if self._outbox.needs_attention:
+            self._outbox.wait_for_room(self._stop)
+        self._report_withheld()
+
+    def cut(self, *, wait: bool) -> None:
+        """Makes every row so far available to readers; with `wait`, blocks until they are."""
+        with self._lock:
+            if not self._closed and (self._calls or self._uncut):
+                self._flush(cut=True)
+        if wait:
+            self._outbox.wait_until_ingested(self._sequence)
+        elif self._outbox.needs_attention:
+            self._outbox.wait_for_room(self._stop)
+        self._report_withheld()
+
+    def close(self, timeout_seconds: float | None = None) -> None:
+        """Flushes, and blocks until the server has saved every message."""
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+            self._flush(closed=True)
+        try:
+            self._outbox.wait_until_durable(self._sequence, timeout_seconds)
+        finally:
+            self._outbox.close()
+        self._report_withheld()
+
+    @property
+    def unsaved_flushes(self) -> int:
+        """After `close`, how many flushes before it the server never reported durable."""
+        return max(self._outbox.undelivered - 1, 0)
+
+    def _tick(self) -> bytes | None:
+        with self._lock:
+            if self._closed:
+                return None
+            if self._calls and time.monotonic() - self._oldest_call_at >= _FLUSH_SECONDS:
+                self._flush()
+            return message.encode(self._header(sequence=0, calls=0), self._kinds[:0], [])
+
+    def _flush(self, **flags: bool) -> None:
+        kinds = self._kinds[: self._calls]
+        columns = [column[: self._calls] for column in self._columns]
+        self._withhold_not_finite(kinds, columns)
+        self._sequence += 1
+        self._steps += np.count_nonzero(kinds == Kind.STEP.value)
+        header = self._header(
+            sequence=self._sequence, calls=self._calls, episodes=tuple(self._episodes), **flags
+        )
+        self._outbox.put(self._sequence, message.encode(header, kinds, columns))
+        self._rows += (kinds != Kind.IDLE.value).sum(axis=0)
+        self._calls, self._episodes, self._uncut = 0, [], not flags
+
+    def _header(self, **fields: Any) -> Header:
+        return Header(
+            writer=self.id,
+            name=self.name,
+            steps=self._steps,
+            first_rows=tuple(self._rows.tolist()),
+            layout=self._encoded_layout,
+            **fields,
+        )
+
+    def _withhold_not_finite(self, kinds: np.ndarray, columns: list[np.ndarray]) -> None:
+        fields = self._layout.fields
+        named = {field.name: column for field, column in zip(fields, columns, strict=True)}
+        found = first_not_finite(fields, named, outer_rank=2)
+        if found is not None and (rows := found[1] & (kinds != Kind.IDLE.value)).any():
+            call, env = np.argwhere(rows)[0]
+            self._withheld = self._withheld or DataError(
+                f"{found[0]} is not finite at step {self._rows[env] + call} (from 0) of "
+                f"environment {env} of {self.name}. Such steps were left out, and all others "
+                "were written."
+            )
+            kinds[rows] = Kind.GAP.value
+
+    def _report_withheld(self) -> None:
+        if self._withheld is not None:
+            error, self._withheld = self._withheld, None
+            raise error

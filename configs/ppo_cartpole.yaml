@@ -1,0 +1,13 @@
+# PPO on CartPole, in under a minute on a laptop.
+env:
+  id: CartPole-v1
+agent:
+  type: ppo
+  rollout_steps: 1024
+  batch_size: 128
+  epochs: 10
+  learning_rate: 1e-3
+  gamma: 0.99
+  gae_lambda: 0.9
+learner:
+  max_steps: 100_000

@@ -1,0 +1,1 @@
+"""The learner: the stream of experience, the agents, and their checkpoints."""

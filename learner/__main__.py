@@ -1,0 +1,7 @@
+import sys
+
+from sluice_core import cli
+
+from .command import COMMAND
+
+cli.main("python -m learner", COMMAND, sys.argv[1:])

@@ -1,0 +1,54 @@
+"""Converts a policy to ONNX once, and then binds new weights into that graph."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import onnx
+import tensorflow as tf
+import tf2onnx
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+_OPSET = 17
+
+
+class OnnxPolicy:
+    def __init__(
+        self, act: Callable[..., dict[str, tf.Tensor]], inputs: Sequence[tf.TensorSpec]
+    ) -> None:
+        """`act` takes one tensor for each of `inputs`, whose names the graph's inputs get."""
+        traced = tf.function(act, autograph=False).get_concrete_function(*inputs)
+        by_handle = {id(variable.handle): variable for variable in traced.variables}
+        variables = {
+            inner.name: by_handle[id(handle)]
+            for handle, inner in traced.graph.captures
+            if id(handle) in by_handle
+        }
+        frozen = convert_variables_to_constants_v2(traced)
+        graph = frozen.graph.as_graph_def()
+        for node in graph.node:
+            if (variable := variables.get(f"{node.name}:0")) is not None:
+                node.op = "Placeholder"  # The converter would fold a constant into its neighbours.
+                del node.attr["value"]
+                node.attr["shape"].shape.CopyFrom(variable.shape.as_proto())
+        names = [*(spec.name for spec in inputs), *sorted(traced.structured_outputs)]
+        ends = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
+        logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+        self._model = tf2onnx.convert.from_graph_def(
+            graph,
+            input_names=[*ends[: len(inputs)], *variables],
+            output_names=ends[len(inputs) :],
+            tensors_to_rename=dict(zip(ends, names, strict=True)),
+            opset=_OPSET,
+        )[0]
+        weights = [node for node in self._model.graph.input if node.name in variables]
+        self._variables = {node.name: variables[node.name] for node in weights}
+        for node in weights:
+            self._model.graph.input.remove(node)
+
+    def serialize(self) -> bytes:
+        """A whole ONNX model with the weights as they are now."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        for name, variable in self._variables.items():
+            model.graph.initializer.append(onnx.numpy_helper.from_array(variable.numpy(), name))
+        return model.SerializeToString()

@@ -1,0 +1,192 @@
+"""The stream of `Trajectory` batches for a user's own TF-Agents learner."""
+
+import atexit
+import logging
+import threading
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+import tree
+
+from sluice_core import control
+from sluice_core.arguments import address_of, positive_integer
+from sluice_core.blocks import NORMALIZATION_TABLE, TRAINING_TABLE
+from sluice_core.connection import Connection
+from sluice_core.errors import ConfigError, Interrupted
+from sluice_core.layout import path_name
+from sluice_core.waiting import Wait, retry, server_wait
+
+from . import datasets
+from .trajectories import TrajectoryCut, infer_spec
+from .windows import Columns, WindowPool
+
+_log = logging.getLogger("sluice")
+
+_MOST_BATCHES_AT_ONCE = 64
+
+
+class SequenceStream:
+    """Shuffled sequences from a Sluice server's block table. Making one blocks until it answers.
+
+    Args:
+        server: An address, or a `reverb.Client` for it.
+        sequence_length: Steps in a sequence, up to the server's `replay.sequence_length`.
+        batch_size: Sequences in a batch.
+        table: "training_table" or "normalization_table".
+        stride_length: Steps from the start of one sequence to the start of the next.
+        data_spec: The spec of one step, such as `agent.collect_data_spec`. Without it the spec is
+            inferred, with dicts in place of named tuples, once something has been written.
+        seed: Seeds the shuffle. Reverb's own choice of blocks cannot be seeded.
+        timeout_seconds: How long to wait for the server, or for a batch. None waits, and says so.
+    """
+
+    def __init__(
+        self,
+        server: Any,
+        *,
+        sequence_length: int,
+        batch_size: int,
+        table: str = TRAINING_TABLE,
+        stride_length: int = 1,
+        data_spec: Any = None,
+        seed: int | None = None,
+        timeout_seconds: float | None = 300.0,
+    ) -> None:
+        self._length = positive_integer("sequence_length", sequence_length)
+        self._batch_size = positive_integer("batch_size", batch_size)
+        self._stride = positive_integer("stride_length", stride_length)
+        self._table = table
+        self._spec = data_spec
+        self._rng = np.random.default_rng(seed)
+        self._timeout_seconds = timeout_seconds
+        self._closed = threading.Event()
+        self._pool: WindowPool | None = None
+        self._connection = Connection(address_of(server))
+        try:
+            state = control.await_server(self._connection, timeout_seconds)
+            self._check_table(state)
+            self._read_once = state.read_once or table == NORMALIZATION_TABLE
+            self._open_pool(state)
+        except BaseException:
+            self._connection.close()
+            raise
+        atexit.register(self.close)  # TensorFlow's exit waits for a dataset that is reading.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends every dataset of this stream."""
+        if self._read_once and self._pool and self._pool.held and not self._closed.is_set():
+            _log.warning(
+                "%d sequences taken from %s were never read.", self._pool.held, self._table
+            )
+        self._closed.set()
+        self._connection.close()
+        atexit.unregister(self.close)
+
+    def as_dataset(
+        self, *, until_empty: bool = False, device: str | None = None
+    ) -> tf.data.Dataset:
+        """`Trajectory` batches of shape [batch_size, sequence_length, ...].
+
+        A table that gives each block out once is read only as batches are asked for, and what is
+        left of a block stays in this stream. So an iterator can be dropped without loss. Any other
+        table is prefetched to `device`, by default the first GPU if there is one.
+
+        Args:
+            until_empty: End when a read-once table is empty, with a last batch that may be
+                smaller. Otherwise the dataset waits for more.
+        """
+        if until_empty and not self._read_once:
+            raise ConfigError(
+                f"until_empty would never end, as reading {self._table} does not empty it. "
+                "Use dataset.take(n), or set replay.read_once on the server."
+            )
+        wait = self._wait_for_steps()
+        while self._spec is None:
+            wait.pause()
+            self._open_pool(control.await_server(self._connection, self._timeout_seconds))
+        if self._read_once:
+            return self._dataset((None if until_empty else self._batch_size,), until_empty)
+        step_bytes = sum(s.shape.num_elements() * s.dtype.size for s in tree.flatten(self._spec))
+        batch_bytes = self._batch_size * self._length * step_bytes
+        group = datasets.group_size(batch_bytes, _MOST_BATCHES_AT_ONCE)
+        grouped = self._dataset((group, self._batch_size), until_empty=False)
+        return datasets.prefetched(grouped.prefetch(1).unbatch(), device)
+
+    def _dataset(self, outer: tuple[int | None, ...], until_empty: bool) -> tf.data.Dataset:
+        count = int(np.prod([size or self._batch_size for size in outer]))
+        shape = [size or -1 for size in outer]
+        # tf.data would take a list for a tensor.
+        spec = tree.traverse(lambda s: tuple(s) if isinstance(s, list) else s, self._spec, False)
+        leaves = [(path_name(path), s) for path, s in tree.flatten_with_path(spec)]
+
+        def batches() -> Iterator[Any]:
+            while (batch := self._take(count, until_empty)) is not None:
+                arrays = [batch[name].reshape(*shape, self._length, *s.shape) for name, s in leaves]
+                yield tree.unflatten_as(spec, arrays)
+
+        signature = [tf.TensorSpec((*outer, self._length, *s.shape), s.dtype) for _, s in leaves]
+        return datasets.from_batches(batches, tree.unflatten_as(spec, signature))
+
+    def _take(self, count: int, until_empty: bool) -> Columns | None:
+        def attempt() -> Columns | None:
+            if self._pool is None:
+                self._open_pool(control.read_server(self._connection))
+            return None if self._pool is None else self._pool.take(count, accept_fewer=until_empty)
+
+        address, wait = self._connection.address, self._wait_for_steps()
+        try:
+            while True:
+                batch = retry(attempt, server_wait(address, self._timeout_seconds, self._closed))
+                if batch is not None or until_empty:
+                    return batch
+                wait.pause()
+        except Interrupted:
+            return None
+
+    def _wait_for_steps(self) -> Wait:
+        return Wait(
+            f"{self._table} at {self._connection.address} to hold enough steps for a batch",
+            timeout_seconds=self._timeout_seconds,
+            stop=self._closed,
+            advice="Call flush() on the observers that write to it.",
+        )
+
+    def _check_table(self, state: control.ServerState) -> None:
+        if self._table not in state.table_steps:
+            raise ConfigError(
+                f"The server writes blocks to {' and '.join(state.table_steps)}, not to "
+                f"{self._table!r}. To use {NORMALIZATION_TABLE}, set "
+                "replay.feed_normalization_table in its config."
+            )
+        if self._length > state.context_rows:
+            raise ConfigError(
+                f"sequence_length ({self._length}) is larger than the server's "
+                f"replay.sequence_length ({state.context_rows}). "
+                "Lower the first or raise the second."
+            )
+
+    def _open_pool(self, state: control.ServerState | None) -> None:
+        if state is None or state.blocks is None:
+            return
+        cut = TrajectoryCut(state.blocks, self._length, self._stride)
+        if self._spec is None:
+            self._spec = infer_spec(cut.fields)
+        stored = {field.name: field.shape for field in cut.fields}
+        for path, spec in tree.flatten_with_path(self._spec):
+            if (shape := stored.get(path_name(path))) != tuple(spec.shape):
+                raise ConfigError(
+                    f"data_spec has {path_name(path)} with shape {tuple(spec.shape)}, but the "
+                    f"table has {f'shape {shape}' if shape is not None else ', '.join(stored)}."
+                )
+        self._pool = WindowPool(
+            self._connection, self._table, state.blocks, cut,
+            read_once=self._read_once, rng=self._rng,
+        )  # fmt: skip

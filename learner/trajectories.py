@@ -1,0 +1,84 @@
+"""Windows of rows as TF-Agents' `Trajectory` fields."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.trajectories import StepType, Trajectory
+
+from sluice_core.blocks import INDEX, KIND, BlockFormat
+from sluice_core.layout import Field, Kind, Path
+
+from .windows import Columns
+
+
+class TrajectoryCut:
+    """Sequences that run across episode ends, as `ReverbTrajectorySequenceObserver`'s do."""
+
+    def __init__(self, blocks: BlockFormat, length: int, stride: int) -> None:
+        self._blocks, self._length, self._stride = blocks, length, stride
+        # An actor's row holds the action that led to its observation, and a Trajectory the next.
+        self._shift = int(blocks.layout.alignment == "gymnasium")
+        self._copied = {field.name: field for field in blocks.layout.fields}
+        self.fields = list(blocks.layout.fields)
+        if self._shift:
+            self._copied = {
+                name: Field(_trajectory_path(field.path), field.dtype, field.shape)
+                for name, field in self._copied.items()
+                if name not in ("terminated", "truncated")
+            }
+            step_types = [Field((name,), "int32") for name in ("step_type", "next_step_type")]
+            self.fields = [*self._copied.values(), *step_types, Field(("discount",), "float32")]
+
+    def starts(self, rows: Columns) -> np.ndarray:
+        starts = self._blocks.window_starts(rows[INDEX], self._length + self._shift)
+        if self._stride > 1:
+            starts = starts[rows[INDEX][starts] % self._stride == 0]
+        # A window with no real transition, such as from one episode's end to the next's start.
+        steps_before = np.concatenate([[0], np.cumsum(rows[KIND] == Kind.STEP.value)])
+        first = starts + self._shift
+        return starts[steps_before[first + max(self._length - 1, 1)] > steps_before[first]]
+
+    def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
+        now = starts[:, None] + np.arange(self._length)
+        after = now + self._shift
+        batch = {
+            field.name: rows[name].take(now if field.path[0] == "observation" else after, axis=0)
+            for name, field in self._copied.items()
+        }
+        if self._shift:
+            first, boundary = (rows[KIND][at] == Kind.RESET.value for at in (now, after))
+            terminated = rows["terminated"][after]
+            ends = terminated | rows["truncated"][after]
+            ends[:, :-1] |= boundary[:, 1:]  # An episode that a fault cut short.
+            batch["step_type"] = _step_types((boundary, StepType.LAST), (first, StepType.FIRST))
+            batch["next_step_type"] = _step_types((boundary, StepType.FIRST), (ends, StepType.LAST))
+            batch["discount"] = (~terminated).astype(np.float32)
+        return batch
+
+
+def _step_types(*cases: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    conditions, step_types = zip(*cases, strict=True)
+    return np.select(conditions, step_types, StepType.MID)
+
+
+def _trajectory_path(path: Path) -> Path:
+    if path[0] in ("observation", "action", "reward"):
+        return path
+    return ("policy_info", *(path[1:] if path[0] == "extras" else path))
+
+
+def infer_spec(fields: Sequence[Field]) -> Trajectory:
+    """The spec of one step, with dicts for named parts and tuples for numbered ones."""
+    return Trajectory(*(_nest(fields, (name,)) for name in Trajectory._fields))
+
+
+def _nest(fields: Sequence[Field], path: Path) -> Any:
+    below = [field for field in fields if field.path[: len(path)] == path]
+    if below and below[0].path == path:
+        return tf.TensorSpec(below[0].shape, below[0].dtype)
+    keys = dict.fromkeys(field.path[len(path)] for field in below)
+    if list(keys) == list(range(len(keys))):
+        return tuple(_nest(below, (*path, key)) for key in keys)
+    return {key: _nest(below, (*path, key)) for key in keys}

@@ -1,0 +1,97 @@
+"""Fetches blocks over gRPC, and hands out their windows in a random order."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from sluice_core import chunks
+from sluice_core.blocks import BlockFormat
+from sluice_core.connection import Connection
+
+Columns = dict[str, np.ndarray]
+
+_POOL_BLOCKS = 512
+_POOL_BYTES = 128 << 20
+
+
+class Cut(Protocol):
+    """What a reader makes of blocks that are laid end to end."""
+
+    def starts(self, rows: Columns) -> np.ndarray:
+        """The first row of each window that is worth reading."""
+
+    def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
+        """Those windows, along the first axis."""
+
+
+def decode(blocks: BlockFormat, fetched: Sequence[Any]) -> Columns:
+    """Blocks laid end to end."""
+    return {
+        field.name: chunks.read_column(fetched, i, field.dtype, (blocks.rows, *field.shape))
+        for i, field in enumerate(blocks.fields)
+    }
+
+
+class WindowPool:
+    """Uses every window of each fetch once, so all windows in the table are equally likely."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        table: str,
+        blocks: BlockFormat,
+        cut: Cut,
+        *,
+        read_once: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self._connection = connection
+        self._table = table
+        self._blocks = blocks
+        self._cut = cut
+        self._read_once = read_once
+        self._rng = rng
+        self._lock = threading.Lock()  # Each iterator over a dataset has a thread of its own.
+        self._fetched: list[Any] = []
+        self._rows: Columns = {}
+        self._starts = np.zeros(0, np.int64)
+        self._gathered: list[Columns] = []  # What a batch that could not be filled has so far.
+        self._gathered_count = 0
+
+    @property
+    def held(self) -> int:
+        """Windows that have left the table and have not been handed out."""
+        return len(self._starts) + self._gathered_count
+
+    def take(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
+        """None if the table cannot fill the batch now. Neither that nor an error loses a window."""
+        with self._lock:
+            while self._gathered_count < count and (len(self._starts) or self._refill()):
+                starts, self._starts = np.split(self._starts, [count - self._gathered_count])
+                if len(starts):
+                    self._gathered.append(self._cut.gather(self._rows, starts))
+                    self._gathered_count += len(starts)
+            if self._gathered_count < (1 if accept_fewer else count):
+                return None
+            parts, self._gathered, self._gathered_count = self._gathered, [], 0
+        if len(parts) == 1:
+            return parts[0]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _refill(self) -> bool:
+        """Whether it is worth looking for windows again."""
+        size = self._connection.tables()[self._table].size
+        most = max(min(_POOL_BLOCKS, _POOL_BYTES // self._blocks.nbytes), 1)
+        if size and self._read_once:
+            for chunk in self._connection.take(self._table, min(size, most)):
+                self._fetched.append(chunk)  # One by one, so that an error keeps what came.
+        elif size:
+            # The pool is stale data, so it stays in proportion to a small table.
+            self._fetched = self._connection.sample(self._table, min(2 * size, most), 120.0)
+        if not self._fetched:
+            return False
+        self._rows, self._fetched = decode(self._blocks, self._fetched), []
+        self._starts = self._rng.permutation(self._cut.starts(self._rows))
+        return self._read_once or len(self._starts) > 0

@@ -1,0 +1,1 @@
+"""The replay server: tables, ingest, the journal and snapshots."""

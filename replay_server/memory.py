@@ -1,0 +1,66 @@
+"""Whether the block tables will fit in memory. Reverb has no cap in bytes."""
+
+import math
+import os
+from pathlib import Path
+
+from sluice_core.blocks import BlockFormat
+from sluice_core.config import Config, PpoConfig
+from sluice_core.errors import ConfigError
+from sluice_core.layout import Layout
+from sluice_core.message import MAX_MESSAGE_BYTES
+
+_PROCESS_BYTES = 500e6
+_BLOCK_OVERHEAD_BYTES = 4000
+_ALLOCATOR_FACTOR = 1.15
+
+
+def estimate_bytes(config: Config, blocks: BlockFormat) -> float:
+    """With the tables full, if the rows do not compress."""
+    steps = config.replay.capacity_steps
+    if isinstance(config.agent, PpoConfig):
+        steps = config.agent.rollout_steps  # The learner empties the tables after each.
+    count = math.ceil(steps / blocks.length)
+    return _PROCESS_BYTES + count * (blocks.nbytes * _ALLOCATOR_FACTOR + _BLOCK_OVERHEAD_BYTES)
+
+
+def limit_bytes(root: Path = Path("/")) -> tuple[int, str]:
+    """The machine's memory or, if one is lower, the limit of a control group around us."""
+    limits = [(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "this machine has")]
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if controllers == "" or "memory" in controllers.split(","):
+            file = "memory.limit_in_bytes" if controllers else "memory.max"
+            group = Path(name.lstrip("/"))
+            for folder in (group, *group.parents):
+                text = _read(root / "sys/fs/cgroup" / controllers / folder / file).strip()
+                if text.isdecimal():
+                    limits.append((int(text), "this container is limited to"))
+    return min(limits)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+def plan_blocks(config: Config, layout: Layout) -> BlockFormat:
+    """The config's blocks for such rows, once they are known to fit."""
+    blocks = BlockFormat(layout, config.context_rows, config.block_length)
+    if blocks.nbytes > MAX_MESSAGE_BYTES:
+        raise ConfigError(
+            f"A block of {blocks.rows} rows would take {blocks.nbytes} bytes, and the limit is "
+            f"{MAX_MESSAGE_BYTES}. Lower replay.block_length or replay.sequence_length."
+        )
+    needed, (limit, holder) = estimate_bytes(config, blocks), limit_bytes()
+    if config.replay.check_memory and needed > limit:
+        is_ppo = isinstance(config.agent, PpoConfig)
+        raise ConfigError(
+            f"{'agent.rollout_steps' if is_ppo else 'replay.capacity_steps'} needs an estimated "
+            f"{needed / 1e9:.1f} GB of memory at {blocks.layout.row_bytes} bytes a step, but "
+            f"{holder} {limit / 1e9:.1f} GB. Lower it or, if the observations compress well, set "
+            "replay.check_memory to false."
+        )
+    return blocks

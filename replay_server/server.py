@@ -1,0 +1,182 @@
+"""A Reverb server with Sluice's tables, and the threads that fill and save them."""
+
+import contextlib
+import logging
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from sluice_core import config_loader, control, environments, run_folder, storage
+from sluice_core.blocks import BlockFormat
+from sluice_core.config import Config
+from sluice_core.connection import Connection
+from sluice_core.errors import ConfigError, Unavailable
+from sluice_core.layout import Layout
+from sluice_core.waiting import Wait
+
+from . import identity, journal_files, listener, memory, snapshot_files
+from .block_writer import BlockWriter
+from .inbox import Inbox
+from .ingest import Ingest
+from .journal import Journal
+
+_log = logging.getLogger("sluice")
+
+
+class ReplayServer:
+    """A replay server inside this process. It serves from when it is made until it is closed.
+
+    Args:
+        config: A preset's name, a YAML file's path, or a dict with the same keys.
+        port: 0 picks a free one.
+        run_dir: Where replay is saved and restored from. Without it, nothing is saved.
+        listen: "loopback", or "all" for every interface, with no authentication.
+    """
+
+    def __init__(
+        self,
+        config: config_loader.Source | Config,
+        *,
+        port: int = 0,
+        run_dir: str | os.PathLike[str] | None = None,
+        listen: str = "loopback",
+    ) -> None:
+        if listen not in ("loopback", "all"):
+            raise ConfigError(f"--listen must be loopback or all, but it is {listen!r}.")
+        self._config = config if isinstance(config, Config) else config_loader.load(config)
+        self._folder = None if run_dir is None else Path(run_dir) / run_folder.REPLAY
+        self._ingest: Ingest | None = None
+        self._failure: BaseException | None = None
+        layout = environments.describe(self._config).layout if self._config.agent else None
+        blocks = None if layout is None else memory.plan_blocks(self._config, layout)
+        with contextlib.ExitStack() as stack:
+            self.port = stack.enter_context(listener.claimed_port(port))
+            self.address = f"127.0.0.1:{self.port}"
+            run_id = ""
+            if run_dir is not None and self._folder is not None:
+                lock = Path(run_dir) / run_folder.SERVER_LOCK
+                stack.enter_context(storage.locked(lock, "server"))
+                run_id = identity.establish(self._folder, self._config, layout)
+            self._start_reverb(stack, blocks, loopback_only=listen == "loopback")
+            if self._config.has_blocks:
+                self._start_ingest(stack, run_id, layout)
+            self._stack = stack.pop_all()
+        if listen == "all":
+            _log.warning(
+                "Serving on port %d of every interface. Reverb has no authentication: whoever "
+                "reaches it can read replay and replace the policy.", self.port,
+            )  # fmt: skip
+        else:
+            _log.info("Serving at %s, to this machine only.", self.address)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Saves and stops. Raises what went wrong in the background, if anything did."""
+        self._stack.close()
+        if (failure := self._failure) is not None:
+            self._failure = None
+            raise failure
+
+    def _start_reverb(
+        self, stack: contextlib.ExitStack, blocks: BlockFormat | None, *, loopback_only: bool
+    ) -> None:
+        # TensorFlow takes seconds to import, so every refusal comes before it.
+        import reverb
+
+        from . import tables
+        from .snapshots import Snapshots
+
+        replay, built = self._config.replay, tables.build(self._config, blocks)
+        snapshots = None
+        if self._folder is not None and replay.tables and replay.save is not False:
+            snapshots = Snapshots(self._folder / snapshot_files.FOLDER, self._config)
+            checkpointer = snapshots.checkpointer(built)
+        else:
+            scratch = os.path.join(tempfile.gettempdir(), f"sluice-{os.urandom(8).hex()}")
+            checkpointer = reverb.checkpointers.DefaultCheckpointer(scratch)
+        stack.callback(reverb.Server(built, self.port, checkpointer).stop)
+        listener.restrict(self.port, loopback_only=loopback_only)
+        self._connection = stack.enter_context(Connection(self.address))
+        if snapshots is not None:
+            closing = threading.Event()
+
+            def save_periodically() -> None:
+                while not closing.wait(replay.snapshot_interval_seconds):
+                    snapshots.save(self._connection)
+                snapshots.save(self._connection)
+
+            self._in_background(stack, "the snapshot", save_periodically, closing.set)
+
+    def _start_ingest(
+        self, stack: contextlib.ExitStack, run_id: str, layout: Layout | None
+    ) -> None:
+        journal = None
+        if self._folder is not None and self._config.keeps_journal:
+            folder = self._folder / journal_files.FOLDER
+            journal = stack.enter_context(Journal(folder, self._config.replay.capacity_steps))
+        tables = BlockWriter(self._connection, self._config)
+        ingest = self._ingest = Ingest(self._config, run_id, layout, tables, journal)
+        inbox = Inbox(self._connection)
+
+        def run() -> None:
+            ingest.run(inbox)
+            if journal is not None:
+                journal.report("Saved")
+
+        self._in_background(stack, "ingest", run, inbox.end)
+
+    def _in_background(
+        self,
+        stack: contextlib.ExitStack,
+        name: str,
+        work: Callable[[], None],
+        ask_to_finish: Callable[[], None],
+    ) -> None:
+        def run() -> None:
+            try:
+                work()
+            except Exception as error:
+                if self._failure is None:
+                    self._failure = error
+                    _log.error("The server's work on %s has stopped.", name)
+
+        def finish() -> None:
+            ask_to_finish()
+            wait = Wait(f"{name} to finish saving")
+            while thread.is_alive():
+                thread.join(0.5)
+                wait.check()
+
+        thread = threading.Thread(target=run, name=f"sluice {name}", daemon=True)
+        thread.start()
+        stack.callback(finish)
+
+    def _serve(self, stop: threading.Event, *, until_done: bool, grace_seconds: float) -> None:
+        """Blocks until it is time to close, and then gives the writers a while to flush."""
+        while not stop.wait(0.1) and self._failure is None:
+            if until_done and self._run_is_over():
+                grace_seconds = 20.0
+                break
+        if self._ingest is not None:
+            self._ingest.stopping = True
+            deadline = time.monotonic() + grace_seconds
+            while self._failure is None and time.monotonic() < deadline:
+                if not any(writer.alive for writer in self._ingest.state.writers.values()):
+                    break
+                time.sleep(0.05)
+
+    def _run_is_over(self) -> bool:
+        try:
+            learner = control.read_learner(self._connection)
+        except (Unavailable, ConfigError):  # Neither is a reason to stop serving.
+            return False
+        return learner is not None and learner.status in ("done", "failed")

@@ -1,0 +1,70 @@
+"""The config's tables as Reverb tables."""
+
+import reverb
+import tensorflow as tf
+
+from sluice_core.blocks import NORMALIZATION_TABLE, TRAINING_TABLE, BlockFormat
+from sluice_core.config import Config, TableConfig
+from sluice_core.control import CONTROL_TABLES, INBOX
+
+_INBOX_MESSAGES = 64
+
+
+def build(config: Config, blocks: BlockFormat | None) -> list[reverb.Table]:
+    plain = [_plain(name, table) for name, table in config.replay.tables.items()]
+    if not config.has_blocks:
+        return plain
+    return [
+        _block_table(TRAINING_TABLE, blocks, read_once=config.read_once),
+        _block_table(NORMALIZATION_TABLE, blocks, read_once=True),
+        reverb.Table.queue(INBOX, _INBOX_MESSAGES),
+        *(_plain(name, TableConfig(max_size=1, sampler="lifo")) for name in CONTROL_TABLES),
+        *plain,
+    ]
+
+
+def _block_table(name: str, blocks: BlockFormat | None, *, read_once: bool) -> reverb.Table:
+    signature = blocks and {
+        field.name: tf.TensorSpec((blocks.rows, *field.shape), field.dtype)
+        for field in blocks.fields
+    }
+    return reverb.Table(
+        name,
+        # Read in order, a table's size says which blocks are left. Readers shuffle them anyway.
+        sampler=reverb.selectors.Fifo() if read_once else reverb.selectors.Uniform(),
+        remover=reverb.selectors.Fifo(),
+        max_size=2**31 - 1,  # Blocks can be short, so ingest holds the capacity, in steps.
+        max_times_sampled=int(read_once),
+        rate_limiter=reverb.rate_limiters.MinSize(1),
+        signature=signature,
+    )
+
+
+def _plain(name: str, table: TableConfig) -> reverb.Table:
+    selectors = {
+        "uniform": reverb.selectors.Uniform,
+        "fifo": reverb.selectors.Fifo,
+        "lifo": reverb.selectors.Lifo,
+        "max_heap": reverb.selectors.MaxHeap,
+        "min_heap": reverb.selectors.MinHeap,
+        "prioritized": lambda: reverb.selectors.Prioritized(table.priority_exponent),
+    }
+    return reverb.Table(
+        name,
+        sampler=selectors[table.sampler](),
+        remover=selectors[table.remover](),
+        max_size=table.max_size,
+        max_times_sampled=table.max_times_sampled,
+        rate_limiter=_rate_limiter(table),
+    )
+
+
+def _rate_limiter(table: TableConfig) -> reverb.rate_limiters.RateLimiter:
+    limiter = table.rate_limiter
+    if limiter.type == "queue":
+        return reverb.rate_limiters.Queue(table.max_size)
+    if limiter.type == "min_size":
+        return reverb.rate_limiters.MinSize(limiter.min_size)
+    return reverb.rate_limiters.SampleToInsertRatio(
+        limiter.samples_per_insert, limiter.min_size, limiter.error_buffer
+    )

@@ -1,0 +1,66 @@
+"""Packaging for sluice-rl. Runs on any Python 3, so that it can say which one is needed."""
+
+import platform
+import sys
+from pathlib import Path
+
+from setuptools import setup
+
+found = (platform.system(), platform.machine(), "{}.{}".format(*sys.version_info))
+if found != ("Linux", "x86_64", "3.11"):
+    sys.exit(
+        "Sluice needs Linux on x86_64 with Python 3.11, but this is {} on {} with Python {}. "
+        "dm-reverb has no build for other systems or newer Pythons. Use Python 3.11; on Windows "
+        "use WSL 2, and on macOS a linux/amd64 container or virtual machine.".format(*found)
+    )
+
+MUJOCO = ["mujoco==4.2.0", "imageio==2.39.0"]
+
+setup(
+    name="sluice-rl",
+    version="0.1.0",
+    description="A distributed replay service for reinforcement learning, on Reverb",
+    long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires="==3.11.*",
+    packages=["sluice", "sluice_core", "sluice_core.presets", "replay_server", "actors", "learner"],
+    package_dir={"sluice_core.presets": "configs"},
+    package_data={"sluice_core.presets": ["*.yaml"], "sluice": ["py.typed"]},
+    # These are the last releases of Reverb, TensorFlow and TF-Agents that fit together.
+    # TF-Agents pins typing-extensions to 4.5.0, which holds most of the others back.
+    install_requires=[
+        "tf-agents[reverb]==0.19.0",
+        "dm-reverb==0.14.0",
+        "tensorflow==2.15.1",
+        "tensorflow-probability==0.23.0",
+        "numpy==1.26.4",
+        "protobuf==4.25.9",
+        "grpcio==1.74.0",
+        "gymnasium==1.3.0",
+        "tf2onnx==1.17.0",
+        "onnx==1.17.0",
+        "onnxruntime==1.32.0",
+        "tensorboard==2.15.2",
+        "setuptools==80.10.2",  # TensorBoard's command needs pkg_resources.
+        "msgspec==0.23.0",
+        "ruamel.yaml==0.19.1",
+        "rich==15.0.0",
+        "absl-py>=2.1",
+        "cramjam>=2.8,<3",
+        "dm-tree>=0.1.8",
+    ],
+    extras_require={
+        "mujoco": MUJOCO,
+        "all": MUJOCO,
+        "dev": [
+            "pytest==9.2.0",
+            "hypothesis==6.177.3",
+            "ruff==0.17.8",
+            "mypy==1.10.1",
+            "import-linter==2.18",
+            "matplotlib==3.11.2",
+            "psutil>=5.9",
+        ],
+    },
+    entry_points={"console_scripts": ["sluice = sluice.command:main"]},
+)

@@ -1,0 +1,140 @@
+"""`sluice train`: a server, actors and a learner on this machine, supervised."""
+
+import contextlib
+import logging
+import time
+from pathlib import Path
+
+from sluice_core import (
+    checkpoints,
+    children,
+    cli,
+    control,
+    environments,
+    run_folder,
+    storage,
+)
+from sluice_core.children import Child
+from sluice_core.config import Config
+from sluice_core.connection import Connection
+from sluice_core.environments import Task
+from sluice_core.errors import Unavailable
+from sluice_core.stopping import StopRequest
+
+from . import _roles
+from .progress import Display
+
+_log = logging.getLogger("sluice")
+
+_SAVE_SECONDS = 600.0
+_RUN_PARTS = (
+    run_folder.CONFIG,
+    run_folder.METRICS,
+    run_folder.TENSORBOARD,
+    run_folder.STARTS,
+    run_folder.REPLAY,
+    checkpoints.FOLDER,
+)
+
+
+def _define(flags: cli.Flags) -> None:
+    flags.add_config("num_actors", "flush_interval", "max_steps", "seed")
+    flags.add_text("run_dir", "The run's folder. An earlier run in it resumes.")
+    flags.add_switch("fresh", "Start over. The earlier run moves to a folder inside --run_dir.")
+
+
+def _run(flags: cli.Flags, stop: StopRequest) -> int:
+    run_dir = Path(flags.run_dir or "").expanduser()
+    config = flags.load_config(fallback=run_dir / run_folder.CONFIG if flags.run_dir else None)
+    task = environments.describe(config)
+    _roles.load("replay_server.memory").plan_blocks(config, task.layout)
+    with storage.locked(flags.folder() / "train.lock", "sluice train"):
+        _prepare_folder(run_dir, task, fresh=flags.fresh)
+        with (
+            _roles.load("replay_server.listener").reserved_port() as port,
+            Display(config.learner.max_steps) as display,
+        ):
+            return _supervise(config, run_dir, port, display, stop)
+
+
+def _prepare_folder(run_dir: Path, task: Task, *, fresh: bool) -> None:
+    """Refuses what the roles would, before anything is changed or started."""
+    locks = {run_folder.LEARNER_LOCK: "learner", run_folder.SERVER_LOCK: "server"}
+    for name, owner in locks.items():
+        if (run_dir / name).exists():
+            with storage.locked(run_dir / name, owner):
+                pass
+    if not fresh:
+        run_folder.starting_points(run_dir, task, quiet=True)
+        identity = _roles.load("replay_server.identity")
+        identity.check(run_dir / run_folder.REPLAY, task.config, task.layout)
+    elif parts := [run_dir / name for name in _RUN_PARTS if (run_dir / name).exists()]:
+        previous = run_dir / time.strftime("previous-%Y%m%d-%H%M%S")
+        with storage.saving(previous):
+            previous.mkdir()
+            for path in parts:
+                path.rename(previous / path.name)
+        _log.info("Moved the earlier run to %s.", previous)
+    run_folder.save_config(run_dir, task.config)
+
+
+def _supervise(
+    config: Config, run_dir: Path, port: int, display: Display, stop: StopRequest
+) -> int:
+    address = f"127.0.0.1:{port}"
+    actors: list[Child] = []
+    everyone: list[Child] = []
+
+    def show(line: str) -> None:
+        if not line.endswith(f"server at {address} (3 s so far)."):  # It always takes that long.
+            display.show(line)
+
+    def start(name: str, package: str, *arguments: str) -> Child:
+        arguments = (f"--config={run_dir / run_folder.CONFIG}", *arguments)
+        everyone.append(Child(name, package, arguments, config, show))
+        return everyone[-1]
+
+    with contextlib.ExitStack() as stack:
+        # They stop in the reverse order: actors flush, the learner saves, and then the server.
+        server = start("server", "replay_server", f"--run_dir={run_dir}", f"--port={port}",
+                       "--keep_serving")  # fmt: skip
+        stack.callback(children.stop_all, [server], _SAVE_SECONDS)
+        learner = start("learner", "learner", f"--run_dir={run_dir}", f"--server_address={address}")
+        stack.callback(children.stop_all, [learner], _SAVE_SECONDS)
+        stack.callback(children.stop_all, actors, children.ACTOR_STOP_SECONDS)
+        for index in range(config.actors.count):
+            actors.append(start(f"actor {index}", "actors", f"--server_address={address}",
+                                "--num_actors=1"))  # fmt: skip
+        connection = stack.enter_context(Connection(address))
+        while not stop.wait(0.2) and all(child.exit_code is None for child in everyone):
+            for child in everyone:
+                child.tend()
+            if _show_progress(connection, display):
+                break
+        _show_progress(connection, display)
+    display.finish()
+    if (code := children.failure_code(everyone)) is not None:
+        failed = " and ".join(child.name for child in everyone if child.failed)
+        _log.error(
+            "The run has stopped, because %s failed. What was saved is in %s.", failed, run_dir
+        )
+        return code
+    if learner.exit_code == 0:
+        _log.info("Finished. The run is in %s.", run_dir)
+        return 0
+    _log.info("Stopped, with the run saved in %s. The same command resumes it.", run_dir)
+    return stop.exit_code
+
+
+def _show_progress(connection: Connection, display: Display) -> bool:
+    """Returns whether the server has been told to stop."""
+    try:
+        server, learner = control.read_server(connection), control.read_learner(connection)
+    except Unavailable:
+        return False
+    if server is not None and learner is not None:
+        display.update(learner.env_steps, server.mean_return)
+    return server is not None and server.stopping
+
+
+COMMAND = cli.Command("Trains on this machine, with a server, actors and a learner.", _define, _run)

@@ -1,0 +1,23 @@
+"""Checks on the arguments of the public classes."""
+
+import operator
+from typing import Any
+
+from .connection import check_address
+from .errors import ConfigError
+
+
+def positive_integer(name: str, value: Any) -> int:
+    try:
+        if not isinstance(value, bool) and operator.index(value) >= 1:
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise ConfigError(f"{name} must be a whole number, 1 or more, but it is {value!r}.")
+
+
+def address_of(server: Any) -> str:
+    """Takes an address, a `reverb.Client` or a `ReplayServer`."""
+    address = getattr(server, "server_address", None) or getattr(server, "address", server)
+    check_address(str(address))
+    return str(address)

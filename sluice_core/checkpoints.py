@@ -1,0 +1,114 @@
+"""The learner's checkpoints in a run folder. Reading one runs no code from it."""
+
+import dataclasses
+import logging
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import config_loader, storage
+from .config import Config
+from .errors import ConfigError, DataError
+
+_log = logging.getLogger("sluice")
+
+VERSION = 1
+FOLDER = "checkpoints"
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint whose files have been verified."""
+
+    path: Path
+    state: dict[str, Any]
+
+    @property
+    def config_path(self) -> Path:
+        return self.path / "config.yaml"
+
+    def config(self) -> Config:
+        return config_loader.load(self.config_path)
+
+    def policy(self) -> bytes:
+        return (self.path / "policy.onnx").read_bytes()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        with np.load(self.path / "arrays.npz", allow_pickle=False) as arrays:
+            return dict(arrays)
+
+
+def _number(path: Path) -> int:
+    return int(path.name.split("-")[0])
+
+
+def paths(run_dir: Path) -> list[Path]:
+    """Oldest first."""
+    found = (run_dir / FOLDER).glob("*")
+    return sorted((p for p in found if re.fullmatch(r"\d+-step-\d+", p.name)), key=_number)
+
+
+def verify(path: Path) -> Checkpoint:
+    return Checkpoint(path, storage.verify_folder(path, VERSION)["state"])
+
+
+def latest(run_dir: Path, *, quiet: bool = False) -> Checkpoint | None:
+    """The newest sound checkpoint, or None if there never was one. Changes nothing."""
+    found = paths(run_dir)
+    for path in reversed(found):
+        try:
+            return verify(path)
+        except DataError as error:
+            if not quiet:
+                _log.warning("A checkpoint is damaged: %s. Falling back to the one before.", error)
+    if found:
+        raise DataError(
+            f"Every checkpoint in {run_dir / FOLDER} is damaged. Restore one from a backup, or "
+            "move that folder away to train new networks on the saved replay."
+        )
+    return None
+
+
+def require_latest(run_dir: Path) -> Checkpoint:
+    checkpoint = latest(run_dir)
+    if checkpoint is None:
+        raise ConfigError(f"{run_dir} holds no checkpoint. Give the folder of a training run.")
+    return checkpoint
+
+
+def set_aside_after(run_dir: Path, checkpoint: Checkpoint) -> None:
+    """Moves the damaged checkpoints that `latest` passed over out of the way of pruning."""
+    for path in paths(run_dir):
+        if _number(path) > _number(checkpoint.path):
+            _log.warning("Kept the damaged checkpoint as %s.", storage.set_aside(path))
+
+
+def save(
+    run_dir: Path,
+    config: Config,
+    state: dict[str, Any],
+    arrays: dict[str, np.ndarray],
+    policy: bytes,
+) -> Path:
+    """Writes a checkpoint and then removes those beyond `learner.keep_checkpoints`."""
+    folder, earlier = run_dir / FOLDER, paths(run_dir)
+    number = _number(earlier[-1]) + 1 if earlier else 0
+    final = folder / f"{number:06}-step-{state['env_steps']}"
+    staged = folder / (storage.STAGING_PREFIX + final.name)
+    with storage.saving(final):
+        folder.mkdir(exist_ok=True)
+        storage.clear_staging(folder)
+        try:
+            staged.mkdir()
+            np.savez(staged / "arrays.npz", **arrays)
+            (staged / "policy.onnx").write_bytes(policy)
+            (staged / "config.yaml").write_text(config_loader.to_yaml(config), encoding="utf-8")
+            storage.commit_folder(staged, final, VERSION, {"state": state})
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+        for path in [*earlier, final][: -config.learner.keep_checkpoints]:
+            storage.remove_folder(path)
+    return final

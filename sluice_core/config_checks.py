@@ -1,0 +1,121 @@
+"""Combinations of keys that cannot work."""
+
+from .blocks import NORMALIZATION_TABLE, TRAINING_TABLE
+from .config import VERSION, Config, PpoConfig, SacConfig, TableConfig
+from .config_types import BadKey
+from .control import CONTROL_TABLES, INBOX
+
+
+def _refuse(message: str, *keys: str) -> BadKey:
+    return BadKey(message, *(tuple(key.split(".")) for key in keys))
+
+
+def _not_larger(key: str, value: int, limit_key: str, limit: int, consequence: str) -> None:
+    if value > limit:
+        raise _refuse(
+            f"{key} ({value}) is larger than {limit_key} ({limit}), so {consequence}. "
+            "Lower the first or raise the second.",
+            key,
+            limit_key,
+        )
+
+
+def check(config: Config) -> None:
+    if config.version != VERSION:
+        raise _refuse(
+            f"version is {config.version}, and this release reads {VERSION}. Upgrade Sluice.",
+            "version",
+        )
+    if config.agent is not None and config.env is None:
+        raise _refuse("env.id is missing, and the agent needs an environment. Add it.", "agent")
+    _check_replay(config)
+    _check_agent(config)
+    reserved = ["", INBOX, *CONTROL_TABLES]
+    if config.agent is not None:
+        reserved += [TRAINING_TABLE, NORMALIZATION_TABLE]
+    for name, table in config.replay.tables.items():
+        key = f"replay.tables.{name}"
+        if name in reserved:
+            raise _refuse(f"{key} has a name that Sluice's own tables need. Rename it.", key)
+        _check_table(key, table)
+
+
+def _check_replay(config: Config) -> None:
+    replay = config.replay
+    _not_larger(
+        "replay.sequence_length", replay.sequence_length,
+        "replay.capacity_steps", replay.capacity_steps, "no sequence would fit",
+    )  # fmt: skip
+    if replay.save and config.read_once and not replay.tables:
+        raise _refuse(
+            "replay.save is true, but each block is read once (replay.read_once, or PPO), so a "
+            "restore would hand out used steps again. Remove replay.save.",
+            "replay.save",
+        )
+    if config.agent is None:
+        return
+    needed = {
+        "read_once": isinstance(config.agent, PpoConfig),
+        "feed_normalization_table": isinstance(config.agent, PpoConfig)
+        and config.feeds_normalization_table,
+    }
+    for name, value in needed.items():
+        if getattr(replay, name) not in (None, value):
+            raise _refuse(
+                f"replay.{name} must be {str(value).lower()} for this agent (agent.type is "
+                f"{config.agent.type}). Remove the key, and it follows the agent.",
+                f"replay.{name}",
+            )
+
+
+def _check_agent(config: Config) -> None:
+    agent, replay = config.agent, config.replay
+    capacity = ("replay.capacity_steps", replay.capacity_steps)
+    if isinstance(agent, PpoConfig):
+        rollout = ("agent.rollout_steps", agent.rollout_steps)
+        _not_larger("agent.batch_size", agent.batch_size, *rollout, "a batch could never be filled")
+        _not_larger(*rollout, *capacity, "the table could never hold a rollout")
+    if isinstance(agent, SacConfig):
+        forever = "the learner would wait for ever"
+        _not_larger("replay.warmup_steps", replay.warmup_steps, *capacity, forever)
+        _not_larger("agent.batch_size", agent.batch_size, *capacity, forever)
+        _not_larger("agent.n_step", agent.n_step, *capacity, forever)
+
+
+def _check_table(key: str, table: TableConfig) -> None:
+    limiter, limiter_key = table.rate_limiter, f"{key}.rate_limiter"
+    _not_larger(
+        f"{limiter_key}.min_size", limiter.min_size,
+        f"{key}.max_size", table.max_size, "sampling would wait for ever",
+    )  # fmt: skip
+    ratio, buffer = limiter.samples_per_insert, limiter.error_buffer
+    if limiter.type != "sample_to_insert_ratio":
+        if ratio is not None or buffer is not None:
+            raise _refuse(
+                f"{limiter_key}.type is {limiter.type}, which ignores samples_per_insert and "
+                "error_buffer. Remove them, or set the type to sample_to_insert_ratio.",
+                limiter_key,
+            )
+        if limiter.type == "queue" and (table.max_times_sampled != 1 or limiter.min_size != 1):
+            raise _refuse(
+                f"{limiter_key}.type is queue, which gives each item out once, as it comes. "
+                f"Set {key}.max_times_sampled to 1, and leave min_size at 1.",
+                limiter_key,
+            )
+    elif ratio is None or buffer is None:
+        raise _refuse(
+            f"{limiter_key} needs samples_per_insert and error_buffer. Add them.", limiter_key
+        )
+    elif buffer < max(1.0, ratio):
+        raise _refuse(
+            f"{limiter_key}.error_buffer ({buffer:g}) would block both writers and readers. "
+            f"Raise it to {max(1.0, ratio):g} or more.",
+            f"{limiter_key}.error_buffer",
+        )
+    elif 0 < table.max_times_sampled < ratio:
+        raise _refuse(
+            f"{limiter_key}.samples_per_insert ({ratio:g}) is larger than {key}.max_times_sampled "
+            f"({table.max_times_sampled}), so it can never be met. Lower the first or raise the "
+            "second.",
+            f"{limiter_key}.samples_per_insert",
+        )

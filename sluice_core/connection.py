@@ -1,0 +1,179 @@
+"""A Reverb client on grpcio: every call has a deadline or can be left."""
+
+import os
+import queue
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+# gRPC logs routine events, such as a peer that went away, unless told before it is imported.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+import grpc
+
+from . import reverb_protocol as wire
+from .errors import ConfigError, SluiceError, Unavailable
+
+_CALL_SECONDS = 5.0
+_MOST_BYTES_JOINED = 1 << 20
+_CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.max_send_message_length", -1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_http_proxy", 0),  # An http_proxy meant for downloads would swallow replay.
+    ("grpc.enable_retries", 0),
+)
+_REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.FAILED_PRECONDITION)
+
+
+def check_address(address: str) -> None:
+    match = re.fullmatch(r"(dns:///)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})", address)
+    if not match or not 0 < int(match[3]) < 65536:
+        raise ConfigError(
+            f"{address!r} is not a server address. Give HOST:PORT, such as localhost:8008."
+        )
+
+
+def _translate(error: grpc.RpcError, address: str) -> SluiceError:
+    if error.code() == grpc.StatusCode.NOT_FOUND:
+        return ConfigError(
+            f"The server at {address} lacks a table: {error.details()} "
+            "Check the address, and the tables in the server's config."
+        )
+    if error.code() in _REFUSALS:
+        return SluiceError(f"The server at {address} refused a call: {error.details()}")
+    return Unavailable(f"The server at {address} did not answer: {error.details()}")
+
+
+class Connection:
+    """Calls to one server. Each raises `Unavailable` if the server cannot be reached."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        self._closed = False
+        # Reverb finishes a sample request before it notices that no second one follows.
+        self._sample = self._channel.unary_stream(wire.SERVICE + "SampleStream")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Also ends the calls that other threads are blocked in."""
+        self._closed = True
+        self._channel.close()
+
+    def tables(self) -> dict[str, Any]:
+        """Each table's `size` and `max_size`, by name."""
+        response = wire.InfoResponse.FromString(self._call("ServerInfo", b"", _CALL_SECONDS))
+        return {table.name: table for table in response.tables}
+
+    def delete(self, table: str, keys: Sequence[int]) -> None:
+        request = wire.MutateRequest(table=table, delete_keys=keys)
+        self._call("MutatePriorities", request.SerializeToString(), 60.0)
+
+    def checkpoint(self) -> str:
+        """Has Reverb dump its tables, blocks until it has, and returns the folder."""
+        return wire.CheckpointResponse.FromString(self._call("Checkpoint", b"", None)).path
+
+    def take(self, table: str, count: int) -> Iterator[Any]:
+        """Yields the chunks of `count` items, and blocks until the table has given them all.
+
+        This is the call for tables that give an item out once: a time-out would drop the items
+        that are under way.
+        """
+        return self._stream(wire.SampleRequest(table=table, count=count), None)
+
+    def sample(self, table: str, count: int, timeout_seconds: float = _CALL_SECONDS) -> list[Any]:
+        """The chunks of `count` items, or none if the table is empty."""
+        request = wire.SampleRequest(table=table, count=count, timeout={"milliseconds": 1})
+        return list(self._stream(request, timeout_seconds))
+
+    def open_inserts(self) -> "InsertStream":
+        self._check_open()
+        return InsertStream(self._channel, self.address)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise Unavailable(f"The connection to {self.address} has been closed.")
+
+    def _call(self, method: str, request: bytes, timeout_seconds: float | None) -> bytes:
+        self._check_open()
+        try:
+            return self._channel.unary_unary(wire.SERVICE + method)(request, timeout_seconds)
+        except grpc.RpcError as error:
+            raise _translate(error, self.address) from None
+
+    def _stream(self, request: Any, timeout_seconds: float | None) -> Iterator[Any]:
+        self._check_open()
+        try:
+            for response in self._sample(request.SerializeToString(), timeout_seconds):
+                for entry in wire.SampleResponse.FromString(response).entries:
+                    if entry.last:  # Sluice's items have one chunk each.
+                        yield entry.chunks[-1]
+        except grpc.RpcError as error:
+            if "Rate Limiter" not in (error.details() or ""):
+                raise _translate(error, self.address) from None
+
+
+class InsertStream:
+    """Items on their way to a server, in order. After a failure, open another and send again."""
+
+    def __init__(self, channel: grpc.Channel, address: str) -> None:
+        self._address = address
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._changed = threading.Condition()
+        self._pending = 0
+        self._error: SluiceError | None = None
+        self._call = channel.stream_stream(wire.SERVICE + "InsertStream")(self._outgoing())
+        threading.Thread(target=self._confirm, name="sluice-confirm", daemon=True).start()
+
+    def send(self, request: Any) -> None:
+        """Never blocks. Wait for a request that keeps chunks before sending another."""
+        with self._changed:
+            self._pending += len(request.items)
+        self._requests.put(request.SerializeToString())
+
+    def wait(self, timeout_seconds: float, most_pending: int = 0) -> bool:
+        """Whether at most `most_pending` items are unconfirmed within the time."""
+        with self._changed:
+            done = self._changed.wait_for(
+                lambda: self._error is not None or self._pending <= most_pending, timeout_seconds
+            )
+            if self._error is not None:
+                raise self._error
+            return done
+
+    def close(self) -> None:
+        self._call.cancel()
+
+    def _outgoing(self) -> Iterator[bytes]:
+        # Protobuf messages merge when joined, so a backlog leaves as one request.
+        while (request := self._requests.get()) is not None:
+            parts, size = [request], len(request)
+            while size < _MOST_BYTES_JOINED and not self._requests.empty():
+                if (request := self._requests.get()) is None:
+                    return
+                parts.append(request)
+                size += len(request)
+            yield b"".join(parts)
+
+    def _confirm(self) -> None:
+        error: SluiceError = Unavailable(f"The server at {self._address} ended the stream.")
+        try:
+            for response in self._call:
+                with self._changed:
+                    self._pending -= len(wire.InsertResponse.FromString(response).keys)
+                    self._changed.notify_all()
+        except grpc.RpcError as cause:
+            error = _translate(cause, self._address)
+        with self._changed:
+            self._error = error
+            self._changed.notify_all()
+        self._requests.put(None)

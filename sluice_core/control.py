@@ -1,0 +1,159 @@
+"""What the server and the learner publish, in one-item tables that reading does not consume."""
+
+import threading
+from typing import Literal, TypeVar
+
+import msgspec
+
+from . import chunks
+from .blocks import BlockFormat
+from .connection import Connection
+from .errors import ConfigError, DataError
+from .layout import Layout
+from .waiting import Wait, retry, server_wait
+
+VERSION = 1
+
+INBOX = "inbox"
+SERVER_STATE = "server_state"
+LEARNER_STATE = "learner_state"
+POLICY = "policy"
+CONTROL_TABLES = (SERVER_STATE, LEARNER_STATE, POLICY)
+
+
+class WriterState(msgspec.Struct, kw_only=True):
+    name: str = ""
+    envs: int = 0
+    sequence: int = 0  # The last message that the tables hold.
+    durable: int = 0  # The last message that the writer may forget.
+    steps: int = 0
+    uncut: bool = False  # Some of its rows may still be waiting for their block to fill.
+    alive: bool = False
+    problem: str | None = None  # Why the server dropped a message.
+
+
+class ServerState(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    run_id: str  # Lasts as long as the run folder.
+    server_id: int  # New at each start.
+    settings: dict[str, str]  # Config values that every role must share.
+    blocks: BlockFormat | None  # None until a server without an agent has had a message.
+    context_rows: int
+    read_once: bool
+    table_steps: dict[str, int]  # Only the tables that are fed.
+    total_steps: int
+    durable_steps: int
+    writers: dict[int, WriterState]
+    episodes: int
+    recent_returns: tuple[float, ...]
+    stopping: bool
+
+    @property
+    def mean_return(self) -> float | None:
+        return sum(self.recent_returns) / len(self.recent_returns) if self.recent_returns else None
+
+
+class Grant(msgspec.Struct, frozen=True):
+    number: int  # The order in which the actor joined this learner, from which it seeds itself.
+    steps: int  # How many the actor may have taken since it started.
+
+
+class LearnerState(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    learner_id: int
+    beat: int
+    status: Literal["running", "stopped", "done", "failed"]
+    start: int  # How many learners ran on the run folder before this one.
+    policy_version: int
+    grants: dict[int, Grant]
+    env_steps: int
+    max_steps: int
+    updates: int
+
+
+class PolicyHeader(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    learner_id: int
+    policy_version: int
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+_State = TypeVar("_State", ServerState, LearnerState, PolicyHeader)
+
+
+def _read(
+    connection: Connection, table: str, kind: type[_State], timeout_seconds: float = 5.0
+) -> tuple[_State | None, list[bytes]]:
+    sampled = connection.sample(table, 1, timeout_seconds)
+    if not sampled:
+        return None, []
+    try:
+        text, *attachments = chunks.read_bytes(sampled[0])
+        head: _Versioned = msgspec.json.decode(text, type=_Versioned)
+        if head.version != VERSION:
+            raise DataError(f"it has version {head.version}, and this release speaks {VERSION}")
+        return msgspec.json.decode(text, type=kind), attachments
+    except ValueError as error:
+        raise ConfigError(
+            f"Cannot read {table} at {connection.address}: {error}. "
+            "Run the same release of Sluice in every role."
+        ) from None
+
+
+def read_server(connection: Connection) -> ServerState | None:
+    """None while the server is restoring its tables."""
+    return _read(connection, SERVER_STATE, ServerState)[0]
+
+
+def read_learner(connection: Connection) -> LearnerState | None:
+    return _read(connection, LEARNER_STATE, LearnerState)[0]
+
+
+def read_policy(connection: Connection) -> tuple[PolicyHeader, bytes] | None:
+    header, attachments = _read(connection, POLICY, PolicyHeader, timeout_seconds=120.0)
+    return None if header is None else (header, attachments[0])
+
+
+def await_server(
+    connection: Connection, timeout_seconds: float | None, stop: threading.Event | None = None
+) -> ServerState:
+    """Blocks until the server is serving. The deadline counts only while it does not answer."""
+    restoring = Wait(f"the server at {connection.address} to restore its replay", stop=stop)
+    while True:
+        wait = server_wait(connection.address, timeout_seconds, stop)
+        if (state := retry(lambda: read_server(connection), wait)) is not None:
+            return state
+        restoring.pause()
+
+
+class Agreement:
+    """Refuses a server whose environment, agent or rows differ, or that begins another run."""
+
+    def __init__(self, address: str, settings: dict[str, str], layout: Layout) -> None:
+        self._address = address
+        self._settings = settings
+        self._layout = layout
+        self._first: ServerState | None = None
+        self._checked_server_id: int | None = None
+
+    def check(self, state: ServerState) -> None:
+        if state.server_id == self._checked_server_id:
+            return
+        self._first = self._first or state
+        if (difference := self._difference(state, self._first.run_id)) is not None:
+            raise ConfigError(
+                f"This process does not match the server at {self._address}: {difference}. "
+                "Give every role the same config and environment."
+            )
+        self._checked_server_id = state.server_id
+
+    def _difference(self, state: ServerState, run_id: str) -> str | None:
+        if state.run_id != run_id:
+            return f"run_id is {run_id} here, but the server now has {state.run_id}"
+        for key, value in self._settings.items():
+            if (theirs := state.settings.get(key, "not set")) != value:
+                return f"{key} is {value} here, but {theirs} on the server"
+        return None if state.blocks is None else self._layout.difference(state.blocks.layout)
