@@ -50,7 +50,7 @@ class BlockObserver:
         """Takes one step of one environment or of a batch. Blocks while the server is behind."""
         form, writer = self._open or self._start(trajectory)
         values = form.flatten(trajectory)
-        writer.append(_KIND_OF_STEP_TYPE[values[0]], values)
+        writer.append(_KIND_OF_STEP_TYPE[values[0], ...], values)
 
     def flush(self) -> None:
         """Blocks until every step so far can be sampled."""

@@ -66,10 +66,11 @@ def _run(
     rng = np.random.default_rng(noise_seeds)
     with EnvBatch(task, env_seeds, writer.name, watchdog) as envs:
         while grant is not None and feed.policy is not None:
-            decided = feed.policy.act(envs.observations, rng)
-            episodes = envs.step(decided["action"], grant.steps - envs.steps)
-            row = {**envs.columns, **decided, "policy_version": feed.policy_version}
-            writer.append(envs.kinds, list(row.values()), episodes)
+            for name, decided in feed.policy.act(envs.observations, rng).items():
+                envs.columns[name][:] = decided
+            envs.columns["policy_version"][:] = feed.policy_version
+            episodes = envs.step(envs.columns["action"], grant.steps - envs.steps)
+            writer.append(envs.kinds, envs.columns.values(), episodes)
             if envs.steps >= grant.steps or feed.stale or stop.is_set():
                 grant = _await_grant(feed, writer, envs.steps, stop)
 

@@ -1,5 +1,6 @@
 """The nests that TF-Agents gives an observer, as flat arrays that keep their form."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from sluice_core.layout import as_path, path_name
 
 # TF-Agents' step types.
 FIRST, LAST = 0, 2
+
+_FORM = operator.attrgetter("shape", "dtype")
 
 
 def _as_array(value: Any) -> np.ndarray:
@@ -25,13 +28,13 @@ class NestForm:
         leaves = [(path, _as_array(value)) for path, value in tree.flatten_with_path(first)]
         self.paths = [as_path(path) for path, _ in leaves]
         self.dtypes = [array.dtype for _, array in leaves]
-        self._shapes = [array.shape for _, array in leaves]
+        self._forms = [_FORM(array) for _, array in leaves]
         step_type = np.asarray(getattr(first, "step_type", 0))
         if step_type.ndim > 1:
             raise DataError(f"step_type has shape {step_type.shape}. Give one step at a time.")
         self.batched = step_type.ndim == 1
         self.envs = step_type.size
-        self.row_shapes = [shape[self.batched :] for shape in self._shapes]
+        self.row_shapes = [shape[self.batched :] for shape, _ in self._forms]
         for path, array in leaves:
             text = array.dtype != object or all(isinstance(x, str | bytes) for x in array.flat)
             if not text or not chunks.is_storable(array.dtype):
@@ -47,7 +50,7 @@ class NestForm:
     def flatten(self, nest: Any) -> list[np.ndarray]:
         """Arrays that may share memory with the nest."""
         arrays = list(map(np.asarray, tree.flatten(nest)))
-        if [a.shape for a in arrays] != self._shapes or [a.dtype for a in arrays] != self.dtypes:
+        if list(map(_FORM, arrays)) != self._forms:
             return self._conform(nest, arrays)
         return arrays
 
@@ -56,9 +59,7 @@ class NestForm:
             now = {path_name(path) for path, _ in tree.flatten_with_path(nest)}
             changed = ", ".join(sorted(now ^ set(map(path_name, self.paths))))
             raise DataError(f"This step does not have the fields of the first: {changed}.")
-        for path, array, shape, dtype in zip(
-            self.paths, arrays, self._shapes, self.dtypes, strict=True
-        ):
+        for path, array, (shape, dtype) in zip(self.paths, arrays, self._forms, strict=True):
             if array.shape != shape:
                 raise DataError(
                     f"{path_name(path)} has shape {array.shape}, but the first step had {shape}."

@@ -1,11 +1,11 @@
-"""Copies calls into arrays, and sends each flush as one message."""
+"""Copies calls, and sends each flush as one message."""
 
 import os
 import secrets
 import socket
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,11 +53,9 @@ class RowWriter:
         self._most_calls = max(
             min(flush_interval, _FLUSH_BYTES // call_bytes, _FLUSH_ROWS // envs), 1
         )
-        outer = (self._most_calls, envs)
-        self._kinds = np.zeros(outer, np.uint8)
-        self._columns = [np.zeros(outer + field.shape, field.dtype) for field in layout.fields]
+        self._calls: list[tuple[bytes, ...]] = []  # The kinds, and then each field.
         self._episodes: list[Episode] = []
-        self._calls = self._sequence = self._steps = 0
+        self._sequence = self._steps = 0
         self._rows = np.zeros(envs, np.int64)
         self._oldest_call_at = 0.0
         self._uncut = self._closed = False
@@ -67,20 +65,19 @@ class RowWriter:
             agreement = Agreement(address, settings or {}, layout)
             self._outbox = Outbox(address, self.id, agreement, timeout_seconds, self._tick)
 
-    def append(self, kinds: Any, values: Sequence[Any], episodes: Sequence[Episode] = ()) -> None:
-        """Adds one call, with a value for each field. Blocks while the server is behind."""
+    def append(
+        self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode] = ()
+    ) -> None:
+        """Adds one call: for each field, an array of its dtype. Blocks if the server is behind."""
+        call = (kinds.tobytes(), *map(np.ndarray.tobytes, values))  # NumPy's cheapest copy.
         with self._lock:
             if self._closed:
                 raise ValueError("The writer has been closed.")
-            call = self._calls
-            if not call:
+            if not self._calls:
                 self._oldest_call_at = time.monotonic()
-            self._kinds[call] = kinds
-            for column, value in zip(self._columns, values, strict=True):
-                column[call] = value
+            self._calls.append(call)
             self._episodes += episodes
-            self._calls += 1
-            if self._calls == self._most_calls:
+            if len(self._calls) == self._most_calls:
                 self._flush()
         if self._outbox.needs_attention:
             self._outbox.wait_for_room(self._stop)
@@ -121,20 +118,27 @@ class RowWriter:
                 return None
             if self._calls and time.monotonic() - self._oldest_call_at >= _FLUSH_SECONDS:
                 self._flush()
-            return message.encode(self._header(sequence=0, calls=0), self._kinds[:0], [])
+            return message.encode(self._header(sequence=0, calls=0), [])
 
     def _flush(self, **flags: bool) -> None:
-        kinds = self._kinds[: self._calls]
-        columns = [column[: self._calls] for column in self._columns]
+        outer = (len(self._calls), len(self._rows))
+        kinds = np.frombuffer(bytearray(b"".join([call[0] for call in self._calls])), np.uint8)
+        kinds = kinds.reshape(outer)
+        columns = {
+            field.name: np.frombuffer(
+                b"".join([call[place] for call in self._calls]), field.dtype
+            ).reshape(outer + field.shape)
+            for place, field in enumerate(self._layout.fields, 1)
+        }
         self._withhold_not_finite(kinds, columns)
         self._sequence += 1
         self._steps += np.count_nonzero(kinds == Kind.STEP.value)
         header = self._header(
-            sequence=self._sequence, calls=self._calls, episodes=tuple(self._episodes), **flags
+            sequence=self._sequence, calls=outer[0], episodes=tuple(self._episodes), **flags
         )
-        self._outbox.put(self._sequence, message.encode(header, kinds, columns))
+        self._outbox.put(self._sequence, message.encode(header, [kinds, *columns.values()]))
         self._rows += (kinds != Kind.IDLE.value).sum(axis=0)
-        self._calls, self._episodes, self._uncut = 0, [], not flags
+        self._calls, self._episodes, self._uncut = [], [], not flags
 
     def _header(self, **fields: Any) -> Header:
         return Header(
@@ -146,10 +150,8 @@ class RowWriter:
             **fields,
         )
 
-    def _withhold_not_finite(self, kinds: np.ndarray, columns: list[np.ndarray]) -> None:
-        fields = self._layout.fields
-        named = {field.name: column for field, column in zip(fields, columns, strict=True)}
-        found = first_not_finite(fields, named, outer_rank=2)
+    def _withhold_not_finite(self, kinds: np.ndarray, columns: dict[str, np.ndarray]) -> None:
+        found = first_not_finite(self._layout.fields, columns, outer_rank=2)
         if found is not None and (rows := found[1] & (kinds != Kind.IDLE.value)).any():
             call, env = np.argwhere(rows)[0]
             self._withheld = self._withheld or DataError(

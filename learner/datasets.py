@@ -1,9 +1,13 @@
 """NumPy batches as a `tf.data` stream."""
 
+import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.data.ops import dataset_ops, iterator_ops
+from tensorflow.python.ops import gen_dataset_ops
 
 
 def from_batches(batches: Callable[[], Iterator[Any]], signature: Any) -> tf.data.Dataset:
@@ -26,3 +30,51 @@ def prefetched(dataset: tf.data.Dataset, device: str | None = None) -> tf.data.D
 def group_size(batch_bytes: int, most: int, most_bytes: int = 8 << 20) -> int:
     """How many batches to pass to TensorFlow at once, since each crossing costs a millisecond."""
     return max(min(most, most_bytes // max(batch_bytes, 1)), 1)
+
+
+class QuickToIterate(dataset_ops.UnaryUnchangedStructureDataset):
+    """The same dataset, for a loop in Python.
+
+    TensorFlow's iterator checks each tensor's shape again and packs the nest generically, which for
+    a `Trajectory` takes longer than fetching and cutting the batch.
+    """
+
+    def __init__(self, dataset: tf.data.Dataset) -> None:
+        super().__init__(dataset, dataset._variant_tensor)
+
+    def __iter__(self) -> Any:
+        if not tf.executing_eagerly():
+            return super().__iter__()
+        with tf.compat.v1.colocate_with(self._variant_tensor):
+            return _QuickIterator(self)
+
+
+class _QuickIterator(iterator_ops.OwnedIterator):
+    def __init__(self, dataset: tf.data.Dataset) -> None:
+        super().__init__(dataset)
+        self._pack = _packer(dataset.element_spec, itertools.count())
+
+    def __next__(self) -> Any:
+        if not tf.executing_eagerly() or not tf.config.experimental.get_synchronous_execution():
+            return super().__next__()
+        try:
+            tensors = gen_dataset_ops.iterator_get_next(
+                self._iterator_resource, self._flat_output_types, self._flat_output_shapes
+            )
+        except tf.errors.OutOfRangeError:
+            raise StopIteration from None
+        return self._pack(tensors)
+
+
+def _packer(spec: Any, places: Iterator[int]) -> Callable[[list[tf.Tensor]], Any]:
+    """A function from flat tensors to a nest like `spec`."""
+    if isinstance(spec, tf.TensorSpec):
+        return operator.itemgetter(next(places))
+    if type(spec) is dict:
+        named = {key: _packer(spec[key], places) for key in sorted(spec)}
+        return lambda tensors: {key: named[key](tensors) for key in spec}
+    if isinstance(spec, tuple):
+        parts, make = [_packer(part, places) for part in spec], getattr(spec, "_make", tuple)
+        return lambda tensors: make([part(tensors) for part in parts])
+    own = [next(places) for _ in tf.nest.flatten(spec)]
+    return lambda tensors: tf.nest.pack_sequence_as(spec, [tensors[place] for place in own])

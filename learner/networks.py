@@ -1,6 +1,6 @@
 """The multilayer perceptrons that the agents are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -67,6 +67,21 @@ def optimizer_variables(prefix: str, optimizer: Any, trained: Variables) -> Vari
         for slot in ("m", "v")
     }
     return {f"{prefix}/iterations": optimizer.iterations, **slots}
+
+
+def mean_of_updates(
+    update: Callable[[tf.Tensor], tf.Tensor], count: tf.Tensor, losses: int
+) -> tf.Tensor:
+    """Runs `update(0)` to `update(count - 1)` in one graph, and averages their losses.
+
+    Over `tf.range`, XLA would compile anew for each count.
+    """
+    _, total = tf.while_loop(
+        lambda done, _: done < count,
+        lambda done, total: (done + 1, total + update(tf.cast(done, tf.int32))),
+        (tf.zeros(()), tf.zeros(losses)),
+    )
+    return total / count
 
 
 def worth_compiling(batch_size: int, variables: Sequence[tf.Variable]) -> bool:

@@ -108,7 +108,7 @@ class Ppo:
         compiled = task.config.learner.compile
         if compiled is None:
             compiled = networks.worth_compiling(config.batch_size, self._trained)
-        self._fit = tf.function(self._fit_minibatches, jit_compile=compiled)
+        self._fit = tf.function(self._fit_minibatches, jit_compile=compiled, autograph=False)
         self._evaluate = tf.function(self._evaluate_rollout, autograph=False)
 
     def train(
@@ -157,7 +157,7 @@ class Ppo:
         padded = (np.resize(array, len(at)) for array in (advantages + values, advantages))
         with tf.summary.record_if(False):  # The loss writes summaries, which XLA cannot compile.
             losses = self._fit(
-                (features, actions, acted, *padded), minibatches, np.array([updates], np.int32)
+                (features, actions, acted, *padded), minibatches, tf.constant(updates, tf.float32)
             )
         return dict(zip(_LOSSES, losses.numpy().tolist(), strict=True)) | {
             "entropy": float(entropy.mean()),
@@ -178,12 +178,11 @@ class Ppo:
     def _fit_minibatches(
         self, data: tuple, minibatches: tf.Tensor, updates: tf.Tensor
     ) -> tf.Tensor:
-        total = tf.zeros(len(_LOSSES))
-        for update in tf.range(updates[0]):
-            total += self._update(*(tf.gather(column, minibatches[update]) for column in data))
-        return total / tf.cast(updates[0], tf.float32)
+        def update(index: tf.Tensor) -> tf.Tensor:
+            return self._update(*(tf.gather(column, minibatches[index]) for column in data))
 
-    @tf.autograph.experimental.do_not_convert
+        return networks.mean_of_updates(update, updates, len(_LOSSES))
+
     def _update(
         self,
         features: tf.Tensor,

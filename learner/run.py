@@ -103,6 +103,8 @@ class Run:
             state.check_finite(self._algorithm, losses)
             self._losses = losses
         steps, config = self._progress.env_steps, self._task.config.learner
+        if steps >= config.max_steps:
+            return  # A last few updates may follow, and then `_finish`.
         if steps // config.log_interval > self._logged[0] // config.log_interval:
             self._write_metrics()
         if steps // config.checkpoint_interval > self._saved[0] // config.checkpoint_interval:

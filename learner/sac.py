@@ -110,7 +110,7 @@ class Sac:
         if compiled is None:
             products = [*trained["actor"].values(), *trained["critic"].values()]
             compiled = networks.worth_compiling(config.batch_size, products)
-        self._fit = tf.function(self._fit_batches, jit_compile=compiled)
+        self._fit = tf.function(self._fit_batches, jit_compile=compiled, autograph=False)
 
     def train(
         self, coordinator: Coordinator, progress: Progress
@@ -170,7 +170,7 @@ class Sac:
             with tf.summary.record_if(
                 False
             ):  # The agent writes summaries, which XLA cannot compile.
-                losses = self._fit(batches, np.array([updates], np.int32)).numpy().tolist()
+                losses = self._fit(batches, tf.constant(updates, tf.float32)).numpy().tolist()
         except tf.errors.InvalidArgumentError as error:
             if "loss is inf or nan" not in error.message:  # The agent's check, which XLA drops.
                 raise
@@ -192,12 +192,11 @@ class Sac:
         }
 
     def _fit_batches(self, batches: dict[str, tf.Tensor], updates: tf.Tensor) -> tf.Tensor:
-        total = tf.zeros(len(_LOSSES))
-        for update in tf.range(updates[0]):
-            total += self._update({name: column[update] for name, column in batches.items()})
-        return total / tf.cast(updates[0], tf.float32)
+        def update(index: tf.Tensor) -> tf.Tensor:
+            return self._update({name: column[index] for name, column in batches.items()})
 
-    @tf.autograph.experimental.do_not_convert
+        return networks.mean_of_updates(update, updates, len(_LOSSES))
+
     def _update(self, batch: dict[str, tf.Tensor]) -> tf.Tensor:
         parts = range(len(self._features.signature))
         middle = tf.ones_like(batch["reward"], tf.int32)

@@ -118,7 +118,7 @@ class SequenceStream:
         batch_bytes = self._batch_size * self._length * step_bytes
         group = datasets.group_size(batch_bytes, _MOST_BATCHES_AT_ONCE)
         grouped = self._dataset((group, self._batch_size), until_empty=False)
-        return datasets.prefetched(grouped.prefetch(1).unbatch(), device)
+        return datasets.QuickToIterate(datasets.prefetched(grouped.prefetch(1).unbatch(), device))
 
     def _dataset(self, outer: tuple[int | None, ...], until_empty: bool) -> tf.data.Dataset:
         count = int(np.prod([size or self._batch_size for size in outer]))

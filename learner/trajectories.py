@@ -42,7 +42,7 @@ class TrajectoryCut:
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
         now = starts[:, None] + np.arange(self._length)
-        after = now + self._shift
+        after = now + 1 if self._shift else now
         batch = {
             field.name: rows[name].take(now if field.path[0] == "observation" else after, axis=0)
             for name, field in self._copied.items()

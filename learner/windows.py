@@ -12,7 +12,7 @@ from sluice_core.connection import Connection
 
 Columns = dict[str, np.ndarray]
 
-_POOL_BLOCKS = 512
+_POOL_BLOCKS = 256
 _POOL_BYTES = 128 << 20
 
 
@@ -28,10 +28,9 @@ class Cut(Protocol):
 
 def decode(blocks: BlockFormat, fetched: Sequence[Any]) -> Columns:
     """Blocks laid end to end."""
-    return {
-        field.name: chunks.read_column(fetched, i, field.dtype, (blocks.rows, *field.shape))
-        for i, field in enumerate(blocks.fields)
-    }
+    fields = blocks.fields
+    columns = chunks.read_columns(fetched, [(f.dtype, (blocks.rows, *f.shape)) for f in fields])
+    return {field.name: column for field, column in zip(fields, columns, strict=True)}
 
 
 class WindowPool:

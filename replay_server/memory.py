@@ -48,7 +48,7 @@ def _read(path: Path) -> str:
 
 def plan_blocks(config: Config, layout: Layout) -> BlockFormat:
     """The config's blocks for such rows, once they are known to fit."""
-    blocks = BlockFormat(layout, config.context_rows, config.block_length)
+    blocks = BlockFormat(layout, config.context_rows, config.block_length(layout.row_bytes))
     if blocks.nbytes > MAX_MESSAGE_BYTES:
         raise ConfigError(
             f"A block of {blocks.rows} rows would take {blocks.nbytes} bytes, and the limit is "

@@ -90,8 +90,13 @@ def read_bytes(chunk: Any) -> list[bytes]:
     return values
 
 
-def read_column(chunks: Sequence[Any], index: int, dtype: str, shape: Sequence[int]) -> np.ndarray:
-    """Column `index` of every chunk, one after another, as [chunks * rows, *shape[1:]]."""
-    decompress = cramjam.snappy.decompress_raw
-    data = b"".join([decompress(chunk.data.tensors[index].content) for chunk in chunks])
-    return np.frombuffer(data, dtype).reshape(len(chunks) * shape[0], *shape[1:])
+def read_columns(
+    chunks: Sequence[Any], forms: Sequence[tuple[str, tuple[int, ...]]]
+) -> list[np.ndarray]:
+    """Each column of chunks that are alike, end to end, given its dtype and shape in one."""
+    contents = [[tensor.content for tensor in chunk.data.tensors] for chunk in chunks]
+    columns = []
+    for parts, (dtype, shape) in zip(zip(*contents, strict=True), forms, strict=True):
+        data = b"".join(map(cramjam.snappy.decompress_raw, parts))
+        columns.append(np.frombuffer(data, dtype).reshape(len(chunks) * shape[0], *shape[1:]))
+    return columns

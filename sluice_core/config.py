@@ -160,9 +160,10 @@ class Config:
         n_step = self.agent.n_step if isinstance(self.agent, SacConfig) else 1
         return max(self.replay.sequence_length, n_step)
 
-    @property
-    def block_length(self) -> int:
-        return self.replay.block_length or max(64, 4 * self.context_rows)
+    def block_length(self, row_bytes: int) -> int:
+        """Unless set: long enough to outweigh Reverb's cost for each item, and the context."""
+        worthwhile = min((64 << 10) // max(row_bytes, 1), self.replay.capacity_steps // 64, 256)
+        return self.replay.block_length or max(worthwhile, 64, 4 * self.context_rows)
 
     def settings(self, keys: tuple[str, ...]) -> dict[str, str]:
         """The values of those `section.key`s that this config has, as text to compare and show."""

@@ -1,10 +1,11 @@
 """A Reverb client on grpcio: every call has a deadline or can be left."""
 
+import contextlib
 import os
 import queue
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 # gRPC logs routine events, such as a peer that went away, unless told before it is imported.
@@ -16,6 +17,7 @@ from . import reverb_protocol as wire
 from .errors import ConfigError, SluiceError, Unavailable
 
 _CALL_SECONDS = 5.0
+_PROBE_SECONDS = 0.2
 _MOST_BYTES_JOINED = 1 << 20
 _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -37,24 +39,13 @@ def check_address(address: str) -> None:
         )
 
 
-def _translate(error: grpc.RpcError, address: str) -> SluiceError:
-    if error.code() == grpc.StatusCode.NOT_FOUND:
-        return ConfigError(
-            f"The server at {address} lacks a table: {error.details()} "
-            "Check the address, and the tables in the server's config."
-        )
-    if error.code() in _REFUSALS:
-        return SluiceError(f"The server at {address} refused a call: {error.details()}")
-    return Unavailable(f"The server at {address} did not answer: {error.details()}")
-
-
 class Connection:
     """Calls to one server. Each raises `Unavailable` if the server cannot be reached."""
 
     def __init__(self, address: str) -> None:
         self.address = address
         self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
-        self._closed = False
+        self._closed = self._down = False
         # Reverb finishes a sample request before it notices that no second one follows.
         self._sample = self._channel.unary_stream(wire.SERVICE + "SampleStream")
 
@@ -96,22 +87,39 @@ class Connection:
         return list(self._stream(request, timeout_seconds))
 
     def open_inserts(self) -> "InsertStream":
-        self._check_open()
-        return InsertStream(self._channel, self.address)
+        self._prepare()
+        return InsertStream(self._channel, self._translate)
 
-    def _check_open(self) -> None:
+    def _prepare(self) -> None:
         if self._closed:
             raise Unavailable(f"The connection to {self.address} has been closed.")
+        if self._down:
+            # gRPC reconnects only while a call waits. Calls that fail at once leave it for 5 s.
+            probe = self._channel.unary_unary(wire.SERVICE + "ServerInfo")
+            with contextlib.suppress(grpc.RpcError):
+                probe(b"", _PROBE_SECONDS, wait_for_ready=True)
+                self._down = False
+
+    def _translate(self, error: grpc.RpcError) -> SluiceError:
+        if error.code() == grpc.StatusCode.NOT_FOUND:
+            return ConfigError(
+                f"The server at {self.address} lacks a table: {error.details()} "
+                "Check the address, and the tables in the server's config."
+            )
+        if error.code() in _REFUSALS:
+            return SluiceError(f"The server at {self.address} refused a call: {error.details()}")
+        self._down = True
+        return Unavailable(f"The server at {self.address} did not answer: {error.details()}")
 
     def _call(self, method: str, request: bytes, timeout_seconds: float | None) -> bytes:
-        self._check_open()
+        self._prepare()
         try:
             return self._channel.unary_unary(wire.SERVICE + method)(request, timeout_seconds)
         except grpc.RpcError as error:
-            raise _translate(error, self.address) from None
+            raise self._translate(error) from None
 
     def _stream(self, request: Any, timeout_seconds: float | None) -> Iterator[Any]:
-        self._check_open()
+        self._prepare()
         try:
             for response in self._sample(request.SerializeToString(), timeout_seconds):
                 for entry in wire.SampleResponse.FromString(response).entries:
@@ -119,14 +127,16 @@ class Connection:
                         yield entry.chunks[-1]
         except grpc.RpcError as error:
             if "Rate Limiter" not in (error.details() or ""):
-                raise _translate(error, self.address) from None
+                raise self._translate(error) from None
 
 
 class InsertStream:
     """Items on their way to a server, in order. After a failure, open another and send again."""
 
-    def __init__(self, channel: grpc.Channel, address: str) -> None:
-        self._address = address
+    def __init__(
+        self, channel: grpc.Channel, translate: Callable[[grpc.RpcError], SluiceError]
+    ) -> None:
+        self._translate = translate
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._changed = threading.Condition()
         self._pending = 0
@@ -165,14 +175,14 @@ class InsertStream:
             yield b"".join(parts)
 
     def _confirm(self) -> None:
-        error: SluiceError = Unavailable(f"The server at {self._address} ended the stream.")
+        error: SluiceError = Unavailable("The server ended the stream.")
         try:
             for response in self._call:
                 with self._changed:
                     self._pending -= len(wire.InsertResponse.FromString(response).keys)
                     self._changed.notify_all()
         except grpc.RpcError as cause:
-            error = _translate(cause, self._address)
+            error = self._translate(cause)
         with self._changed:
             self._error = error
             self._changed.notify_all()

@@ -46,7 +46,8 @@ def make(env: EnvConfig) -> gymnasium.Env:
 
 def describe(config: Config) -> Task:
     """Makes the environment once, to read its spaces."""
-    if config.env is None or config.agent is None:
+    agent: PpoConfig | SacConfig | None = config.agent
+    if config.env is None or agent is None:
         raise ConfigError(
             "The config has no `agent` section, so it can only run a server. "
             "Add `env` and `agent`, or start from a preset such as ppo_cartpole."
@@ -59,16 +60,16 @@ def describe(config: Config) -> Task:
     fields = [
         spaces.action_field(action_space),
         Field(("policy_version",), "int32"),
-        *([LOG_PROBABILITY] if config.agent.type == "ppo" else []),
+        *([LOG_PROBABILITY] if agent.type == "ppo" else []),
         REWARD,
         Field(("terminated",), "bool"),
         Field(("truncated",), "bool"),
         *(leaf.field for leaf in observations),
     ]
-    if config.agent.type == "sac":
+    if agent.type == "sac":
         _check_bounded(config.env.id, action_space)
     layout = Layout("gymnasium", tuple(fields))
-    return Task(config, config.env, config.agent, observations, action_space, layout)
+    return Task(config, config.env, agent, observations, action_space, layout)
 
 
 def _check_bounded(env_id: str, space: Any) -> None:

@@ -73,10 +73,10 @@ def _decode_layout(text: bytes) -> Layout:
     return layout
 
 
-def encode(header: Header, kinds: np.ndarray, columns: list[np.ndarray]) -> bytes:
-    """Takes contiguous columns in the order of the header's layout."""
+def encode(header: Header, columns: list[np.ndarray]) -> bytes:
+    """Takes contiguous columns: the kinds, and then the fields in the order of the layout."""
     text = msgspec.json.encode(header)
-    parts: list = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text, kinds, *columns]
+    parts: list = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text, *columns]
     return b"".join(parts)
 
 

@@ -1,0 +1,1 @@
+"""Sluice beside its peers. docs/performance.md has the commands and the results."""

@@ -1,0 +1,71 @@
+"""Servers in other processes, and paired figures."""
+
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from replay_server.listener import reserved_port
+from sluice_core import control
+from sluice_core.connection import Connection
+from sluice_core.waiting import retry, server_wait
+
+
+@contextlib.contextmanager
+def process(*arguments: str) -> Iterator[subprocess.Popen]:
+    """A Python process, whose output is shown only if the block fails."""
+    with tempfile.TemporaryFile("w+") as output:
+        child = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output)
+        try:
+            yield child
+        except Exception:
+            output.seek(0)
+            print(output.read(), file=sys.stderr)
+            raise
+        finally:
+            child.terminate()
+            child.wait(120)
+
+
+@contextlib.contextmanager
+def config_file(config: dict[str, Any]) -> Iterator[str]:
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
+        json.dump(config, file)
+        file.flush()
+        yield file.name
+
+
+@contextlib.contextmanager
+def server(config: dict[str, Any], run_dir: Path | None = None) -> Iterator[tuple[str, int]]:
+    """The address and the pid of a server that has restored its replay and is serving."""
+    saving = [f"--run_dir={run_dir}"] if run_dir else []
+    with (
+        config_file(config) as path,
+        reserved_port() as port,
+        process("-m", "replay_server", f"--config={path}", f"--port={port}", *saving) as child,
+        Connection(f"127.0.0.1:{port}") as connection,
+    ):
+        if control.SERVER_STATE in retry(connection.tables, server_wait(connection.address, 120)):
+            control.await_server(connection, 10)
+        yield connection.address, child.pid
+
+
+def spread(values: Sequence[float], digits: int = 0) -> str:
+    """The median, with the least and the greatest."""
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
+
+
+def ratios(ours: Sequence[float], peers: Sequence[float]) -> list[float]:
+    """Round by round, so that a machine whose speed drifts affects both sides alike."""
+    return [a / b for a, b in zip(ours, peers, strict=True)]
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    lines = [header, ["---"] * len(header), *rows]
+    print("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), end="\n\n", flush=True)
