@@ -91,6 +91,7 @@ class BlockObserver:
             form.envs,
             flush_interval=self._flush_interval,
             timeout_seconds=self._timeout_seconds,
+            cut_when_idle=True,  # A script that does not flush may be waiting to read.
         )
         self._open = form, writer
         atexit.register(self._close_quietly)

@@ -43,7 +43,7 @@ def collect(task: Task, address: str, stop: threading.Event) -> None:
             task.layout,
             config.actors.envs_per_actor,
             flush_interval=config.actors.flush_interval,
-            timeout_seconds=None,  # The feed notices a dead server too, and has the deadline.
+            timeout_seconds=config.connect_timeout_seconds,
             settings=config.settings(SHARED_KEYS),
             stop=stop,
         )

@@ -41,6 +41,8 @@ class LearnerFeed:
 
     def _read(self) -> None:
         state = control.read_learner(self._connection)
+        if state is not None and self._is_left_over(state):
+            state = None
         # The learner publishes a policy before any state that names it.
         running = state is not None and state.status == "running"
         if (
@@ -56,3 +58,10 @@ class LearnerFeed:
                 self.policy, self.policy_version = Policy(model), header.policy_version
                 self._loaded = header.learner_id, header.policy_version
         self.state = state
+
+    def _is_left_over(self, state: LearnerState) -> bool:
+        """On a server that keeps serving, a learner that ended before we came is history."""
+        if state.status == "running" or (self._loaded and self._loaded[0] == state.learner_id):
+            return False
+        server = control.read_server(self._connection)
+        return server is None or not server.stopping

@@ -36,6 +36,7 @@ class RowWriter:
         timeout_seconds: float | None,
         settings: dict[str, str] | None = None,
         stop: threading.Event | None = None,
+        cut_when_idle: bool = False,
     ) -> None:
         call_bytes = envs * (layout.row_bytes + 1)
         limit = message.MAX_MESSAGE_BYTES - message.MAX_HEADER_BYTES
@@ -50,6 +51,7 @@ class RowWriter:
         self._layout = layout
         self._encoded_layout = message.encode_layout(layout)
         self._stop = stop
+        self._cut_when_idle = cut_when_idle
         self._most_calls = max(
             min(flush_interval, _FLUSH_BYTES // call_bytes, _FLUSH_ROWS // envs), 1
         )
@@ -57,7 +59,7 @@ class RowWriter:
         self._episodes: list[Episode] = []
         self._sequence = self._steps = 0
         self._rows = np.zeros(envs, np.int64)
-        self._oldest_call_at = 0.0
+        self._oldest_call_at = self._flushed_at = 0.0
         self._uncut = self._closed = False
         self._withheld: DataError | None = None
         self._lock = threading.Lock()
@@ -118,6 +120,9 @@ class RowWriter:
                 return None
             if self._calls and time.monotonic() - self._oldest_call_at >= _FLUSH_SECONDS:
                 self._flush()
+            idle = not self._calls and time.monotonic() - self._flushed_at >= _FLUSH_SECONDS
+            if idle and self._uncut and self._cut_when_idle:
+                self._flush(cut=True)
             return message.encode(self._header(sequence=0, calls=0), [])
 
     def _flush(self, **flags: bool) -> None:
@@ -139,6 +144,7 @@ class RowWriter:
         self._outbox.put(self._sequence, message.encode(header, [kinds, *columns.values()]))
         self._rows += (kinds != Kind.IDLE.value).sum(axis=0)
         self._calls, self._episodes, self._uncut = [], [], not flags
+        self._flushed_at = time.monotonic()
 
     def _header(self, **fields: Any) -> Header:
         return Header(

@@ -22,6 +22,7 @@ class Progress:
     updates: int = 0
     policy_version: int = 0
     dropped_steps: int = 0
+    server_steps: int = 0  # The server's own count when `env_steps` was last brought up to date.
 
 
 class Diverged(SluiceError):

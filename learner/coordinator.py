@@ -41,9 +41,10 @@ class Coordinator:
         self._steps: dict[int, int] = {}  # The most that each writer is known to have sent.
         self._new_steps = self._beat = self._start = 0
         self._progress = Progress()
+        self._seen_other: LearnerState | None = None
         self._status: Literal["running", "stopped", "done", "failed"] = "running"
         self._policy: tuple[int, Any] | None = None  # Its version, and the request to insert it.
-        self._policy_is_published = False
+        self._policy_is_published = self._outvoted = False
         self.server = control.await_server(
             self.connection, self._config.connect_timeout_seconds, stop
         )
@@ -75,10 +76,7 @@ class Coordinator:
         with contextlib.suppress(Unavailable):
             now = control.read_learner(self.connection)
             if now is not None and now.status == "running" and now != before:
-                raise ConfigError(
-                    f"Another learner is running on the server at {self.connection.address}. "
-                    "Stop it, or use another server."
-                )
+                raise self._rival_error()
 
     def begin(self, progress: Progress, start: int) -> None:
         self._progress, self._start = progress, start
@@ -88,6 +86,8 @@ class Coordinator:
         """Reads the server's state, and publishes anew if it restarted. Blocks if it is down."""
         if self.stop.is_set():
             raise Interrupted
+        if self._outvoted:
+            raise self._rival_error()
         timeout = self._config.connect_timeout_seconds
         state = control.await_server(self.connection, timeout, self.stop)
         self._agreement.check(state)
@@ -153,7 +153,18 @@ class Coordinator:
     def _keep_beating(self) -> None:
         while not self._closed.wait(_BEAT_SECONDS):
             with contextlib.suppress(SluiceError):  # The training thread meets it too.
+                seen = control.read_learner(self.connection)
+                # Two that began at the same moment both passed `refuse_rival`. One gives way.
+                if seen is not None and seen.status == "running" and seen.learner_id < self._id:
+                    self._outvoted |= self._seen_other not in (None, seen)
+                    self._seen_other = seen
                 self._publish()
+
+    def _rival_error(self) -> ConfigError:
+        return ConfigError(
+            f"Another learner is running on the server at {self.connection.address}. "
+            "Stop it, or use another server."
+        )
 
     def _publish(self) -> bool:
         with self._lock:

@@ -1,6 +1,5 @@
 """On-policy collection: one rollout for each policy version, read once."""
 
-import contextlib
 import dataclasses
 from typing import Any
 
@@ -21,6 +20,7 @@ from sluice_core.layout import Kind
 from sluice_core.waiting import Wait
 
 from .coordinator import Coordinator
+from .taker import Taker
 from .windows import Columns, decode
 
 
@@ -80,11 +80,10 @@ def _grant_and_wait(coordinator: Coordinator, steps: int) -> None:
 
 
 def _empty_table(coordinator: Coordinator, table: str) -> Columns | None:
-    fetched = []
-    with contextlib.suppress(Unavailable):  # What a dying server takes with it is collected anew.
-        size = coordinator.connection.tables()[table].size
-        for chunk in coordinator.connection.take(table, size) if size else ():
-            fetched.append(chunk)
+    try:
+        fetched = Taker(coordinator.connection, table).take()
+    except Unavailable:  # What a dying server takes with it is collected anew.
+        return None
     return decode(coordinator.blocks, fetched) if fetched else None
 
 

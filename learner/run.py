@@ -74,6 +74,7 @@ class Run:
         self._logged = self._saved = (self._progress.env_steps, self._progress.updates)
         self._logged_at = time.monotonic()
         if resumed is None:
+            self._progress.server_steps = coordinator.server.total_steps
             self._save()
         else:
             checkpoints.set_aside_after(run_dir, resumed)

@@ -117,7 +117,8 @@ class Sac:
     ) -> Generator[dict[str, float], None, None]:
         max_steps = self._run.learner.max_steps
         # The journal is saved more often than the networks, so it may be further on.
-        progress.env_steps = max(progress.env_steps, coordinator.server.total_steps)
+        progress.env_steps += max(coordinator.server.total_steps - progress.server_steps, 0)
+        progress.server_steps = coordinator.server.total_steps
         if progress.env_steps >= max_steps:
             return
         if max_steps <= self._missing_steps(coordinator) + progress.env_steps:
@@ -143,6 +144,7 @@ class Sac:
         while coordinator.blocks == stream.blocks:
             new_steps = coordinator.take_new_steps()
             progress.env_steps += new_steps
+            progress.server_steps = coordinator.server.total_steps
             pace.observe(progress, self._missing_steps(coordinator))
             envs = sum(actor.envs for actor in coordinator.actors.values())
             coordinator.grant(pace.grants(progress, coordinator.unused(), envs))

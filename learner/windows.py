@@ -10,6 +10,8 @@ from sluice_core import chunks
 from sluice_core.blocks import BlockFormat
 from sluice_core.connection import Connection
 
+from .taker import Taker
+
 Columns = dict[str, np.ndarray]
 
 _POOL_BLOCKS = 256
@@ -50,10 +52,9 @@ class WindowPool:
         self._table = table
         self._blocks = blocks
         self._cut = cut
-        self._read_once = read_once
+        self._taker = Taker(connection, table) if read_once else None
         self._rng = rng
         self._lock = threading.Lock()  # Each iterator over a dataset has a thread of its own.
-        self._fetched: list[Any] = []
         self._rows: Columns = {}
         self._starts = np.zeros(0, np.int64)
         self._gathered: list[Columns] = []  # What a batch that could not be filled has so far.
@@ -81,16 +82,15 @@ class WindowPool:
 
     def _refill(self) -> bool:
         """Whether it is worth looking for windows again."""
-        size = self._connection.tables()[self._table].size
         most = max(min(_POOL_BLOCKS, _POOL_BYTES // self._blocks.nbytes), 1)
-        if size and self._read_once:
-            for chunk in self._connection.take(self._table, min(size, most)):
-                self._fetched.append(chunk)  # One by one, so that an error keeps what came.
-        elif size:
+        if self._taker is not None:
+            fetched = self._taker.take(most)
+        else:
             # The pool is stale data, so it stays in proportion to a small table.
-            self._fetched = self._connection.sample(self._table, min(2 * size, most), 120.0)
-        if not self._fetched:
+            count = min(2 * self._connection.tables()[self._table].size, most)
+            fetched = self._connection.sample(self._table, count, 120.0) if count else []
+        if not fetched:
             return False
-        self._rows, self._fetched = decode(self._blocks, self._fetched), []
+        self._rows = decode(self._blocks, fetched)
         self._starts = self._rng.permutation(self._cut.starts(self._rows))
-        return self._read_once or len(self._starts) > 0
+        return self._taker is not None or len(self._starts) > 0

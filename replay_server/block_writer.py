@@ -1,6 +1,7 @@
 """Inserts blocks into the block tables, and holds each table to its capacity in steps."""
 
 import collections
+import functools
 import logging
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ from sluice_core import chunks, reverb_protocol
 from sluice_core.blocks import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.config import Config
 from sluice_core.connection import Connection
-from sluice_core.waiting import Wait
+from sluice_core.waiting import Wait, retry
 
 _log = logging.getLogger("sluice")
 
@@ -76,12 +77,13 @@ class BlockWriter:
         wait = Wait("Reverb to take new blocks")
         while not self._stream.wait(0.5):
             wait.check()
-        sizes = {} if self.replaceable else self._connection.tables()
+        # A call outlasts its deadline if this process is suspended during it.
+        sizes = {} if self.replaceable else retry(self._connection.tables, wait)
         for table, ledger in self._ledgers.items():
             while ledger.read_once and len(ledger.blocks) > sizes[table].size:
                 ledger.pop_oldest()
             if keys := ledger.replaced + self._evict(table, ledger):
-                self._connection.delete(table, keys)
+                retry(functools.partial(self._connection.delete, table, keys), wait)
                 ledger.replaced = []
 
     def _evict(self, table: str, ledger: _Ledger) -> list[int]:

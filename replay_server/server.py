@@ -1,5 +1,6 @@
 """A Reverb server with Sluice's tables, and the threads that fill and save them."""
 
+import atexit
 import contextlib
 import logging
 import os
@@ -14,7 +15,7 @@ from sluice_core import config_loader, control, environments, run_folder, storag
 from sluice_core.blocks import BlockFormat
 from sluice_core.config import Config
 from sluice_core.connection import Connection
-from sluice_core.errors import ConfigError, Unavailable
+from sluice_core.errors import ConfigError, SluiceError, Unavailable
 from sluice_core.layout import Layout
 from sluice_core.waiting import Wait
 
@@ -53,7 +54,9 @@ class ReplayServer:
         self._failure: BaseException | None = None
         layout = environments.describe(self._config).layout if self._config.agent else None
         blocks = None if layout is None else memory.plan_blocks(self._config, layout)
-        with contextlib.ExitStack() as stack:
+        self._stack = contextlib.ExitStack()
+        self._closing = threading.Lock()
+        with contextlib.ExitStack() as stack, self._closing:
             self.port = stack.enter_context(listener.claimed_port(port))
             self.address = f"127.0.0.1:{self.port}"
             run_id = ""
@@ -65,6 +68,7 @@ class ReplayServer:
             if self._config.has_blocks:
                 self._start_ingest(stack, run_id, layout)
             self._stack = stack.pop_all()
+        atexit.register(self.close)  # A script that just ends must not lose its replay.
         if listen == "all":
             _log.warning(
                 "Serving on port %d of every interface. Reverb has no authentication: whoever "
@@ -81,10 +85,15 @@ class ReplayServer:
 
     def close(self) -> None:
         """Saves and stops. Raises what went wrong in the background, if anything did."""
-        self._stack.close()
+        atexit.unregister(self.close)
+        self._shut_down()
         if (failure := self._failure) is not None:
             self._failure = None
             raise failure
+
+    def _shut_down(self) -> None:
+        with self._closing:
+            self._stack.close()
 
     def _start_reverb(
         self, stack: contextlib.ExitStack, blocks: BlockFormat | None, *, loopback_only: bool
@@ -111,7 +120,10 @@ class ReplayServer:
 
             def save_periodically() -> None:
                 while not closing.wait(replay.snapshot_interval_seconds):
-                    snapshots.save(self._connection)
+                    try:
+                        snapshots.save(self._connection)
+                    except SluiceError as error:  # Stopping now would lose the tables.
+                        _log.error("%s The server carries on, and will try again.", error)
                 snapshots.save(self._connection)
 
             self._in_background(stack, "the snapshot", save_periodically, closing.set)
@@ -147,7 +159,9 @@ class ReplayServer:
             except Exception as error:
                 if self._failure is None:
                     self._failure = error
-                    _log.error("The server's work on %s has stopped.", name)
+                    _log.error("The server is stopping, because %s failed: %s", name, error)
+                    # Clients would otherwise wait for ever on a server that still answers.
+                    threading.Thread(target=self._shut_down, daemon=True).start()
 
         def finish() -> None:
             ask_to_finish()
@@ -168,6 +182,8 @@ class ReplayServer:
                 break
         if self._ingest is not None:
             self._ingest.stopping = True
+            if self._run_is_over():
+                time.sleep(1.0)  # For actors that are not writers to hear of it.
             deadline = time.monotonic() + grace_seconds
             while self._failure is None and time.monotonic() < deadline:
                 if not any(writer.alive for writer in self._ingest.state.writers.values()):

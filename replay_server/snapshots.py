@@ -59,7 +59,7 @@ class Snapshots:
             full = "No space left" in str(error)
             raise SluiceError(
                 f"Cannot write {final}: {'the disk is full' if full else error}. The snapshot "
-                f"before is intact. {'Free some space' if full else 'Fix that'}, then restart."
+                f"before is intact. {'Free some space' if full else 'Fix that'}."
             ) from None
         finally:
             storage.clear_staging(self._folder)

@@ -18,7 +18,7 @@ from sluice_core.children import Child
 from sluice_core.config import Config
 from sluice_core.connection import Connection
 from sluice_core.environments import Task
-from sluice_core.errors import Unavailable
+from sluice_core.errors import ConfigError, Unavailable
 from sluice_core.stopping import StopRequest
 
 from . import _roles
@@ -64,6 +64,12 @@ def _prepare_folder(run_dir: Path, task: Task, *, fresh: bool) -> None:
         if (run_dir / name).exists():
             with storage.locked(run_dir / name, owner):
                 pass
+    if fresh:
+        initial = run_folder.initial_checkpoint(task.config)
+        if initial and initial.path.resolve().parent == (run_dir / checkpoints.FOLDER).resolve():
+            raise ConfigError(
+                "learner.init_from is the run that --fresh would move. Choose another --run_dir."
+            )
     if not fresh:
         run_folder.starting_points(run_dir, task, quiet=True)
         identity = _roles.load("replay_server.identity")

@@ -179,7 +179,13 @@ class Config:
 # What every role of a run must agree on.
 SHARED_KEYS = ("env.id", "env.kwargs", "env.max_episode_steps", "agent.type")
 # What the learner also relies on the server for.
-LEARNER_KEYS = (*SHARED_KEYS, "agent.n_step", "replay.capacity_steps")
+LEARNER_KEYS = (
+    *SHARED_KEYS,
+    "agent.n_step",
+    "agent.normalize_observations",
+    "agent.normalize_rewards",
+    "replay.capacity_steps",
+)
 # What saved replay depends on, and what saved weights depend on.
 REPLAY_KEYS = ("env.id", "env.kwargs", "agent.type")
 NETWORK_KEYS = (

@@ -1,6 +1,9 @@
 """Making the config's environment, and the rows that it gives."""
 
 import dataclasses
+import importlib
+import os
+import sys
 from typing import Any
 
 import gymnasium
@@ -29,6 +32,8 @@ class Task:
 
 def make(env: EnvConfig) -> gymnasium.Env:
     try:
+        if ":" in env.id:
+            _import_module(env.id.partition(":")[0])
         # Sluice checks every observation itself, and the checker would warn of those it converts.
         return gymnasium.make(
             env.id, env.max_episode_steps, **{"disable_env_checker": True, **env.kwargs}
@@ -37,11 +42,20 @@ def make(env: EnvConfig) -> gymnasium.Env:
         fix = "Check the id, and that its package is installed or in the working folder."
         if "mujoco" in str(error).lower():
             fix = "For MuJoCo tasks, install Sluice with its `all` extra."
-        raise ConfigError(f"env.id: cannot make {env.id!r}: {error} {fix}") from None
+        raise ConfigError(f"env.id: cannot make {env.id!r}: {str(error).rstrip('.')}. {fix}") from None
     except TypeError as error:
         if "argument" not in str(error):
             raise
         raise ConfigError(f"env.kwargs do not suit {env.id!r}: {error}") from None
+
+
+def _import_module(name: str) -> None:
+    """Looks in the working folder first, which for all other imports comes last."""
+    sys.path.insert(0, os.getcwd())
+    try:
+        importlib.import_module(name)
+    finally:
+        sys.path.remove(os.getcwd())
 
 
 def describe(config: Config) -> Task:

@@ -49,7 +49,7 @@ def starting_points(
     """
     resumed = checkpoints.latest(run_dir, quiet=quiet)
     if resumed is None:
-        return None, _initial_checkpoint(task.config)
+        return None, initial_checkpoint(task.config)
     keys = REPLAY_KEYS + NETWORK_KEYS
     check_unchanged(
         resumed.config().settings(keys), task.config.settings(keys), run_dir, RESUME_FIX
@@ -58,7 +58,7 @@ def starting_points(
     return resumed, None
 
 
-def _initial_checkpoint(config: Config) -> Checkpoint | None:
+def initial_checkpoint(config: Config) -> Checkpoint | None:
     """The checkpoint that `learner.init_from` names: a run folder, or one checkpoint in it."""
     if config.learner.init_from is None:
         return None

@@ -1,0 +1,131 @@
+"""Small environments whose every step can be told from every other. Ids: tests.toy_envs:NAME."""
+
+import ctypes
+import os
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Counting(gymnasium.Env):
+    """Observes [its stream's id, its steps so far, the step of the episode, the last action].
+
+    `fault` happens at step `fault_at`: in every instance, or with `once` (a path) in the first.
+    With `log` (a folder), the time of each step is written down before the step returns.
+    """
+
+    def __init__(
+        self, length=3, truncate=False, bound=1.0, fault=None, fault_at=5, once=None, log=None,
+        delay=0.0,
+    ):  # fmt: skip
+        self.observation_space = spaces.Box(-np.inf, np.inf, (4,), np.float32)
+        self.action_space = spaces.Box(np.float32([-1, -bound]), np.float32([1, bound]))
+        self.length, self.truncate, self.delay = length, truncate, delay
+        self.fault, self.fault_at, self.once, self.log = fault, fault_at, once, log
+        self.stream, self.steps = None, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if self.stream is None:
+            self.stream = int(self.np_random.integers(2**24))
+        self.phase = 0
+        return np.array([self.stream, self.steps, 0, 0], np.float64), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), f"{action} is out of bounds"
+        time.sleep(self.delay)
+        self.steps += 1
+        self.phase += 1
+        observation = np.array([self.stream, self.steps, self.phase, action[0]], np.float64)
+        reward = 1.0
+        if self.fault and self.steps == self.fault_at and self._is_my_turn():
+            observation, reward = self._misbehave(observation)
+        if self.log:
+            with open(Path(self.log) / f"{os.getpid()}-{self.stream}", "a") as file:
+                file.write(f"{time.time():.3f}\n")
+        ended = self.phase == self.length
+        return observation, reward, ended and not self.truncate, ended and self.truncate, {}
+
+    def _is_my_turn(self):
+        try:
+            if self.once:
+                Path(self.once).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+    def _misbehave(self, observation):
+        match self.fault:
+            case "raise":
+                raise RuntimeError("the simulator fell over")
+            case "hang":
+                time.sleep(3600)
+            case "hang_in_c":  # Locking a mutex twice, which no signal interrupts.
+                mutex = ctypes.create_string_buffer(64)
+                for _ in range(2):
+                    ctypes.CDLL(None).pthread_mutex_lock(mutex)
+            case "hang_with_gil":
+                mutex = ctypes.create_string_buffer(64)
+                for _ in range(2):
+                    ctypes.PyDLL(None).pthread_mutex_lock(mutex)
+            case "segfault":
+                ctypes.string_at(0)
+            case "nan_observation":
+                return observation * np.nan, 1.0
+            case "too_large_observation":
+                return observation * 1e300, 1.0
+            case "infinite_reward":
+                return observation, np.inf
+            case "huge_reward":
+                return observation, 1e38
+            case "wrong_shape":
+                return observation[:3], 1.0
+        raise AssertionError(self.fault)
+
+
+OBSERVATION_SPACES = {
+    "scalar": spaces.Box(-1, 1, (), np.float64),
+    "discrete": spaces.Discrete(3, start=-1),
+    "nested": spaces.Dict(
+        {
+            "camera": spaces.Box(0, 255, (4, 3, 1), np.uint8),
+            "a/b c": spaces.Box(-1, 1, (2, 2), np.float16),
+            "parts": spaces.Dict(
+                gear=spaces.Discrete(4, start=7),
+                counts=spaces.Box(-5, 5, (2,), np.int16),
+                flags=spaces.Box(0, 1, (2,), np.bool_),
+                pair=spaces.Tuple([spaces.MultiBinary(2), spaces.MultiDiscrete([2, 3])]),
+            ),
+        }
+    ),
+    "text": spaces.Text(5),
+}
+ACTION_SPACES = {
+    "discrete": spaces.Discrete(3, start=-5),
+    "scalar": spaces.Box(-0.1, 0.1, (), np.float64),
+    "matrix": spaces.Box(np.float32([[0, 5], [-3, 2]]), np.float32([[1, 9], [-2, 2]])),
+    "integers": spaces.Box(-2, 3, (2,), np.int32),
+    "unbounded": spaces.Box(-np.inf, np.inf, (2,)),
+    "binary": spaces.MultiBinary(2),
+}
+
+
+class AnySpaces(gymnasium.Env):
+    def __init__(self, observation, action):
+        self.observation_space = OBSERVATION_SPACES[observation]
+        self.action_space = ACTION_SPACES[action]
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(np.asarray(action)), f"{action!r} is not in its space"
+        return self.observation_space.sample(), 1.0, False, False, {}
+
+
+gymnasium.register("Counting-v0", Counting)
+gymnasium.register("AnySpaces-v0", AnySpaces, max_episode_steps=7)
