@@ -124,6 +124,7 @@ class Sac:
         if max_steps <= self._missing_steps(coordinator) + progress.env_steps:
             _log.warning("learner.max_steps ends within the warm-up, so nothing will be learnt.")
         coordinator.set_policy(self.policy.serialize())
+        coordinator.await_actors()
         while progress.env_steps < max_steps:
             address, rng = (
                 coordinator.connection.address,

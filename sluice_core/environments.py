@@ -42,7 +42,9 @@ def make(env: EnvConfig) -> gymnasium.Env:
         fix = "Check the id, and that its package is installed or in the working folder."
         if "mujoco" in str(error).lower():
             fix = "For MuJoCo tasks, install Sluice with its `all` extra."
-        raise ConfigError(f"env.id: cannot make {env.id!r}: {str(error).rstrip('.')}. {fix}") from None
+        raise ConfigError(
+            f"env.id: cannot make {env.id!r}: {str(error).rstrip('.')}. {fix}"
+        ) from None
     except TypeError as error:
         if "argument" not in str(error):
             raise

@@ -26,8 +26,6 @@ class Unavailable(SluiceError, ConnectionError):
 class WaitTimeout(SluiceError, TimeoutError):
     """A wait passed its deadline."""
 
-    exit_code = 1
-
 
 class Interrupted(Exception):
     """A wait was left because its owner was asked to stop."""

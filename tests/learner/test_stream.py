@@ -60,7 +60,7 @@ def test_every_step_of_episodes_shorter_than_the_sequence_can_be_trained_on():
 def test_batches_are_the_same_in_python_in_a_graph_and_on_a_device(server):
     with SequenceStream(server, sequence_length=4, batch_size=8) as stream:
         batches = iter(stream.as_dataset(device="/CPU:0"))
-        for batch in (next(batches), tf.function(next)(batches)):
+        for batch in (next(batches), tf.function(lambda it: next(it))(batches)):
             assert isinstance(batch, Trajectory)
             assert batch.observation["pixels"].shape == (8, 4, 2, 2)
             numbers = batch.observation["number"].numpy()
