@@ -37,7 +37,7 @@ class Script:
         )
         self._train = tf.function(self.agent.train, reduce_retracing=True)
 
-    def actor(self, observer: object) -> actor.Actor:
+    def collector(self, observer: object) -> actor.Actor:
         return actor.Actor(
             self._env,
             PyTFEagerPolicy(self.agent.collect_policy, use_tf_function=True),

@@ -27,7 +27,7 @@ def main(_: list[str]) -> None:
             ).as_dataset(until_empty=True)
             for table in TABLES
         )
-        collector = script.actor(observer)
+        collector = script.collector(observer)
         for _iteration in range(ITERATIONS.value):
             collector.run()
             observer.flush()

@@ -40,7 +40,7 @@ def main(_: list[str]) -> None:
             flush_interval=FLUSH_INTERVAL.value,
             cut_at_episode_end=False,
         )
-        collector, spec = script.actor(observer), script.agent.collect_data_spec
+        collector, spec = script.collector(observer), script.agent.collect_data_spec
         for _iteration in range(ITERATIONS.value):
             collector.run()
             observer.flush()

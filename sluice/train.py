@@ -48,8 +48,11 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     config = flags.load_config(fallback=run_dir / run_folder.CONFIG if flags.run_dir else None)
     task = environments.describe(config)
     _roles.load("replay_server.memory").plan_blocks(config, task.layout)
-    with storage.locked(flags.folder() / "train.lock", "sluice train"):
-        _prepare_folder(run_dir, task, fresh=flags.fresh)
+    _check_folder(flags.folder(), task, fresh=flags.fresh)
+    with storage.locked(run_dir / "train.lock", "sluice train"):
+        if flags.fresh:
+            _move_aside(run_dir)
+        run_folder.save_config(run_dir, config)
         with (
             _roles.load("replay_server.listener").reserved_port() as port,
             Display(config.learner.max_steps) as display,
@@ -57,31 +60,33 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
             return _supervise(config, run_dir, port, display, stop)
 
 
-def _prepare_folder(run_dir: Path, task: Task, *, fresh: bool) -> None:
+def _check_folder(run_dir: Path, task: Task, *, fresh: bool) -> None:
     """Refuses what the roles would, before anything is changed or started."""
     locks = {run_folder.LEARNER_LOCK: "learner", run_folder.SERVER_LOCK: "server"}
     for name, owner in locks.items():
         if (run_dir / name).exists():
             with storage.locked(run_dir / name, owner):
                 pass
-    if fresh:
-        initial = run_folder.initial_checkpoint(task.config)
-        if initial and initial.path.resolve().parent == (run_dir / checkpoints.FOLDER).resolve():
-            raise ConfigError(
-                "learner.init_from is the run that --fresh would move. Choose another --run_dir."
-            )
     if not fresh:
         run_folder.starting_points(run_dir, task, quiet=True)
         identity = _roles.load("replay_server.identity")
         identity.check(run_dir / run_folder.REPLAY, task.config, task.layout)
-    elif parts := [run_dir / name for name in _RUN_PARTS if (run_dir / name).exists()]:
+        return
+    initial = run_folder.initial_checkpoint(task.config)
+    if initial and initial.path.resolve().parent == (run_dir / checkpoints.FOLDER).resolve():
+        raise ConfigError(
+            "learner.init_from is the run that --fresh would move. Choose another --run_dir."
+        )
+
+
+def _move_aside(run_dir: Path) -> None:
+    if parts := [run_dir / name for name in _RUN_PARTS if (run_dir / name).exists()]:
         previous = run_dir / time.strftime("previous-%Y%m%d-%H%M%S")
         with storage.saving(previous):
             previous.mkdir()
             for path in parts:
                 path.rename(previous / path.name)
         _log.info("Moved the earlier run to %s.", previous)
-    run_folder.save_config(run_dir, task.config)
 
 
 def _supervise(
