@@ -61,7 +61,7 @@ class EnvBatch:
 
     def step(self, actions: np.ndarray, most_steps: float = math.inf) -> list[Episode]:
         """Calls each environment, until `most_steps` have stepped. Returns the ended episodes."""
-        actions = spaces.for_environment(self._task.action_space, actions)
+        taken = spaces.for_environment(self._task.action_space, actions)
         self.kinds[:] = Kind.IDLE.value
         count = len(self._slots)
         # Taking turns shares a grant evenly, even one with fewer steps than environments.
@@ -71,7 +71,7 @@ class EnvBatch:
                 break
             index = turn % count
             most_steps -= self._slots[index].running
-            self._call(index, self._slots[index], actions[index])
+            self._call(index, self._slots[index], taken[index])
         self._withhold_not_finite()
         return list(self._account())
 

@@ -13,6 +13,7 @@ from sluice_core.control import SERVER_STATE, ServerState, WriterState
 from sluice_core.errors import ConfigError, DataError
 from sluice_core.layout import Kind, Layout, first_not_finite
 from sluice_core.message import Header, Message
+from sluice_core.run_folder import RESUME_FIX
 
 from . import memory
 from .block_writer import BlockWriter
@@ -174,6 +175,11 @@ class Ingest:
         for data in journal.restore():
             message = messages.decode(data)
             header = message.header
+            expected = self._cutter_for(message.layout).blocks.layout
+            if message.layout != expected and (
+                difference := expected.difference(message.layout, "in the journal")
+            ):
+                raise ConfigError(f"The saved replay is another run's: {difference}. {RESUME_FIX}")
             if header.sequence > self._writers[header.writer].sequence:
                 self._apply(message)
                 self._heard[header.writer] = self._clock

@@ -18,6 +18,8 @@ def positive_integer(name: str, value: Any) -> int:
 
 def address_of(server: Any) -> str:
     """Takes an address, a `reverb.Client` or a `ReplayServer`."""
-    address = getattr(server, "server_address", None) or getattr(server, "address", server)
-    check_address(str(address))
-    return str(address)
+    if hasattr(server, "server_address"):
+        return server.server_address  # Any form of address that works for Reverb works here.
+    address = str(getattr(server, "address", server))
+    check_address(address)
+    return address

@@ -73,11 +73,12 @@ def action_field(space: Any) -> Field:
     )
 
 
-def for_environment(space: Any, actions: np.ndarray) -> np.ndarray:
-    """A batch of the policy's actions, inside the space's bounds and of its dtype."""
+def for_environment(space: Any, actions: np.ndarray) -> list[Any]:
+    """Each of a batch of the policy's actions, inside the space's bounds and of its dtype."""
     if isinstance(space, spaces.Discrete):
-        return actions.astype(space.dtype)
+        return list(actions.astype(space.dtype))
     wide = actions.astype(np.float64)  # In float32, a float64 bound may round outwards.
     if space.dtype.kind != "f":
         wide = np.rint(wide)
-    return np.minimum(np.maximum(wide, space.low), space.high).astype(space.dtype)
+    inside = np.minimum(np.maximum(wide, space.low), space.high).astype(space.dtype)
+    return [inside[index, ...] for index in range(len(inside))]  # Arrays, even of shape ().

@@ -66,13 +66,11 @@ class StopRequest(threading.Event):
 
     def _receive(self, number: int) -> None:
         if number != SUPERVISOR_SIGNAL:
-            if not self._signalled:
+            if self._signalled:
+                _log.warning("A save is under way; this will exit as soon as it is done.")
+            else:
                 self.exit_code = 128 + number
-            if not self.supervised:
-                _log.warning(
-                    "A save is under way; this will exit as soon as it is done."
-                    if self._signalled
-                    else "Stopping: flushing and saving first."
-                )
+                if not self.supervised:
+                    _log.warning("Stopping: flushing and saving first.")
             self._signalled = True
         self.set()

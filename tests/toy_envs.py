@@ -123,7 +123,8 @@ class AnySpaces(gymnasium.Env):
         return self.observation_space.sample(), {}
 
     def step(self, action):
-        assert self.action_space.contains(np.asarray(action)), f"{action!r} is not in its space"
+        assert isinstance(action, np.ndarray) == isinstance(self.action_space, spaces.Box)
+        assert self.action_space.contains(action), f"{action!r} is not in its space"
         return self.observation_space.sample(), 1.0, False, False, {}
 
 

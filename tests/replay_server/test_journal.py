@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from replay_server import journal_files
 from replay_server.journal import Journal
-from sluice import ReplayServer
+from sluice import ReplayServer, SluiceError
 from tests import processes, steps
 
 
@@ -135,4 +135,13 @@ def test_with_saving_off_the_journal_is_neither_read_nor_changed(run_dir):
     with saved(run_dir, save=False) as server:
         steps.write(server, steps.episodes([7]))
         assert processes.states(server.address)[0].table_steps["training_table"] == 7
+    assert processes.fingerprint(run_dir) == before
+
+
+def test_a_journal_of_other_rows_is_refused_and_left_as_it_is(run_dir):
+    with saved(run_dir) as server:
+        steps.write(server, steps.episodes([30]))
+    before = processes.fingerprint(run_dir)
+    with pytest.raises(SluiceError, match="trajectory rows in the journal"):
+        ReplayServer(processes.tiny("sac"), run_dir=run_dir)
     assert processes.fingerprint(run_dir) == before
