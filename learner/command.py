@@ -1,6 +1,7 @@
 """`python -m learner`."""
 
 import logging
+import warnings
 
 from sluice_core import cli, environments, run_folder, storage
 from sluice_core.stopping import StopRequest
@@ -29,6 +30,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
 def _import_run() -> type:
     """TensorFlow takes seconds to import, so every refusal that can comes before it."""
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+    warnings.filterwarnings("ignore", category=SyntaxWarning)  # TF-Agents', with no bytecode.
     from .run import Run
 
     return Run

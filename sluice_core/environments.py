@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import logging
 import os
 import sys
 from typing import Any
@@ -34,6 +35,8 @@ def make(env: EnvConfig) -> gymnasium.Env:
     try:
         if ":" in env.id:
             _import_module(env.id.partition(":")[0])
+        if "mujoco" in str(getattr(gymnasium.registry.get(env.id), "entry_point", "")):
+            importlib.import_module("mujoco").set_mju_user_warning(_mujoco_warning)
         # Sluice checks every observation itself, and the checker would warn of those it converts.
         return gymnasium.make(
             env.id, env.max_episode_steps, **{"disable_env_checker": True, **env.kwargs}
@@ -49,6 +52,12 @@ def make(env: EnvConfig) -> gymnasium.Env:
         if "argument" not in str(error):
             raise
         raise ConfigError(f"env.kwargs do not suit {env.id!r}: {error}") from None
+
+
+def _mujoco_warning(text: str) -> None:
+    """By itself MuJoCo also writes a log into the working folder."""
+    if "'settotalmass' is deprecated" not in text:  # Gymnasium's own models use it.
+        logging.getLogger("sluice").warning("MuJoCo: %s", text)
 
 
 def _import_module(name: str) -> None:

@@ -47,6 +47,7 @@ def test_mujoco_trains_with_a_progress_bar_on_a_terminal(run_dir):
                 screen += terminal.read(4096)
     assert train.returncode == 0
     assert all(text in screen.decode() for text in ("━", "10,000/10,000 steps", "steps/s", "left"))
+    assert b"WARNING" not in screen
 
 
 def test_a_users_own_modules_do_not_shadow_ours_and_their_environment_is_found(tmp_path, run_dir):
