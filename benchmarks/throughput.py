@@ -21,7 +21,7 @@ from . import harness, workload
 from .workload import EPISODE_CALLS, SEQUENCE_LENGTH, TABLES
 
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each case is measured.")
-_SECONDS = flags.DEFINE_float("seconds", 1.5, "The least time for each measurement.")
+_SECONDS = flags.DEFINE_float("seconds", 1.0, "The least time for each measurement.")
 _PLOT = flags.DEFINE_string("plot", None, "Where to save the plot of throughput.")
 
 _STOCK, _FLUSHING = "TF-Agents' observer", "FlushingObserver"

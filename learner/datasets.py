@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.data.ops import dataset_ops, iterator_ops
+from tensorflow.python.framework import ops
 from tensorflow.python.ops import gen_dataset_ops
 
 
@@ -45,7 +46,7 @@ class QuickToIterate(dataset_ops.UnaryUnchangedStructureDataset):
     def __iter__(self) -> Any:
         if not tf.executing_eagerly():
             return super().__iter__()
-        with tf.compat.v1.colocate_with(self._variant_tensor):
+        with ops.colocate_with(self._variant_tensor):
             return _QuickIterator(self)
 
 
