@@ -146,9 +146,12 @@ class Sac:
             new_steps = coordinator.take_new_steps()
             progress.env_steps += new_steps
             progress.server_steps = coordinator.server.total_steps
-            pace.observe(progress, self._missing_steps(coordinator))
-            envs = sum(actor.envs for actor in coordinator.actors.values())
-            coordinator.grant(pace.grants(progress, coordinator.unused(), envs))
+            missing, actors = self._missing_steps(coordinator), coordinator.actors.values()
+            pace.observe(progress, missing)
+            # Steps in open blocks still count as missing, and must not be granted twice.
+            if missing <= 0 or not any(actor.uncut for actor in actors):
+                envs = sum(actor.envs for actor in actors)
+                coordinator.grant(pace.grants(progress, coordinator.unused(), envs))
             due = pace.updates_due(progress)
             if due and (batches := stream.next_round()) is not None:
                 metrics, wait = self.learn(batches, due), None

@@ -48,7 +48,7 @@ class Flags(flags.FlagValues):
 
     def add_overrides(self, *shorthands: str) -> None:
         flags.DEFINE_multi_string(
-            "set", [], "key=value, to override any config key.", flag_values=self
+            "set", [], "key=value, to override any config key", flag_values=self
         )
         for name in shorthands:
             self.add_text(name, "{1} (sets {0}).".format(*_SHORTHANDS[name]))

@@ -154,6 +154,11 @@ def test_sac_transitions_stay_inside_episodes_and_keep_to_steps_per_update(run_d
     assert processes.metrics(run_dir)[-1]["updates"] == (400 - 100) / 10
 
 
+def test_sac_warm_up_is_exact_although_flushed_steps_wait_in_open_blocks(run_dir):
+    config = tiny("sac", env__kwargs={"delay": 0.01}, actors__count=2, actors__flush_interval=1)
+    assert train(run_dir, config).state["updates"] == (400 - 100) / 10
+
+
 def test_sac_with_more_environments_than_its_warm_up_can_fill_blocks_for_trains(run_dir):
     config = tiny("sac", actors__envs_per_actor=64, replay__warmup_steps=20, agent__n_step=3)
     assert train(run_dir, config).state["updates"] > 0
