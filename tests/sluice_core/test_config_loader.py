@@ -134,7 +134,7 @@ def test_overrides_set_any_key_and_the_last_one_wins(load):
 @pytest.mark.parametrize("name", config_loader.presets())
 def test_a_saved_config_reads_back_the_same(load, name):
     odd = "{text: '1e3: # é', day: 2020-01-01, yes: 'no', small: 1e-7, most: .inf}"
-    config = config_loader.load(name, [Override("env.kwargs", odd)])
+    config = config_loader.load(name, [Override("env.id", "A-v0"), Override("env.kwargs", odd)])
     assert load(config_loader.to_yaml(config)) == config
 
 
