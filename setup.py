@@ -14,7 +14,14 @@ if found != ("Linux", "x86_64", "3.11"):
         "use WSL 2, and on macOS a linux/amd64 container or virtual machine.".format(*found)
     )
 
-MUJOCO = ["mujoco==4.2.0", "imageio==2.39.0"]
+PIXELS = ["opencv-python-headless==4.11.0.86"]
+EXTRAS = {
+    "mujoco": ["mujoco==4.2.0", "imageio==2.39.0"],
+    "pixels": PIXELS,
+    "atari": ["ale-py==0.12.1", *PIXELS],
+    "minari": ["minari[hdf5]==0.5.3"],
+    "plot": ["matplotlib==3.11.2"],
+}
 
 setup(
     name="sluice-rl",
@@ -45,20 +52,21 @@ setup(
         "msgspec==0.23.0",
         "ruamel.yaml==0.19.1",
         "rich==15.0.0",
+        "prometheus-client==0.27.0",
         "absl-py>=2.1",
         "cramjam>=2.8,<3",
         "dm-tree>=0.1.8",
     ],
     extras_require={
-        "mujoco": MUJOCO,
-        "all": MUJOCO,
+        **EXTRAS,
+        "all": sorted({name for names in EXTRAS.values() for name in names}),
         "dev": [
             "pytest==9.2.0",
             "hypothesis==6.177.3",
             "ruff==0.17.8",
             "mypy==1.10.1",
             "import-linter==2.18",
-            "matplotlib==3.11.2",
+            "pytest-xdist>=3.6",
             "psutil>=5.9",
         ],
     },

@@ -14,6 +14,13 @@ _COMMANDS = {
     "eval": (".evaluate", "Report the mean return of a run's latest checkpoint"),
     "status": (".status", "Show the tables, actors and learner of a server"),
     "inspect": (".inspection", "Check a run folder, with no server"),
+    "export": (".export", "Write a run's policy as ONNX or a SavedModel"),
+    "plot": (".plot", "Plot the return and throughput of runs"),
+    "export-replay": (".export_replay", "Write saved replay as a Minari or NumPy dataset"),
+    "import-replay": (".import_replay", "Fill replay from a Minari or NumPy dataset"),
+    "slurm": (".slurm", "Submit a run to Slurm"),
+    "doctor": (".doctor", "Check this machine and a server, and say how to fix each fault"),
+    "health": (".health", "Exit 0 if a server has restored its replay and is serving"),
     "server": ("replay_server.command", "Run a replay server"),
     "actors": ("actors.command", "Run actors"),
     "learner": ("learner.command", "Run a learner"),
@@ -21,7 +28,7 @@ _COMMANDS = {
 
 
 def _usage() -> str:
-    lines = [f"  {name:9}{summary}" for name, (_, summary) in _COMMANDS.items()]
+    lines = [f"  {name:15}{summary}" for name, (_, summary) in _COMMANDS.items()]
     return "\n".join(
         [
             "Usage: sluice COMMAND [flags]",

@@ -41,6 +41,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     episodes: tuple[Episode, ...] = ()
     cut: bool = False  # Make every row so far available, even in a block that is not full.
     closed: bool = False
+    imported: bool = False  # The rows come from a dataset, so the writer is not an actor.
 
 
 @dataclasses.dataclass(frozen=True)
