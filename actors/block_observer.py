@@ -2,7 +2,7 @@
 
 import atexit
 import logging
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -24,15 +24,21 @@ class BlockObserver:
 
     Args:
         server: An address, or a `reverb.Client` for it.
-        flush_interval: The most calls that are batched into one flush.
+        flush_interval: The most calls that are batched into one flush, or "auto".
         timeout_seconds: How long to wait for a server that is down. None waits, and says so.
     """
 
     def __init__(
-        self, server: Any, *, flush_interval: int = 100, timeout_seconds: float | None = 300.0
+        self,
+        server: Any,
+        *,
+        flush_interval: int | Literal["auto"] = 100,
+        timeout_seconds: float | None = 300.0,
     ) -> None:
         self._address = address_of(server)
-        self._flush_interval = positive_integer("flush_interval", flush_interval)
+        self._flush_interval = flush_interval
+        if flush_interval != "auto":
+            self._flush_interval = positive_integer("flush_interval", flush_interval)
         self._timeout_seconds = timeout_seconds
         self._open: tuple[NestForm, RowWriter] | None = None
         self._closed = False

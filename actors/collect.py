@@ -4,17 +4,21 @@ import logging
 import os
 import socket
 import threading
+import time
 
 import numpy as np
 
-from sluice_core import control
+from sluice_core import figures
 from sluice_core.config import SHARED_KEYS
 from sluice_core.connection import Connection
-from sluice_core.control import Agreement, Grant
+from sluice_core.control import Grant
 from sluice_core.environments import Task
-from sluice_core.errors import SluiceError
+from sluice_core.errors import SluiceError, WaitTimeout
+from sluice_core.shards import Shards
+from sluice_core.stopwatch import Stopwatch
 from sluice_core.waiting import Wait
 
+from . import placement
 from .env_batch import EnvBatch
 from .learner_feed import LearnerFeed
 from .row_writer import RowWriter
@@ -25,77 +29,109 @@ _log = logging.getLogger("sluice")
 _CLOSE_SECONDS = 15.0
 
 
-def connect(task: Task, connection: Connection, stop: threading.Event) -> LearnerFeed:
-    """Blocks until the server is up, and refuses one that runs something else."""
-    config = task.config
-    state = control.await_server(connection, config.connect_timeout_seconds, stop)
-    Agreement(connection.address, config.settings(SHARED_KEYS), task.layout).check(state)
-    return LearnerFeed(connection, config.connect_timeout_seconds, stop)
+class Actor:
+    def __init__(self, task: Task, shards: Shards, stop: threading.Event) -> None:
+        self._task, self._config, self._shards, self._stop = task, task.config, shards, stop
+        self._feed = LearnerFeed(task, stop)
+        self._stopwatch = Stopwatch("waiting", "policy", "environment", "flush")
+        self._watchdog = Watchdog(task.env.step_timeout_seconds, self._close_writers)
+        self._writers: list[RowWriter] = []  # One for each stay on a shard.
 
+    def figures(self) -> list[figures.Figure]:
+        if not self._writers:
+            return []
+        steps = sum(writer.steps for writer in self._writers)
+        return figures.of_actor({**self._writers[-1].stats(), "steps": steps})
 
-def collect(task: Task, address: str, stop: threading.Event) -> None:
-    """Returns when the learner is done. Raises `Interrupted`, after flushing, when stopped."""
-    config = task.config
-    with Connection(address) as connection:
-        feed = connect(task, connection, stop)
-        writer = RowWriter(
-            address,
-            task.layout,
-            config.actors.envs_per_actor,
-            flush_interval=config.actors.flush_interval,
-            timeout_seconds=config.connect_timeout_seconds,
-            settings=config.settings(SHARED_KEYS),
-            stop=stop,
-        )
+    def collect(self) -> None:
+        """Returns when the learner is done. Raises `Interrupted`, after flushing, when stopped."""
         try:
-            with Watchdog(task.env.step_timeout_seconds, lambda: _close(writer)).running() as dog:
-                _run(task, feed, writer, dog, stop)
+            with self._watchdog.running():
+                while not self._feed.done:
+                    self._stay(self._choose_shard())
         finally:
-            _close(writer)
+            self._close_writers()
 
+    def _choose_shard(self) -> Connection:
+        return placement.choose(self._shards, self._config.connect_timeout_seconds, self._stop)
 
-def _run(
-    task: Task, feed: LearnerFeed, writer: RowWriter, watchdog: Watchdog, stop: threading.Event
-) -> None:
-    grant = _await_grant(feed, writer, 0, stop)
-    if grant is None or feed.state is None:
-        return
-    writer.name = f"actor {grant.number} (process {os.getpid()} on {socket.gethostname()})"
-    seeds = np.random.SeedSequence(task.config.seed, spawn_key=(feed.state.start, grant.number))
-    env_seeds, noise_seeds = seeds.spawn(2)
-    rng = np.random.default_rng(noise_seeds)
-    with EnvBatch(task, env_seeds, writer.name, watchdog) as envs:
-        while grant is not None and feed.policy is not None:
-            for name, decided in feed.policy.act(envs.observations, rng).items():
-                envs.columns[name][:] = decided
-            envs.columns["policy_version"][:] = feed.policy_version
-            episodes = envs.step(envs.columns["action"], grant.steps - envs.steps)
-            writer.append(envs.kinds, envs.columns.values(), episodes)
-            if envs.steps >= grant.steps or feed.stale or stop.is_set():
-                grant = _await_grant(feed, writer, envs.steps, stop)
+    def _stay(self, home: Connection) -> None:
+        """Writes to one shard until the run is done, the shard is down or another needs actors."""
+        config, alone = self._config, len(self._shards.connections) == 1
+        patience = config.connect_timeout_seconds if alone else config.actors.silence_seconds
+        try:
+            self._feed.follow(home, patience)
+            writer = RowWriter(
+                home.address,
+                self._task.layout,
+                config.actors.envs_per_actor,
+                flush_interval=config.actors.flush_interval,
+                timeout_seconds=patience if alone else None,
+                stall_seconds=None if alone else patience,
+                settings=config.settings(SHARED_KEYS),
+                stop=self._stop,
+                stats=lambda: (
+                    {"policy_version": self._feed.policy_version} | self._stopwatch.read()
+                ),
+            )
+            self._writers.append(writer)
+            with placement.watching(self._shards, home, writer.id) as should_move:
+                self._run(writer, should_move)
+        except WaitTimeout:
+            if alone:
+                raise
+            _log.warning("The shard at %s does not answer. Moving to another, and keeping what it "
+                         "has not saved until it is back.", home.address)  # fmt: skip
+        for writer in self._writers:
+            writer.finish()
 
+    def _run(self, writer: RowWriter, should_move: threading.Event) -> None:
+        feed, switch = self._feed, self._stopwatch.switch
+        grant = self._await_grant(writer, 0, should_move)
+        if grant is None or feed.state is None:
+            return
+        writer.name = f"actor {grant.number} (process {os.getpid()} on {socket.gethostname()})"
+        key = (feed.state.start, grant.number)
+        env_seeds, noise_seeds = np.random.SeedSequence(self._config.seed, spawn_key=key).spawn(2)
+        rng = np.random.default_rng(noise_seeds)
+        with EnvBatch(self._task, env_seeds, writer.name, self._watchdog, feed.stage) as envs:
+            while grant is not None:
+                switch("policy")
+                for name, decided in feed.policy.act(envs.observations, rng, grant.rank).items():
+                    envs.columns[name][:] = decided
+                envs.columns["policy_version"][:] = feed.policy_version
+                switch("environment")
+                episodes = envs.step(envs.columns["action"], grant.steps - envs.steps)
+                feed.policy.advance(envs.kinds, envs.columns["reward"])
+                switch("flush")
+                writer.append(envs.kinds, envs.columns.values(), episodes)
+                if envs.steps >= grant.steps or feed.stale or self._stop.is_set():
+                    grant = self._await_grant(writer, envs.steps, should_move)
 
-def _await_grant(
-    feed: LearnerFeed, writer: RowWriter, steps: int, stop: threading.Event
-) -> Grant | None:
-    """A grant that allows more than `steps`, or None once the learner is done."""
-    what = "the learner to allow more steps" if steps else "the learner to start"
-    wait = Wait(what, stop=stop, quiet_seconds=60.0 if steps else 30.0)
-    wait.check()
-    while True:
-        feed.refresh()
-        if feed.done:
-            return None
-        grant = None if feed.state is None else feed.state.grants.get(writer.id)
-        if grant is not None and grant.steps > steps:
-            return grant
-        writer.cut(wait=False)
-        wait.pause()
+    def _await_grant(
+        self, writer: RowWriter, steps: int, should_move: threading.Event
+    ) -> Grant | None:
+        """A grant that allows more than `steps`, or None once the stay is over."""
+        self._stopwatch.switch("waiting")
+        what = "the learner to allow more steps" if steps else "the learner to start"
+        wait = Wait(what, stop=self._stop, quiet_seconds=60.0 if steps else 30.0)
+        wait.check()
+        while True:
+            self._feed.refresh()
+            if self._feed.done or should_move.is_set():
+                return None
+            grant = None if self._feed.state is None else self._feed.state.grants.get(writer.id)
+            if grant is not None and grant.steps > steps:
+                return grant
+            writer.cut(wait=False)
+            wait.pause()
 
-
-def _close(writer: RowWriter) -> None:
-    try:
-        writer.close(_CLOSE_SECONDS)
-    except SluiceError as error:
-        if writer.unsaved_flushes:
-            _log.warning("%d flushes may not have been saved. %s", writer.unsaved_flushes, error)
+    def _close_writers(self) -> None:
+        deadline = time.monotonic() + _CLOSE_SECONDS
+        for writer in reversed(self._writers):
+            try:
+                writer.close(max(round(deadline - time.monotonic()), 1))
+            except SluiceError as error:
+                if writer.unsaved_flushes:
+                    _log.warning("%d flushes may not have been saved. %s",
+                                 writer.unsaved_flushes, error)  # fmt: skip

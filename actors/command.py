@@ -6,20 +6,31 @@ import json
 import logging
 import tempfile
 
-from sluice_core import checkpoints, children, cli, config_loader, environments, run_folder
+from sluice_core import (
+    checkpoints,
+    children,
+    cli,
+    config_loader,
+    environments,
+    policy,
+    prometheus,
+    run_folder,
+)
 from sluice_core.config import Config
 from sluice_core.errors import ConfigError
+from sluice_core.shards import Shards
 from sluice_core.stopping import StopRequest
 
 from . import inference
-from .collect import collect
+from .collect import Actor
 
 _log = logging.getLogger("sluice")
 
 
 def _define(flags: cli.Flags) -> None:
     flags.add_config("num_actors", "flush_interval", "seed", "connect_timeout")
-    flags.add_text("server_address", "The replay server, as HOST:PORT.")
+    flags.add_servers()
+    flags.add_metrics_port()
     flags.add_switch("inference_only", "Print each episode's return as JSON, and write nothing.")
     flags.add_text("run_dir", "With --inference_only and no server: the run whose policy acts.")
     flags.add_text("episodes", "With --inference_only: stop after this many.")
@@ -35,18 +46,29 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     config, address = flags.load_config(), flags.address()
     task = environments.describe(config)
     if config.actors.count > 1:
-        return _supervise(config, address, stop)
-    collect(task, address, stop)
+        return _supervise(config, address, flags.metrics(), stop)
+    with Shards(address.split(",")) as shards:
+        actor = Actor(task, shards, stop)
+        with prometheus.serving(flags.metrics(), actor.figures):
+            actor.collect()
     return 0
 
 
-def _supervise(config: Config, address: str, stop: StopRequest) -> int:
+def _supervise(
+    config: Config, address: str, metrics: prometheus.Endpoint | None, stop: StopRequest
+) -> int:
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
         file.write(config_loader.to_yaml(config))
         file.flush()
         arguments = [f"--config={file.name}", f"--server_address={address}", "--num_actors=1"]
         group = [
-            children.Child(f"actor {i}", "actors", arguments, config, _log.info)
+            children.Child(
+                f"actor {i}",
+                "actors",
+                arguments + prometheus.flags_for_child(metrics, i),
+                config,
+                _log.info,
+            )
             for i in range(config.actors.count)
         ]
         try:
@@ -69,15 +91,17 @@ def _infer(flags: cli.Flags, stop: StopRequest) -> int:
             "actors.envs_per_actor or start more with other seeds."
         )
     output = cli.reserve_stdout()
-    if flags.run_dir:
-        checkpoint = checkpoints.require_latest(flags.folder())
-        task = environments.describe(flags.load_config(checkpoint.config_path))
-        run_folder.check_policy_fits(checkpoint, task.layout)
-        policies = inference.fixed(checkpoint.policy())
-    else:
-        task = environments.describe(flags.load_config())
-        policies = inference.published(task, flags.address(), stop)
-    with contextlib.closing(inference.episodes(task, policies, stop)) as episodes:
+    with contextlib.ExitStack() as stack:
+        if flags.run_dir:
+            checkpoint = checkpoints.require_latest(flags.folder())
+            task = environments.describe(flags.load_config(checkpoint.config_path))
+            run_folder.check_policy_fits(checkpoint, task)
+            episodes = inference.episodes(task, policy.for_task(task, checkpoint.policy()), stop)
+        else:
+            task = environments.describe(flags.load_config())
+            shards = stack.enter_context(Shards(flags.address().split(",")))
+            episodes = inference.live_episodes(task, shards, stop)
+        stack.callback(episodes.close)
         for episode in itertools.islice(episodes, flags.count("episodes")):
             line = json.dumps({"return": episode.total_reward, "steps": episode.steps})
             print(line, file=output, flush=True)

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import math
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -30,21 +30,34 @@ class _Slot:
         self.env: Any = None
         self.running = False  # Otherwise its next call is a reset.
         self.total_reward = 0.0
-        self.episode_steps = 0
+        self.episode_steps = self.stage = 0
         self.faults = 0  # Since it last finished an episode or got far into one.
 
 
 class EnvBatch:
-    """`kinds` and `columns` hold the rows of the last call, and are overwritten by the next."""
+    """`kinds` and `columns` hold the rows of the last call, and are overwritten by the next.
+
+    `observations` holds whole stacks of frames, and `columns` the newest frame of each.
+    """
 
     def __init__(
-        self, task: Task, seeds: np.random.SeedSequence, name: str, watchdog: Watchdog
+        self,
+        task: Task,
+        seeds: np.random.SeedSequence,
+        name: str,
+        watchdog: Watchdog,
+        stage: Callable[[], int] = lambda: 0,
     ) -> None:
         count = task.config.actors.envs_per_actor
         self.steps = 0
         self.kinds = np.full(count, Kind.IDLE.value, np.uint8)
         self.columns = {f.name: np.zeros((count, *f.shape), f.dtype) for f in task.layout.fields}
-        self.observations = [self.columns[leaf.field.name] for leaf in task.observations]
+        self.observations = [
+            np.zeros((count, *leaf.seen.shape), leaf.seen.dtype) for leaf in task.observations
+        ]
+        for leaf, seen in zip(task.observations, self.observations, strict=True):
+            self.columns[leaf.field.name] = seen[:, -1] if leaf.frames > 1 else seen
+        self._stage = stage
         self._task = task
         self._name = name
         self._watchdog = watchdog
@@ -105,9 +118,9 @@ class EnvBatch:
         self.kinds[index] = Kind.STEP.value if slot.running else Kind.RESET.value
 
     def _reset(self, slot: _Slot) -> Any:
-        seed = None
+        seed, slot.stage = None, self._stage()
         if slot.env is None:
-            slot.env = environments.make(self._task.env)
+            slot.env = environments.make(self._task.env, stage=self._stage)
             seed = int(slot.seeds.spawn(1)[0].generate_state(1)[0] >> 1)  # Some take only int32.
         return slot.env.reset(seed=seed)[0]
 
@@ -131,13 +144,13 @@ class EnvBatch:
                     slot.faults = 0
                 if ended[index]:
                     slot.running = False
-                    yield Episode(index, slot.total_reward, slot.episode_steps)
+                    yield Episode(index, slot.total_reward, slot.episode_steps, slot.stage)
 
     def _fault(self, index: int, problem: str, trace: str = "") -> None:
         """Leaves the call out. The episode stops at its last good row, as at a time limit."""
         slot, description = self._slots[index], f"{self._where(index)}: {problem}"
         self.kinds[index] = Kind.IDLE.value
-        for column in self.columns.values():
+        for column in (*self.columns.values(), *self.observations):
             column[index] = 0
         self._discard(slot)
         slot.faults += 1

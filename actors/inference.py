@@ -1,19 +1,18 @@
 """Actors that run a trained policy and report returns, and write nothing."""
 
-import itertools
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
 
 import numpy as np
 
-from sluice_core.connection import Connection
 from sluice_core.environments import Task
-from sluice_core.errors import Interrupted
+from sluice_core.errors import Interrupted, WaitTimeout
 from sluice_core.message import Episode
 from sluice_core.policy import Policy
+from sluice_core.shards import Shards
 from sluice_core.waiting import Wait
 
-from .collect import connect
+from . import placement
 from .env_batch import EnvBatch
 from .learner_feed import LearnerFeed
 from .watchdog import Watchdog
@@ -22,36 +21,42 @@ _SEED_KEY = 1 << 40  # Training's streams are keyed by a count of starts, which 
 
 
 def episodes(
-    task: Task, policies: Iterator[Policy], stop: threading.Event
+    task: Task, policy: Policy, stop: threading.Event, go_on: Callable[[], bool] = lambda: True
 ) -> Generator[Episode, None, None]:
-    """Takes the likeliest action of the next policy at each call, until there are no more."""
+    """Takes the likeliest actions, at the curriculum's last stage, for as long as `go_on`."""
     seeds = np.random.SeedSequence(task.config.seed, spawn_key=(_SEED_KEY,))
     watchdog = Watchdog(task.env.step_timeout_seconds, before_exit=lambda: None)
-    with watchdog.running(), EnvBatch(task, seeds, "the inference actor", watchdog) as envs:
-        for policy in policies:
+    name, stage = "the inference actor", len(task.env.randomize.curriculum)
+    with watchdog.running(), EnvBatch(task, seeds, name, watchdog, lambda: stage) as envs:
+        while go_on():
             if stop.is_set():
                 raise Interrupted
-            yield from envs.step(policy.act(envs.observations, rng=None)["action"])
+            ended = envs.step(policy.act(envs.observations, rng=None)["action"])
+            policy.advance(envs.kinds, envs.columns["reward"])
+            yield from ended
 
 
-def fixed(model: bytes) -> Iterator[Policy]:
-    return itertools.repeat(Policy(model))
+def live_episodes(
+    task: Task, shards: Shards, stop: threading.Event
+) -> Generator[Episode, None, None]:
+    """Those of the learner's newest policy, until the learner is done."""
+    feed, config, alone = LearnerFeed(task, stop), task.config, len(shards.connections) == 1
 
-
-def published(task: Task, address: str, stop: threading.Event) -> Iterator[Policy]:
-    """The learner's newest policy, again and again, until the learner is done."""
-    with Connection(address) as connection:
-        feed = connect(task, connection, stop)
-        while not feed.done:
-            _await_policy(feed, stop)
-            if feed.policy is not None:
-                yield feed.policy
-
-
-def _await_policy(feed: LearnerFeed, stop: threading.Event) -> None:
-    if feed.stale:
-        wait = Wait("the learner to publish a policy", stop=stop)
-        feed.refresh()
-        while feed.policy is None and not feed.done:
-            wait.pause()
+    def go_on() -> bool:
+        if feed.stale:
+            wait = Wait("the learner to publish a policy", stop=stop)
             feed.refresh()
+            while feed.policy_version < 0 and not feed.done:
+                wait.pause()
+                feed.refresh()
+        return not feed.done
+
+    patience = config.connect_timeout_seconds if alone else config.actors.silence_seconds
+    while not feed.done:
+        home = placement.choose(shards, config.connect_timeout_seconds, stop)
+        try:
+            feed.follow(home, patience)
+            yield from episodes(task, feed.policy, stop, go_on)
+        except WaitTimeout:
+            if alone:
+                raise

@@ -3,39 +3,59 @@
 import threading
 import time
 
-from sluice_core import control
+from sluice_core import control, policy
+from sluice_core.config import SHARED_KEYS
 from sluice_core.connection import Connection
-from sluice_core.control import LearnerState
+from sluice_core.control import Agreement, LearnerState
+from sluice_core.environments import Task
 from sluice_core.errors import SluiceError
-from sluice_core.policy import Policy
 from sluice_core.waiting import retry, server_wait
 
 _STALE_SECONDS = 0.2
 
 
 class LearnerFeed:
-    def __init__(self, connection: Connection, timeout_seconds: float, stop: threading.Event):
+    _connection: Connection
+    _timeout_seconds: float
+
+    def __init__(self, task: Task, stop: threading.Event):
         self.state: LearnerState | None = None
-        self.policy: Policy | None = None  # Set before a `state` that is running.
+        self.policy = policy.for_task(task)  # It has weights before a `state` is running.
         self.policy_version = -1
-        self._connection = connection
-        self._timeout_seconds = timeout_seconds
+        self._task = task
         self._stop = stop
         self._loaded: tuple[int, int] | None = None
-        self._read_at = 0.0
+        self._read_at = self._read_seconds = 0.0
+        self._stage = 0
 
     @property
     def stale(self) -> bool:
-        return time.monotonic() - self._read_at >= _STALE_SECONDS
+        """On a slow network less often, so that asking takes at most a tenth of the time."""
+        return time.monotonic() - self._read_at >= min(
+            max(_STALE_SECONDS, self._read_seconds * 9), 2
+        )
 
     @property
     def done(self) -> bool:
         return self.state is not None and self.state.status == "done"
 
+    def stage(self) -> int:
+        """The curriculum's."""
+        return self._stage
+
+    def follow(self, connection: Connection, timeout_seconds: float) -> None:
+        """Reads from this server from now on, unless it runs something else."""
+        state = control.await_server(connection, timeout_seconds, self._stop)
+        settings = self._task.config.settings(SHARED_KEYS)
+        Agreement(connection.address, settings, self._task.layout).check(state)
+        self._connection, self._timeout_seconds = connection, timeout_seconds
+
     def refresh(self) -> None:
         """Blocks while the server is down."""
+        began = time.monotonic()
         retry(self._read, server_wait(self._connection.address, self._timeout_seconds, self._stop))
         self._read_at = time.monotonic()
+        self._read_seconds = self._read_at - began
         if self.state is not None and self.state.status == "failed":
             raise SluiceError("The learner has ended the run with an error. See its output.")
 
@@ -43,21 +63,20 @@ class LearnerFeed:
         state = control.read_learner(self._connection)
         if state is not None and self._is_left_over(state):
             state = None
-        # The learner publishes a policy before any state that names it.
-        running = state is not None and state.status == "running"
-        if (
-            state is not None
-            and running
-            and (state.learner_id, state.policy_version) != self._loaded
-        ):
-            published = control.read_policy(self._connection)
-            if published is None:
+        if state is not None and state.status == "running":
+            self._stage = state.stage
+            # The learner publishes a policy before any state that names it.
+            if (state.learner_id, state.policy_version) != self._loaded and not self._load():
                 state = None
-            else:
-                header, model = published
-                self.policy, self.policy_version = Policy(model), header.policy_version
-                self._loaded = header.learner_id, header.policy_version
         self.state = state
+
+    def _load(self) -> bool:
+        if (published := control.read_policy(self._connection)) is not None:
+            header, model = published
+            self.policy.load(model)
+            self.policy_version = header.policy_version
+            self._loaded = header.learner_id, header.policy_version
+        return published is not None
 
     def _is_left_over(self, state: LearnerState) -> bool:
         """On a server that keeps serving, a learner that ended before we came is history."""

@@ -1,6 +1,7 @@
 """Delivers a writer's messages in order, and keeps each until the server reports it durable."""
 
 import collections
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -46,7 +47,9 @@ class Outbox:
         self._ingested = self._durable = 0
         self._waiting_since: float | None = None  # A caller wants news of its message.
         self._error: Exception | None = None
-        self._closed = False
+        self.closed = False
+        self._last_sequence = math.inf
+        self._round_trips: collections.deque[float] = collections.deque([0.0], maxlen=5)
         self._stream: InsertStream | None = None
         self._server_id: int | None = None
         self._polled_at = self._spoke_at = 0.0
@@ -56,14 +59,25 @@ class Outbox:
     def undelivered(self) -> int:
         return len(self._sent) + len(self._unsent)
 
+    @property
+    def pending(self) -> int:
+        stream = self._stream
+        return len(self._unsent) + (0 if stream is None else stream.pending)
+
+    @property
+    def round_trip_seconds(self) -> float:
+        """The quickest of the latest, since the others also waited for the interpreter."""
+        return min(self._round_trips.copy())
+
     def put(self, sequence: int, message: bytes) -> None:
         with self._changed:
             self._unsent.append((sequence, message))
             self._kept_bytes += len(message)
             self._update()
 
-    def wait_for_room(self, stop: threading.Event | None = None) -> None:
-        self._wait(lambda: not self.needs_attention, "take more messages", stop, None, poll=False)
+    def wait_for_room(self, stop: threading.Event | None, timeout_seconds: float | None) -> None:
+        what = "take more messages"
+        self._wait(lambda: not self.needs_attention, what, stop, timeout_seconds, poll=False)
 
     def wait_until_ingested(self, sequence: int) -> None:
         self._wait(lambda: self._ingested >= sequence, "store the last flush", None, None)
@@ -71,9 +85,12 @@ class Outbox:
     def wait_until_durable(self, sequence: int, timeout_seconds: float | None) -> None:
         self._wait(lambda: self._durable >= sequence, "save the last flush", None, timeout_seconds)
 
+    def close_when_durable(self, sequence: int) -> None:
+        self._last_sequence = sequence
+
     def close(self) -> None:
         with self._changed:
-            self._closed = True
+            self.closed = True
             self._changed.notify_all()
         self._connection.close()
 
@@ -109,13 +126,15 @@ class Outbox:
     def _run(self) -> None:
         outage: Wait | None = None
         try:
-            while not self._closed:
+            while not self.closed:
                 try:
                     self._turn()
                     outage = None
+                    if self._durable >= self._last_sequence:
+                        self.close()
                 except Unavailable:
                     self._drop_stream()
-                    if not self._closed:
+                    if not self.closed:
                         address = self._connection.address
                         outage = outage or server_wait(address, self._timeout_seconds)
                         outage.pause()
@@ -153,8 +172,10 @@ class Outbox:
         return True
 
     def _poll(self) -> None:
+        began = time.monotonic()
         state = control.read_server(self._connection)
         self._polled_at = time.monotonic()
+        self._round_trips.append(self._polled_at - began)
         if state is None or state.server_id != self._server_id:
             self._drop_stream()
         if state is None:

@@ -11,3 +11,4 @@ agent:
   gae_lambda: 0.9
 learner:
   max_steps: 100_000
+  eval_interval: 20_000

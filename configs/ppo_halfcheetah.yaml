@@ -11,3 +11,4 @@ agent:
 learner:
   max_steps: 1_000_000
   checkpoint_interval: 50_000
+  eval_interval: 100_000

@@ -13,3 +13,4 @@ replay:
   warmup_steps: 5000
 learner:
   max_steps: 1_000_000
+  eval_interval: 20_000

@@ -14,3 +14,4 @@ replay:
 learner:
   max_steps: 20_000
   checkpoint_interval: 5000
+  eval_interval: 5000

@@ -1,9 +1,15 @@
 """`python -m learner`."""
 
+import functools
+import importlib
 import logging
+import os
 import warnings
+from types import ModuleType
+from typing import Any
 
-from sluice_core import cli, environments, run_folder, storage
+from sluice_core import cli, environments, prometheus, run_folder, storage
+from sluice_core.config_agents import CustomConfig
 from sluice_core.stopping import StopRequest
 
 from .coordinator import Coordinator
@@ -11,29 +17,46 @@ from .coordinator import Coordinator
 
 def _define(flags: cli.Flags) -> None:
     flags.add_config("max_steps", "num_actors", "seed", "connect_timeout")
-    flags.add_text("server_address", "The replay server, as HOST:PORT.")
+    flags.add_servers()
     flags.add_text("run_dir", "The folder for checkpoints and metrics. An earlier run resumes.")
+    flags.add_metrics_port()
 
 
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
     config, address, run_dir = flags.load_config(), flags.address(), flags.folder()
+    metrics = flags.metrics()
+
+    @functools.cache
+    def devices() -> Any:
+        return with_tensorflow("devices").choose(config, stop)
+
+    if isinstance(config.agent, CustomConfig):
+        devices()  # Before the factory starts TensorFlow.
     task = environments.describe(config)
+    if os.environ.get("TF_CONFIG") and not devices().is_chief:
+        agent = with_tensorflow("agents").build_own(task, devices())
+        variables = agent.weights | agent.training_state
+        with_tensorflow("fit").follow(devices().peers, agent.fit, variables, stop)
+        return 0
     with storage.locked(run_dir / run_folder.LEARNER_LOCK, "learner"):
-        resumed, initial = run_folder.starting_points(run_dir, task)
-        if stop.supervised:  # The server is starting too, so waiting for it first would waste time.
-            _import_run()
-        with Coordinator(task, address, stop) as coordinator:
-            _import_run()(task, run_dir, coordinator, resumed, initial).train()
+        points = run_folder.starting_points(run_dir, task)
+        # The server is starting too, so waiting for it first would waste time.
+        if stop.supervised or config.learner.device == "gpu":
+            with_tensorflow("run")
+            devices()
+        with (
+            Coordinator(task, address, stop) as coordinator,
+            prometheus.serving(metrics, coordinator.figures),
+        ):
+            with_tensorflow("run").Run(task, run_dir, coordinator, devices(), *points).train()
     return 0
 
 
-def _import_run() -> type:
+def with_tensorflow(module: str) -> ModuleType:
     """TensorFlow takes seconds to import, so every refusal that can comes before it."""
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     warnings.filterwarnings("ignore", category=SyntaxWarning)  # TF-Agents', with no bytecode.
-    from .run import Run
-
-    return Run
+    return importlib.import_module(f".{module}", __package__)
 
 
 COMMAND = cli.Command("Trains an agent on the experience in a replay server.", _define, _run)

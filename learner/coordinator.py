@@ -8,16 +8,28 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from sluice_core import chunks, control
+from sluice_core import chunks, control, figures
 from sluice_core.blocks import BlockFormat
 from sluice_core.config import LEARNER_KEYS
-from sluice_core.connection import Connection, InsertStream
-from sluice_core.control import Agreement, Grant, LearnerState, PolicyHeader, WriterState
+from sluice_core.connection import Connection
+from sluice_core.control import (
+    Agreement,
+    Grant,
+    LearnerState,
+    PolicyHeader,
+    ServerState,
+    WriterState,
+)
 from sluice_core.environments import Task
 from sluice_core.errors import ConfigError, Interrupted, SluiceError, Unavailable
+from sluice_core.shards import Shards
+from sluice_core.stopwatch import Stopwatch
 from sluice_core.waiting import Wait
 
+from . import curve
 from .algorithm import Progress
+from .publisher import Publisher
+from .tally import Tally
 
 _BEAT_SECONDS = 0.5
 _RIVAL_SECONDS = 2.0
@@ -25,47 +37,55 @@ _GATHER_SECONDS = 5.0
 
 
 class Coordinator:
-    """Making one blocks until the server is up, and refuses one that runs something else."""
+    """Making one blocks until a server is up, and refuses one that runs something else."""
 
     def __init__(self, task: Task, address: str, stop: threading.Event) -> None:
         self.stop = stop
-        self.connection = Connection(address)
+        self.shards = Shards(address.split(","), quiet=False)
+        self.stopwatch = Stopwatch("waiting", "training")
+        self.servers: dict[Connection, ServerState] = {}  # Those that are serving now.
         self.numbers: dict[int, int] = {}  # The order in which the actors got their first grant.
         self._config = task.config
-        self._agreement = Agreement(address, task.config.settings(LEARNER_KEYS), task.layout)
+        settings, connections = task.config.settings(LEARNER_KEYS), self.shards.connections
+        self._agreements = {c: Agreement(c.address, settings, task.layout) for c in connections}
+        self._publishers = {connection: Publisher(connection, stop) for connection in connections}
         self._id = secrets.randbits(62)
         self._lock = threading.RLock()
         self._closed = threading.Event()
-        self._stream: InsertStream | None = None
         self._limits: dict[int, int] = {}
-        self._steps: dict[int, int] = {}  # The most that each writer is known to have sent.
-        self._new_steps = self._beat = self._start = 0
+        self._beat = self._start = 0
         self._progress = Progress()
+        self._tally = Tally(self._progress)
         self._seen_other: LearnerState | None = None
         self._status: Literal["running", "stopped", "done", "failed"] = "running"
-        self._policy: tuple[int, Any] | None = None  # Its version, and the request to insert it.
-        self._policy_is_published = self._outvoted = False
-        self.server = control.await_server(
-            self.connection, self._config.connect_timeout_seconds, stop
-        )
-        self._agreement.check(self.server)
-        self._rival = control.read_learner(self.connection), time.monotonic()
+        self._policy: tuple[int, Any] = (-1, None)  # Its version, and the request to insert it.
+        self._outvoted = False
+        self.refresh()
+        self._rival = self._read_learner(), time.monotonic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
-        self.connection.close()
+        self.shards.close()
 
     @property
     def blocks(self) -> BlockFormat:
-        assert self.server.blocks is not None  # The server has an agent, or it was refused.
-        return self.server.blocks
+        blocks = next(iter(self.servers.values())).blocks
+        assert blocks is not None  # The server has an agent, or it was refused.
+        return blocks
 
     @property
     def actors(self) -> dict[int, WriterState]:
-        return {key: writer for key, writer in self.server.writers.items() if writer.alive}
+        writers = (entry for server in self.servers.values() for entry in server.writers.items())
+        return {key: writer for key, writer in writers if writer.alive}
+
+    def table_steps(self, table: str) -> int:
+        return sum(server.table_steps[table] for server in self.servers.values())
+
+    def figures(self) -> list[figures.Figure]:
+        return figures.of_learner(self._state({}))
 
     def refuse_rival(self) -> None:
         """A learner whose state has changed since this one connected is alive."""
@@ -73,38 +93,40 @@ class Coordinator:
         if before is not None and before.status == "running":
             time.sleep(max(seen_at + _RIVAL_SECONDS - time.monotonic(), 0))
         self.refresh()
-        with contextlib.suppress(Unavailable):
-            now = control.read_learner(self.connection)
-            if now is not None and now.status == "running" and now != before:
-                raise self._rival_error()
+        now = self._read_learner()
+        if now is not None and now.status == "running" and now != before:
+            raise self._rival_error()
 
     def begin(self, progress: Progress, start: int) -> None:
-        self._progress, self._start = progress, start
+        self._progress, self._start, self._tally = progress, start, Tally(progress)
+        self._tally.observe(self.servers)
         threading.Thread(target=self._keep_beating, name="sluice-beat", daemon=True).start()
 
     def refresh(self) -> None:
-        """Reads the server's state, and publishes anew if it restarted. Blocks if it is down."""
+        """Reads each server's state, and publishes anew to one that restarted.
+
+        Blocks while all are down.
+        """
         if self.stop.is_set():
             raise Interrupted
         if self._outvoted:
             raise self._rival_error()
-        timeout = self._config.connect_timeout_seconds
-        state = control.await_server(self.connection, timeout, self.stop)
-        self._agreement.check(state)
-        restarted, self.server = state.server_id != self.server.server_id, state
-        for key, writer in state.writers.items():
-            known = self._steps.get(key, writer.steps)
-            self._new_steps += max(writer.steps - known, 0)
-            self._steps[key] = max(writer.steps, known)
-        if restarted:
-            self._drop_stream()
-        if not self._policy_is_published:
+        servers = control.await_shards(self.shards, self._config.connect_timeout_seconds, self.stop)
+        for connection, state in servers.items():
+            self._agreements[connection].check(state)
+            if (
+                known := self.servers.get(connection)
+            ) is None or known.server_id != state.server_id:
+                with self._lock:
+                    self._publishers[connection].start_over()
+        self.servers = servers
+        self._tally.observe(servers)
+        if not self._policy_is_published():
             self._publish()
 
-    def take_new_steps(self) -> int:
-        """The steps that have reached the server since the last call."""
-        steps, self._new_steps = self._new_steps, 0
-        return steps
+    def count_new_steps(self) -> int:
+        """Adds the steps that have reached the servers since the last call to the run's."""
+        return self._tally.count_new_steps()
 
     def set_policy(self, model: bytes) -> None:
         """It is published with the next grants, as `progress.policy_version`."""
@@ -112,7 +134,6 @@ class Coordinator:
         header = msgspec.json.encode(PolicyHeader(learner_id=self._id, policy_version=version))
         with self._lock:
             self._policy = version, chunks.bytes_request(control.POLICY, header, model)
-            self._policy_is_published = False
 
     def await_actors(self) -> None:
         """Blocks until one is alive. At first it gives all that are expected a moment to come."""
@@ -128,12 +149,13 @@ class Coordinator:
 
     def unused(self) -> dict[int, int]:
         """For each live actor, the steps that it has been granted and has not yet delivered."""
-        return {key: max(self._limits.get(key, 0) - self._steps[key], 0) for key in self.actors}
+        sent = self._tally.sent
+        return {key: max(self._limits.get(key, 0) - sent[key], 0) for key in self.actors}
 
     def grant(self, steps: dict[int, int]) -> None:
         """Allows these actors that many more steps than they have delivered, and others none."""
-        limits = {key: self._steps[key] + more for key, more in steps.items()}
-        if limits != self._limits or not self._policy_is_published:
+        limits = {key: self._tally.sent[key] + more for key, more in steps.items()}
+        if limits != self._limits or not self._policy_is_published():
             with self._lock:
                 for key in limits:
                     self.numbers.setdefault(key, len(self.numbers))
@@ -141,7 +163,7 @@ class Coordinator:
                 self._publish()
 
     def end(self, status: Literal["stopped", "done", "failed"]) -> None:
-        """Tells the other roles. Only `done` is worth waiting for a server that is down."""
+        """Tells the other roles. Only `done` is worth waiting for servers that are all down."""
         with self._lock:
             self._status, self._limits = status, {}
         wait = Wait("the server to hear that the run is done", stop=self.stop,
@@ -152,60 +174,61 @@ class Coordinator:
 
     def _keep_beating(self) -> None:
         while not self._closed.wait(_BEAT_SECONDS):
-            with contextlib.suppress(SluiceError):  # The training thread meets it too.
-                seen = control.read_learner(self.connection)
+            # The training thread meets the first too, and the second comes of closing.
+            with contextlib.suppress(SluiceError, ValueError):
+                seen = self._read_learner()
                 # Two that began at the same moment both passed `refuse_rival`. One gives way.
                 if seen is not None and seen.status == "running" and seen.learner_id < self._id:
                     self._outvoted |= self._seen_other not in (None, seen)
                     self._seen_other = seen
                 self._publish()
 
+    def _read_learner(self) -> LearnerState | None:
+        with contextlib.suppress(Unavailable):
+            return self.shards.each(control.read_learner, list(self.servers)[:1]).popitem()[1]
+        return None
+
     def _rival_error(self) -> ConfigError:
         return ConfigError(
-            f"Another learner is running on the server at {self.connection.address}. "
+            f"Another learner is running on the server at {self.shards.address}. "
             "Stop it, or use another server."
         )
 
+    def _policy_is_published(self) -> bool:
+        return all(self._publishers[shard].policy is self._policy[1] for shard in self.servers)
+
     def _publish(self) -> bool:
         with self._lock:
-            if self._policy is None and self._status == "running":
+            if self._policy[1] is None and self._status == "running":
                 return True
-            try:
-                if self._policy is not None and not self._policy_is_published:
-                    self._insert(self._policy[1], 120.0)
-                    self._policy_is_published = True
-                state = msgspec.json.encode(self._state(self._policy[0] if self._policy else -1))
-                self._insert(chunks.bytes_request(control.LEARNER_STATE, state), 5.0)
-            except Unavailable:
-                self._drop_stream()
-                return False
-        return True
+            self._beat += 1
+            servers, last = self.servers, max(len(self._limits) - 1, 1)
+            grants = {
+                key: Grant(self.numbers[key], self._limits[key], place / last)
+                for place, key in enumerate(sorted(self._limits, key=self.numbers.__getitem__))
+            }
 
-    def _state(self, policy_version: int) -> LearnerState:
-        self._beat += 1
+            def publish(shard: Connection) -> None:
+                own = {key: grant for key, grant in grants.items() if key in servers[shard].writers}
+                self._publishers[shard].publish(self._policy[1], self._state(own))
+
+            with contextlib.suppress(Unavailable):
+                return bool(self.shards.each(publish, servers))
+        return False
+
+    def _state(self, grants: dict[int, Grant]) -> LearnerState:
+        progress = self._progress
         return LearnerState(
             learner_id=self._id,
             beat=self._beat,
             status=self._status,
             start=self._start,
-            policy_version=policy_version,
-            grants={key: Grant(self.numbers[key], limit) for key, limit in self._limits.items()},
-            env_steps=self._progress.env_steps,
+            policy_version=self._policy[0],
+            grants=grants,
+            env_steps=progress.env_steps,
             max_steps=self._config.learner.max_steps,
-            updates=self._progress.updates,
+            updates=progress.updates,
+            stage=progress.stage,
+            mean_return=curve.mean_return(progress),
+            stats=self.stopwatch.read(),
         )
-
-    def _insert(self, request: Any, timeout_seconds: float) -> None:
-        self._stream = self._stream or self.connection.open_inserts()
-        self._stream.send(request)
-        wait = Wait(f"the server at {self.connection.address} to take the policy and grants")
-        while not self._stream.wait(0.25):
-            waited = wait.check()
-            if waited > timeout_seconds or (waited > 2.0 and self.stop.is_set()):
-                raise Unavailable("The server did not confirm the policy and grants.")
-
-    def _drop_stream(self) -> None:
-        with self._lock:
-            if self._stream is not None:
-                self._stream.close()
-            self._stream, self._policy_is_published = None, False

@@ -2,13 +2,16 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.data.ops import dataset_ops, iterator_ops
 from tensorflow.python.framework import ops
 from tensorflow.python.ops import gen_dataset_ops
+from tf_agents.trajectories import Trajectory
+
+from sluice_core.layout import Field, Path
 
 
 def from_batches(batches: Callable[[], Iterator[Any]], signature: Any) -> tf.data.Dataset:
@@ -31,6 +34,21 @@ def prefetched(dataset: tf.data.Dataset, device: str | None = None) -> tf.data.D
 def group_size(batch_bytes: int, most: int, most_bytes: int = 8 << 20) -> int:
     """How many batches to pass to TensorFlow at once, since each crossing costs a millisecond."""
     return max(min(most, most_bytes // max(batch_bytes, 1)), 1)
+
+
+def infer_spec(fields: Sequence[Field]) -> Trajectory:
+    """The spec of one step, with dicts for named parts and tuples for numbered ones."""
+    return Trajectory(*(_nest(fields, (name,)) for name in Trajectory._fields))
+
+
+def _nest(fields: Sequence[Field], path: Path) -> Any:
+    below = [field for field in fields if field.path[: len(path)] == path]
+    if below and below[0].path == path:
+        return tf.TensorSpec(below[0].shape, below[0].dtype)
+    keys = dict.fromkeys(field.path[len(path)] for field in below)
+    if list(keys) == list(range(len(keys))):
+        return tuple(_nest(below, (*path, key)) for key in keys)
+    return {key: _nest(below, (*path, key)) for key in keys}
 
 
 class QuickToIterate(dataset_ops.UnaryUnchangedStructureDataset):

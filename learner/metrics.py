@@ -1,5 +1,7 @@
-"""`metrics.jsonl`, and the same figures as TensorBoard events."""
+"""`metrics.jsonl` and `evaluations.jsonl`, and the same figures as TensorBoard events."""
 
+import collections
+import contextlib
 import json
 import os
 import time
@@ -9,11 +11,15 @@ from typing import Any
 from tensorboard.compat.proto import event_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from sluice_core import run_folder, storage
+from sluice_core import figures, run_folder, storage
+from sluice_core.connection import Connection
+from sluice_core.errors import Unavailable
+
+from .coordinator import Coordinator
 
 VERSION = 1
 
-_NOT_PLOTTED = ("env_steps", "start")
+_SYSTEM_SECONDS = 5.0
 
 
 class MetricsLog:
@@ -23,29 +29,62 @@ class MetricsLog:
         self._lines = run_dir / run_folder.METRICS
         name = f"events.out.tfevents.{int(time.time())}.sluice.{start}"
         self._events = run_dir / run_folder.TENSORBOARD / name
-        with storage.saving(self._lines), self._lines.open("ab+") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 65536, 0))
-            tail = file.read()
-            file.truncate(
-                file.tell() - len(tail.rpartition(b"\n")[2])
-            )  # Half a line, from a crash.
+        self._evaluations = run_dir / run_folder.EVALUATIONS
+        self._start, self._system_at = start, 0.0
+        with storage.saving(run_dir):
+            self._lines.touch()
+            for path in filter(Path.exists, (self._lines, self._evaluations)):
+                _drop_half_line(path)
             self._events.parent.mkdir(exist_ok=True)
         self._write_event(file_version="brain.Event:2")
         # TensorBoard then hides the points that an earlier start logged beyond its checkpoint.
         self._write_event(step=env_steps + 1, session_log={"status": event_pb2.SessionLog.START})
 
-    def write(self, figures: dict[str, Any]) -> None:
-        line = json.dumps({"version": VERSION, "time": round(time.time(), 3), **figures})
-        with storage.saving(self._lines), self._lines.open("a") as file:
-            file.write(line + "\n")
-        values = [
-            {"tag": name, "simple_value": value}
-            for name, value in figures.items()
-            if value is not None and name not in _NOT_PLOTTED
-        ]
-        self._write_event(step=figures["env_steps"], summary={"value": values})
+    def write(self, values: dict[str, Any]) -> None:
+        self._append(self._lines, values)
+        self._plot(values["env_steps"], {k: v for k, v in values.items() if k != "env_steps"})
+
+    def write_evaluation(self, result: dict[str, Any]) -> None:
+        self._append(self._evaluations, result)
+        self._plot(result["env_steps"], {"evaluation_return": result["mean_return"]})
+
+    def write_system(self, step: int, coordinator: Coordinator) -> None:
+        """Now and then, what Prometheus would get: summed over shards, and averaged over actors."""
+        if time.monotonic() - self._system_at < _SYSTEM_SECONDS:
+            return
+        self._system_at, found = time.monotonic(), coordinator.figures()
+        with contextlib.suppress(Unavailable):
+            servers = coordinator.servers
+            for shard, tables in coordinator.shards.each(Connection.tables, servers).items():
+                found += figures.of_server(servers[shard], tables)
+        for actor in coordinator.actors.values():
+            found += figures.of_actor(actor.stats)
+        tags = collections.defaultdict(list)
+        for name, value, table in found:
+            tags[name.replace("_", "/", 1) + (f"/{table}" if table else "")].append(value)
+        sums = {
+            tag: sum(v) / (len(v) if tag.startswith("actor/") else 1) for tag, v in tags.items()
+        }
+        self._plot(step, sums)
+
+    def _append(self, path: Path, values: dict[str, Any]) -> None:
+        line = {"version": VERSION, "time": round(time.time(), 3), "start": self._start, **values}
+        with storage.saving(path), path.open("a") as file:
+            file.write(json.dumps(line) + "\n")
+
+    def _plot(self, step: int, values: dict[str, Any]) -> None:
+        points = [{"tag": k, "simple_value": v} for k, v in values.items() if v is not None]
+        self._write_event(step=step, summary={"value": points})
 
     def _write_event(self, **fields: Any) -> None:
         event = event_pb2.Event(wall_time=time.time(), **fields)
         with storage.saving(self._events), self._events.open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())
+
+
+def _drop_half_line(path: Path) -> None:
+    """A crash may have left one."""
+    with path.open("ab+") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - 65536, 0))
+        half = file.read().rpartition(b"\n")[2]
+        file.truncate(file.tell() - len(half))

@@ -1,14 +1,16 @@
-"""The multilayer perceptrons that the agents are made of."""
+"""The multilayer perceptrons that the agents are made of, and their optimizers."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
 from tf_agents.networks import network
 
-from sluice_core.config import PpoConfig, SacConfig
+from sluice_core.config_agents import DqnConfig, PpoConfig, SacConfig
 
-Variables = dict[str, tf.Variable]
+from . import layers
+from .layers import Layer, Variables
 
 
 class Perceptron(network.Network):
@@ -18,32 +20,25 @@ class Perceptron(network.Network):
         self,
         input_spec: Any,
         output_size: int,
-        config: PpoConfig | SacConfig,
+        config: PpoConfig | SacConfig | DqnConfig,
         output_gain: float | None = None,
+        input_size: int | None = None,
     ) -> None:
         """With an `output_gain`, the weights start orthogonal, as PPO's usually do."""
         super().__init__(input_tensor_spec=input_spec)
-
-        def dense(size: int, activation: str | None, gain: float | None) -> tf.keras.layers.Dense:
-            start = tf.keras.initializers.Orthogonal(gain) if gain else "glorot_uniform"
-            return tf.keras.layers.Dense(size, activation, kernel_initializer=start)
-
-        hidden_gain = output_gain and 2**0.5
-        hidden = [dense(size, config.activation, hidden_gain) for size in config.hidden_sizes]
-        self._stack = [*hidden, dense(output_size, None, output_gain)]
+        input_size = input_size or sum(spec.shape[0] for spec in tf.nest.flatten(input_spec))
+        sizes = (input_size, *config.hidden_sizes)
+        hidden = [Layer(shape, output_gain and 2**0.5) for shape in itertools.pairwise(sizes)]
+        self._stack = [*hidden, Layer((sizes[-1], output_size), output_gain)]
+        self._activation = getattr(tf.nn, config.activation)
 
     def outputs(self, inputs: tf.Tensor) -> tf.Tensor:
-        for layer in self._stack:
-            inputs = layer(inputs)
-        return inputs
+        for layer in self._stack[:-1]:
+            inputs = self._activation(layer(inputs))
+        return self._stack[-1](inputs)
 
     def named_variables(self, prefix: str) -> Variables:
-        """Names that do not depend on Keras, for checkpoints."""
-        return {
-            f"{prefix}/{index}/{name}": getattr(layer, name)
-            for index, layer in enumerate(self._stack)
-            for name in ("kernel", "bias")
-        }
+        return layers.named(prefix, dict(enumerate(self._stack)))
 
 
 class ValueNetwork(Perceptron):
@@ -53,38 +48,38 @@ class ValueNetwork(Perceptron):
         return self.outputs(tf.concat(tf.nest.flatten(inputs), axis=-1))[..., 0], network_state
 
 
-def adam(learning_rate: Any, epsilon: float) -> Any:
-    # The legacy optimizer is the one that SacAgent uses as it is, and its update is one fused op.
-    return tf.keras.optimizers.legacy.Adam(learning_rate, epsilon=epsilon)
+class Optimizer:
+    """Adam for some variables, with its state made at once so that a checkpoint can fill it."""
+
+    def __init__(
+        self,
+        name: str,
+        trained: Variables,
+        learning_rate: Any,
+        epsilon: float,
+        max_norm: float | None = None,
+    ) -> None:
+        self.trained, self._max_norm = list(trained.values()), max_norm
+        # The legacy optimizer's update is one fused op.
+        self.adam = tf.keras.optimizers.legacy.Adam(learning_rate, epsilon=epsilon)
+        self.adam._create_all_weights(self.trained)
+        self.state = {f"{name}/iterations": self.adam.iterations} | {
+            f"{name}/{slot}/{key}": self.adam.get_slot(variable, slot)
+            for key, variable in trained.items()
+            for slot in ("m", "v")
+        }
+
+    def descend(self, tape: tf.GradientTape, loss: tf.Tensor) -> None:
+        """`loss` is this replica's share of the whole batch's."""
+        gradients = tape.gradient(loss, self.trained)
+        if (replica := tf.distribute.get_replica_context()).num_replicas_in_sync > 1:
+            gradients = replica.all_reduce("sum", gradients)  # Before clipping, as on one device.
+        if self._max_norm is not None:
+            gradients, _ = tf.clip_by_global_norm(gradients, self._max_norm)
+        pairs = zip(gradients, self.trained, strict=True)
+        self.adam.apply_gradients(pairs, experimental_aggregate_gradients=False)
 
 
-def optimizer_variables(prefix: str, optimizer: Any, trained: Variables) -> Variables:
-    """Creates the optimizer's state now, so that a checkpoint can be loaded into it."""
-    optimizer._create_all_weights(list(trained.values()))
-    slots = {
-        f"{prefix}/{slot}/{name}": optimizer.get_slot(variable, slot)
-        for name, variable in trained.items()
-        for slot in ("m", "v")
-    }
-    return {f"{prefix}/iterations": optimizer.iterations, **slots}
-
-
-def mean_of_updates(
-    update: Callable[[tf.Tensor], tf.Tensor], count: tf.Tensor, losses: int
-) -> tf.Tensor:
-    """Runs `update(0)` to `update(count - 1)` in one graph, and averages their losses.
-
-    Over `tf.range`, XLA would compile anew for each count.
-    """
-    _, total = tf.while_loop(
-        lambda done, _: done < count,
-        lambda done, total: (done + 1, total + update(tf.cast(done, tf.int32))),
-        (tf.zeros(()), tf.zeros(losses)),
-    )
-    return total / count
-
-
-def worth_compiling(batch_size: int, variables: Sequence[tf.Variable]) -> bool:
-    """XLA removes the cost of each op, but on a CPU its matrix products are the slower ones."""
-    products = batch_size * sum(variable.shape.num_elements() for variable in variables)
-    return bool(tf.config.list_logical_devices("GPU")) or products < 8e6
+def blend(targets: Iterable[tf.Variable], sources: Iterable[tf.Variable], share: float) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target.assign(source if share == 1 else target + share * (source - target))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import onnx
 import tensorflow as tf
@@ -13,10 +14,22 @@ _OPSET = 17
 
 class OnnxPolicy:
     def __init__(
-        self, act: Callable[..., dict[str, tf.Tensor]], inputs: Sequence[tf.TensorSpec]
+        self,
+        act: Callable[..., dict[str, tf.Tensor]],
+        inputs: Sequence[tf.TensorSpec],
+        names: Sequence[str] = (),
     ) -> None:
-        """`act` takes one tensor for each of `inputs`, whose names the graph's inputs get."""
-        traced = tf.function(act, autograph=False).get_concrete_function(*inputs)
+        """`act` takes one tensor for each of `inputs`. The graph's inputs get their `names`."""
+        self._act, self.inputs = act, list(inputs)
+        self._names = names or [spec.name for spec in inputs]
+        self._model: Any = None
+
+    def act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        return self._act(*inputs)
+
+    def _convert(self) -> None:
+        inputs = self.inputs
+        traced = tf.function(self._act, autograph=False).get_concrete_function(*inputs)
         by_handle = {id(variable.handle): variable for variable in traced.variables}
         variables = {
             inner.name: by_handle[id(handle)]
@@ -30,7 +43,7 @@ class OnnxPolicy:
                 node.op = "Placeholder"  # The converter would fold a constant into its neighbours.
                 del node.attr["value"]
                 node.attr["shape"].shape.CopyFrom(variable.shape.as_proto())
-        names = [*(spec.name for spec in inputs), *sorted(traced.structured_outputs)]
+        names = [*self._names, *sorted(traced.structured_outputs)]
         ends = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
         logging.getLogger("tf2onnx").setLevel(logging.ERROR)
         self._model = tf2onnx.convert.from_graph_def(
@@ -47,6 +60,8 @@ class OnnxPolicy:
 
     def serialize(self) -> bytes:
         """A whole ONNX model with the weights as they are now."""
+        if self._model is None:
+            self._convert()
         model = onnx.ModelProto()
         model.CopyFrom(self._model)
         for name, variable in self._variables.items():

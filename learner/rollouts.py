@@ -1,6 +1,7 @@
 """On-policy collection: one rollout for each policy version, read once."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from sluice_core.blocks import (
     PADDING,
     SOURCE,
     TRAINING_TABLE,
+    BlockFormat,
     split_source,
 )
+from sluice_core.config import Config
 from sluice_core.errors import Unavailable
 from sluice_core.layout import Kind
 from sluice_core.waiting import Wait
 
+from .algorithm import Progress, TrainedPolicy
 from .coordinator import Coordinator
 from .taker import Taker
 from .windows import Columns, decode
@@ -26,6 +30,7 @@ from .windows import Columns, decode
 
 @dataclasses.dataclass(frozen=True)
 class Rollout:
+    blocks: BlockFormat
     rows: Columns
     steps: np.ndarray  # Rows, by actor, environment and time. Each acted on the row before it.
     dropped: int
@@ -36,6 +41,26 @@ class Rollout:
         source, index = self.rows[SOURCE][self.steps], self.rows[INDEX][self.steps]
         # Between two episodes lies a reset, which has a row number but is not a step.
         return np.append((np.diff(source) == 0) & (np.diff(index) == 1), False)
+
+    def count_into(self, progress: Progress, updates: int) -> None:
+        progress.env_steps += len(self.steps)
+        progress.updates += updates
+        progress.policy_version += 1
+        progress.dropped_steps += self.dropped
+
+
+def each(
+    coordinator: Coordinator, progress: Progress, config: Config, policy: TrainedPolicy
+) -> Iterator[Rollout]:
+    """A rollout of the policy as it is then, until those counted into `progress` end the run."""
+    while (left := config.learner.max_steps - progress.env_steps) > 0:
+        coordinator.set_policy(policy.serialize())
+        coordinator.stopwatch.switch("waiting")
+        rollout = collect(
+            coordinator, min(config.rollout_steps or left, left), progress.policy_version
+        )
+        coordinator.stopwatch.switch("training")
+        yield rollout
 
 
 def collect(coordinator: Coordinator, wanted: int, policy_version: int) -> Rollout:
@@ -48,7 +73,7 @@ def collect(coordinator: Coordinator, wanted: int, policy_version: int) -> Rollo
         if (more := _empty_table(coordinator, TRAINING_TABLE)) is None:
             continue
         # A restarted server may cut other blocks, so windows are found before rows are joined.
-        fetched.append((coordinator.blocks.window_starts(more[INDEX], 2) + 1, more))
+        fetched.append((coordinator.blocks.window_starts(more, 2) + 1, more))
         offsets = np.cumsum([0, *(len(part[INDEX]) for _, part in fetched)])
         ends = np.concatenate(
             [at + offset for (at, _), offset in zip(fetched, offsets, strict=False)]
@@ -56,7 +81,7 @@ def collect(coordinator: Coordinator, wanted: int, policy_version: int) -> Rollo
         rows = {name: np.concatenate([part[name] for _, part in fetched]) for name in more}
         every = _in_order(coordinator, rows, ends[rows[KIND][ends] == Kind.STEP.value])
         steps = every[rows["policy_version"][every] == policy_version][:wanted]
-    return Rollout(rows, steps, dropped=len(every) - len(steps))
+    return Rollout(coordinator.blocks, rows, steps, dropped=len(every) - len(steps))
 
 
 def read_normalization_table(coordinator: Coordinator) -> tuple[Columns, np.ndarray] | None:
@@ -81,9 +106,10 @@ def _grant_and_wait(coordinator: Coordinator, steps: int) -> None:
 
 def _empty_table(coordinator: Coordinator, table: str) -> Columns | None:
     try:
-        fetched = Taker(coordinator.connection, table).take()
+        taken = coordinator.shards.each(lambda c: Taker(c, table).take(), coordinator.servers)
     except Unavailable:  # What a dying server takes with it is collected anew.
         return None
+    fetched = [chunk for part in taken.values() for chunk in part]
     return decode(coordinator.blocks, fetched) if fetched else None
 
 

@@ -1,7 +1,6 @@
 """An algorithm's variables and counters, into and out of checkpoints."""
 
 import contextlib
-import dataclasses
 from pathlib import Path
 
 import msgspec
@@ -13,7 +12,7 @@ from sluice_core.environments import Task
 from sluice_core.errors import ConfigError, DataError
 
 from .algorithm import Algorithm, Diverged, Progress
-from .networks import Variables
+from .layers import Variables
 
 
 def check_finite(algorithm: Algorithm, metrics: dict[str, float]) -> None:
@@ -40,7 +39,7 @@ def save(
         if not np.isfinite(array).all():
             raise Diverged(name)
     state = {
-        **dataclasses.asdict(progress),
+        **msgspec.to_builtins(progress),
         "start": start,
         "replay_steps": replay_steps,
         "rng": algorithm.rng.bit_generator.state,
@@ -50,9 +49,11 @@ def save(
 
 
 def resume(checkpoint: Checkpoint, algorithm: Algorithm) -> Progress:
-    _load(checkpoint, algorithm.weights | algorithm.training_state)
+    # The rate is set before each round, by the config as it is now.
+    saved = {k: v for k, v in algorithm.training_state.items() if k != "learning_rate"}
+    _load(checkpoint, algorithm.weights | saved)
     algorithm.rng.bit_generator.state = checkpoint.state["rng"]
-    return Progress(**{f.name: checkpoint.state[f.name] for f in dataclasses.fields(Progress)})
+    return msgspec.convert(checkpoint.state, Progress)
 
 
 def start_from(checkpoint: Checkpoint, algorithm: Algorithm) -> None:
@@ -75,7 +76,8 @@ def _load(checkpoint: Checkpoint, variables: Variables) -> None:
         saved = arrays[name].shape if name in arrays else "nothing"
         if saved != tuple(variable.shape):
             raise ConfigError(
-                f"env.id: the environment's spaces do not suit {checkpoint.path}: {name} has shape "
-                f"{tuple(variable.shape)} here, and {saved} there. Use the same environment."
+                f"The networks do not suit {checkpoint.path}: {name} has shape "
+                f"{tuple(variable.shape)} here, and {saved} there. Use the same env.id, with the "
+                "same spaces, and the same agent.kwargs."
             )
         variable.assign(arrays[name])

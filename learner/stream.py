@@ -1,26 +1,28 @@
-"""The stream of `Trajectory` batches for a user's own TF-Agents learner."""
+"""The stream of batches for a user's own learner, with or without TensorFlow."""
 
 import atexit
 import logging
 import threading
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import tensorflow as tf
 import tree
 
 from sluice_core import control
-from sluice_core.arguments import address_of, positive_integer
+from sluice_core.arguments import addresses_of, positive_integer
 from sluice_core.blocks import NORMALIZATION_TABLE, TRAINING_TABLE
-from sluice_core.connection import Connection
 from sluice_core.errors import ConfigError, Interrupted
 from sluice_core.layout import path_name
+from sluice_core.shards import Shards
 from sluice_core.waiting import Wait, retry, server_wait
 
-from . import datasets
-from .trajectories import TrajectoryCut, infer_spec
-from .windows import Columns, WindowPool
+from .priority_sender import PrioritySender
+from .trajectories import TrajectoryCut
+from .windows import KEY, ODDS, Columns, WindowPool
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _log = logging.getLogger("sluice")
 
@@ -31,7 +33,7 @@ class SequenceStream:
     """Shuffled sequences from a Sluice server's block table. Making one blocks until it answers.
 
     Args:
-        server: An address, or a `reverb.Client` for it.
+        server: An address, or a `reverb.Client` for it. For shards, a list of them.
         sequence_length: Steps in a sequence, up to the server's `replay.sequence_length`.
         batch_size: Sequences in a batch.
         table: "training_table" or "normalization_table".
@@ -63,14 +65,16 @@ class SequenceStream:
         self._timeout_seconds = timeout_seconds
         self._closed = threading.Event()
         self._pool: WindowPool | None = None
-        self._connection = Connection(address_of(server))
+        self._shards = Shards(addresses_of(server))
+        self._sender = PrioritySender(self._shards)
         try:
-            state = control.await_server(self._connection, timeout_seconds)
+            state = self._await_server()
             self._check_table(state)
             self._read_once = state.read_once or table == NORMALIZATION_TABLE
+            self._prioritized = state.prioritized and not self._read_once
             self._open_pool(state)
         except BaseException:
-            self._connection.close()
+            self._shards.close()
             raise
         atexit.register(self.close)  # TensorFlow's exit waits for a dataset that is reading.
 
@@ -87,31 +91,42 @@ class SequenceStream:
                 "%d sequences taken from %s were never read.", self._pool.held, self._table
             )
         self._closed.set()
-        self._connection.close()
+        self._sender.close()
+        self._shards.close()
         atexit.unregister(self.close)
+
+    def as_numpy(self, *, until_empty: bool = False) -> Iterator[Columns]:
+        """Dicts of arrays of shape [batch_size, sequence_length, ...], without TensorFlow.
+
+        The keys are the paths of a `Trajectory`'s fields, such as "observation/camera". From a
+        prioritized table come also "key" and "weight", of shape [batch_size].
+        """
+        self._check_until_empty(until_empty)
+        return iter(lambda: self._take(self._batch_size, until_empty), None)
 
     def as_dataset(
         self, *, until_empty: bool = False, device: str | None = None
-    ) -> tf.data.Dataset:
+    ) -> "tf.data.Dataset":
         """`Trajectory` batches of shape [batch_size, sequence_length, ...].
 
         A table that gives each block out once is read only as batches are asked for, and what is
         left of a block stays in this stream. So an iterator can be dropped without loss. Any other
-        table is prefetched to `device`, by default the first GPU if there is one.
+        table is prefetched to `device`, by default the first GPU if there is one. From a
+        prioritized table each batch comes paired with a dict of its "key" and "weight".
 
         Args:
             until_empty: End when a read-once table is empty, with a last batch that may be
                 smaller. Otherwise the dataset waits for more.
         """
-        if until_empty and not self._read_once:
-            raise ConfigError(
-                f"until_empty would never end, as reading {self._table} does not empty it. "
-                "Use dataset.take(n), or set replay.read_once on the server."
-            )
+        from . import datasets
+
+        self._check_until_empty(until_empty)
         wait = self._wait_for_steps()
-        while self._spec is None:
+        while self._spec is None and self._pool is None:
             wait.pause()
-            self._open_pool(control.await_server(self._connection, self._timeout_seconds))
+            self._open_pool(self._await_server())
+        if self._spec is None:
+            self._spec = datasets.infer_spec(self._fields)
         if self._read_once:
             return self._dataset((None if until_empty else self._batch_size,), until_empty)
         step_bytes = sum(s.shape.num_elements() * s.dtype.size for s in tree.flatten(self._spec))
@@ -120,40 +135,77 @@ class SequenceStream:
         grouped = self._dataset((group, self._batch_size), until_empty=False)
         return datasets.QuickToIterate(datasets.prefetched(grouped.prefetch(1).unbatch(), device))
 
-    def _dataset(self, outer: tuple[int | None, ...], until_empty: bool) -> tf.data.Dataset:
+    def update_priorities(self, keys: Any, priorities: Any) -> None:
+        """Gives each sequence's block a new priority: the mean, if its key comes several times.
+
+        It does not wait for the server. A negative or NaN priority refuses the whole call.
+        """
+        if not self._prioritized:
+            raise ConfigError("The table has no priorities. Set replay.prioritized on the server.")
+        self._sender.send(keys, priorities)
+
+    def _dataset(self, outer: tuple[int | None, ...], until_empty: bool) -> "tf.data.Dataset":
+        import tensorflow as tf
+
+        from . import datasets
+
         count = int(np.prod([size or self._batch_size for size in outer]))
         shape = [size or -1 for size in outer]
         # tf.data would take a list for a tensor.
         spec = tree.traverse(lambda s: tuple(s) if isinstance(s, list) else s, self._spec, False)
-        leaves = [(path_name(path), s) for path, s in tree.flatten_with_path(spec)]
+        leaves = [
+            (path_name(path), (self._length, *leaf.shape), leaf.dtype)
+            for path, leaf in tree.flatten_with_path(spec)
+        ]
+        if self._prioritized:
+            spec = (spec, {"key": 0, "weight": 0})
+            leaves += [("key", (), tf.int64), ("weight", (), tf.float32)]
 
         def batches() -> Iterator[Any]:
             while (batch := self._take(count, until_empty)) is not None:
-                arrays = [batch[name].reshape(*shape, self._length, *s.shape) for name, s in leaves]
+                arrays = [batch[name].reshape(*shape, *inner) for name, inner, _ in leaves]
                 yield tree.unflatten_as(spec, arrays)
 
-        signature = [tf.TensorSpec((*outer, self._length, *s.shape), s.dtype) for _, s in leaves]
+        signature = [tf.TensorSpec((*outer, *inner), dtype) for _, inner, dtype in leaves]
         return datasets.from_batches(batches, tree.unflatten_as(spec, signature))
 
     def _take(self, count: int, until_empty: bool) -> Columns | None:
         def attempt() -> Columns | None:
             if self._pool is None:
-                self._open_pool(control.read_server(self._connection))
+                for state in self._shards.each(control.read_server).values():
+                    self._open_pool(state)
             return None if self._pool is None else self._pool.take(count, accept_fewer=until_empty)
 
-        address, wait = self._connection.address, self._wait_for_steps()
+        address, wait = self._shards.address, self._wait_for_steps()
         try:
             while True:
                 batch = retry(attempt, server_wait(address, self._timeout_seconds, self._closed))
+                if batch is not None and self._prioritized:
+                    batch["key"], batch["weight"] = (
+                        batch.pop(KEY),
+                        (1 / batch.pop(ODDS)).astype(np.float32),
+                    )
                 if batch is not None or until_empty:
                     return batch
                 wait.pause()
         except Interrupted:
             return None
 
+    def _await_server(self) -> control.ServerState:
+        """Of several shards, one that knows its rows if any does."""
+        states = control.await_shards(self._shards, self._timeout_seconds).values()
+        return max(states, key=lambda state: state.blocks is not None)
+
+    def _check_until_empty(self, until_empty: bool) -> None:
+        if until_empty and not self._read_once:
+            raise ConfigError(
+                f"until_empty would never end, as reading {self._table} does not empty it. "
+                "Take as many batches as you need, or set replay.read_once on the server."
+            )
+
     def _wait_for_steps(self) -> Wait:
         return Wait(
-            f"{self._table} at {self._connection.address} to hold enough steps for a batch",
+            f"{self._table} at {self._shards.address} to hold enough steps for a batch",
             timeout_seconds=self._timeout_seconds,
             stop=self._closed,
             advice="Call flush() on the observers that write to it.",
@@ -166,10 +218,10 @@ class SequenceStream:
                 f"{self._table!r}. To use {NORMALIZATION_TABLE}, set "
                 "replay.feed_normalization_table in its config."
             )
-        if self._length > state.context_rows:
+        if self._length > state.longest_sequence:
             raise ConfigError(
                 f"sequence_length ({self._length}) is larger than the server's "
-                f"replay.sequence_length ({state.context_rows}). "
+                f"replay.sequence_length ({state.longest_sequence}). "
                 "Lower the first or raise the second."
             )
 
@@ -177,16 +229,15 @@ class SequenceStream:
         if state is None or state.blocks is None:
             return
         cut = TrajectoryCut(state.blocks, self._length, self._stride)
-        if self._spec is None:
-            self._spec = infer_spec(cut.fields)
+        self._fields = cut.fields
         stored = {field.name: field.shape for field in cut.fields}
-        for path, spec in tree.flatten_with_path(self._spec):
+        for path, spec in tree.flatten_with_path(() if self._spec is None else self._spec):
             if (shape := stored.get(path_name(path))) != tuple(spec.shape):
                 raise ConfigError(
                     f"data_spec has {path_name(path)} with shape {tuple(spec.shape)}, but the "
                     f"table has {f'shape {shape}' if shape is not None else ', '.join(stored)}."
                 )
         self._pool = WindowPool(
-            self._connection, self._table, state.blocks, cut,
-            read_once=self._read_once, rng=self._rng,
+            self._shards, self._table, state.blocks, cut,
+            read_once=self._read_once, with_odds=self._prioritized, rng=self._rng,
         )  # fmt: skip

@@ -44,3 +44,12 @@ def n_step_returns(
     total = (rewards * used) @ gamma ** np.arange(rewards.shape[1])
     discount = np.where((terminated & used).any(axis=1), 0.0, gamma**steps)
     return total.astype(np.float32), discount.astype(np.float32), steps
+
+
+def importance_weights(odds: np.ndarray, exponent: float) -> np.ndarray:
+    """Weights for batches along the last axis, of which the largest in each is 1.
+
+    `odds` is how many times as likely each example was to be drawn as under uniform sampling.
+    """
+    weights = odds.astype(np.float64) ** -exponent
+    return (weights / weights.max(axis=-1, keepdims=True)).astype(np.float32)

@@ -1,16 +1,14 @@
 """Windows of rows as TF-Agents' `Trajectory` fields."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
-import tensorflow as tf
-from tf_agents.trajectories import StepType, Trajectory
 
 from sluice_core.blocks import INDEX, KIND, BlockFormat
 from sluice_core.layout import Field, Kind, Path
 
 from .windows import Columns
+
+# TF-Agents' step types.
+_FIRST, _MID, _LAST = np.arange(3, dtype=np.int32)
 
 
 class TrajectoryCut:
@@ -24,7 +22,7 @@ class TrajectoryCut:
         self.fields = list(blocks.layout.fields)
         if self._shift:
             self._copied = {
-                name: Field(_trajectory_path(field.path), field.dtype, field.shape)
+                name: Field(_trajectory_path(field.path), field.dtype, _shape(blocks, field))
                 for name, field in self._copied.items()
                 if name not in ("terminated", "truncated")
             }
@@ -32,7 +30,7 @@ class TrajectoryCut:
             self.fields = [*self._copied.values(), *step_types, Field(("discount",), "float32")]
 
     def starts(self, rows: Columns) -> np.ndarray:
-        starts = self._blocks.window_starts(rows[INDEX], self._length + self._shift)
+        starts = self._blocks.window_starts(rows, self._length + self._shift)
         if self._stride > 1:
             starts = starts[rows[INDEX][starts] % self._stride == 0]
         # A window with no real transition, such as from one episode's end to the next's start.
@@ -43,8 +41,9 @@ class TrajectoryCut:
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
         now = starts[:, None] + np.arange(self._length)
         after = now + 1 if self._shift else now
+        seen = self._blocks.frames(rows, now)
         batch = {
-            field.name: rows[name].take(now if field.path[0] == "observation" else after, axis=0)
+            field.name: rows[name].take(seen if field.path[0] == "observation" else after, axis=0)
             for name, field in self._copied.items()
         }
         if self._shift:
@@ -52,33 +51,23 @@ class TrajectoryCut:
             terminated = rows["terminated"][after]
             ends = terminated | rows["truncated"][after]
             ends[:, :-1] |= boundary[:, 1:]  # An episode that a fault cut short.
-            batch["step_type"] = _step_types((boundary, StepType.LAST), (first, StepType.FIRST))
-            batch["next_step_type"] = _step_types((boundary, StepType.FIRST), (ends, StepType.LAST))
+            batch["step_type"] = _step_types((boundary, _LAST), (first, _FIRST))
+            batch["next_step_type"] = _step_types((boundary, _FIRST), (ends, _LAST))
             batch["discount"] = (~terminated).astype(np.float32)
         return batch
 
 
 def _step_types(*cases: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     conditions, step_types = zip(*cases, strict=True)
-    return np.select(conditions, step_types, StepType.MID)
+    return np.select(conditions, step_types, _MID)
+
+
+def _shape(blocks: BlockFormat, field: Field) -> tuple[int, ...]:
+    is_stack = field.path[0] == "observation" and blocks.frame_stack > 1
+    return (blocks.frame_stack, *field.shape) if is_stack else field.shape
 
 
 def _trajectory_path(path: Path) -> Path:
     if path[0] in ("observation", "action", "reward"):
         return path
     return ("policy_info", *(path[1:] if path[0] == "extras" else path))
-
-
-def infer_spec(fields: Sequence[Field]) -> Trajectory:
-    """The spec of one step, with dicts for named parts and tuples for numbered ones."""
-    return Trajectory(*(_nest(fields, (name,)) for name in Trajectory._fields))
-
-
-def _nest(fields: Sequence[Field], path: Path) -> Any:
-    below = [field for field in fields if field.path[: len(path)] == path]
-    if below and below[0].path == path:
-        return tf.TensorSpec(below[0].shape, below[0].dtype)
-    keys = dict.fromkeys(field.path[len(path)] for field in below)
-    if list(keys) == list(range(len(keys))):
-        return tuple(_nest(below, (*path, key)) for key in keys)
-    return {key: _nest(below, (*path, key)) for key in keys}

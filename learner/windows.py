@@ -8,11 +8,16 @@ import numpy as np
 
 from sluice_core import chunks
 from sluice_core.blocks import BlockFormat
-from sluice_core.connection import Connection
+from sluice_core.connection import Connection, Drawn
+from sluice_core.shards import Shards
+from sluice_core.spaces import Leaf, as_input
 
 from .taker import Taker
 
 Columns = dict[str, np.ndarray]
+
+KEY = "block/key"
+ODDS = "block/odds"  # How many times as likely it was to be drawn as under uniform sampling.
 
 _POOL_BLOCKS = 256
 _POOL_BYTES = 128 << 20
@@ -35,24 +40,36 @@ def decode(blocks: BlockFormat, fetched: Sequence[Any]) -> Columns:
     return {field.name: column for field, column in zip(fields, columns, strict=True)}
 
 
+def observations(
+    blocks: BlockFormat, leaves: Sequence[Leaf], rows: Columns, at: np.ndarray
+) -> list[np.ndarray]:
+    """Those of some rows, as the networks take them."""
+    frames = blocks.frames(rows, at)
+    return [as_input(rows[leaf.field.name].take(frames, 0)) for leaf in leaves]
+
+
 class WindowPool:
     """Uses every window of each fetch once, so all windows in the table are equally likely."""
 
     def __init__(
         self,
-        connection: Connection,
+        shards: Shards,
         table: str,
         blocks: BlockFormat,
         cut: Cut,
         *,
         read_once: bool,
+        with_odds: bool = False,
         rng: np.random.Generator,
     ) -> None:
-        self._connection = connection
+        """`with_odds` adds the KEY and ODDS of its block to each window."""
+        self._shards = shards
+        self._with_odds = with_odds
+        self._of_blocks: Columns = {}
         self._table = table
         self._blocks = blocks
         self._cut = cut
-        self._taker = Taker(connection, table) if read_once else None
+        self._takers = {c: Taker(c, table) for c in shards.connections} if read_once else None
         self._rng = rng
         self._lock = threading.Lock()  # Each iterator over a dataset has a thread of its own.
         self._rows: Columns = {}
@@ -65,13 +82,20 @@ class WindowPool:
         """Windows that have left the table and have not been handed out."""
         return len(self._starts) + self._gathered_count
 
+    def blank(self) -> Columns:
+        """One window of zeros, to show the form of a batch."""
+        blocks = self._blocks
+        rows = {f.name: np.zeros((blocks.rows, *f.shape), f.dtype) for f in blocks.fields}
+        of_block = self._describe([0], [1.0])
+        return self._gather(rows, of_block, np.array([blocks.frame_stack - 1]))
+
     def take(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
         """None if the table cannot fill the batch now. Neither that nor an error loses a window."""
         with self._lock:
             while self._gathered_count < count and (len(self._starts) or self._refill()):
                 starts, self._starts = np.split(self._starts, [count - self._gathered_count])
                 if len(starts):
-                    self._gathered.append(self._cut.gather(self._rows, starts))
+                    self._gathered.append(self._gather(self._rows, self._of_blocks, starts))
                     self._gathered_count += len(starts)
             if self._gathered_count < (1 if accept_fewer else count):
                 return None
@@ -80,17 +104,45 @@ class WindowPool:
             return parts[0]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
+    def _gather(self, rows: Columns, of_blocks: Columns, starts: np.ndarray) -> Columns:
+        owners = starts // self._blocks.rows if of_blocks else None
+        return self._cut.gather(rows, starts) | {k: v[owners] for k, v in of_blocks.items()}
+
+    def _describe(self, keys: Sequence[int], odds: Sequence[float]) -> Columns:
+        if not self._with_odds:
+            return {}
+        return {KEY: np.array(keys, np.uint64).view(np.int64), ODDS: np.array(odds)}
+
     def _refill(self) -> bool:
         """Whether it is worth looking for windows again."""
         most = max(min(_POOL_BLOCKS, _POOL_BYTES // self._blocks.nbytes), 1)
-        if self._taker is not None:
-            fetched = self._taker.take(most)
+        if (takers := self._takers) is not None:
+            taken = self._shards.each(lambda shard: takers[shard].take(-(-most // len(takers))))
+            drawn = [(chunk, 1.0) for part in taken.values() for chunk in part]
         else:
-            # The pool is stale data, so it stays in proportion to a small table.
-            count = min(2 * self._connection.tables()[self._table].size, most)
-            fetched = self._connection.sample(self._table, count, 120.0) if count else []
-        if not fetched:
+            drawn = self._draw(most)
+        if not drawn:
             return False
+        fetched, odds = zip(*drawn, strict=True)
         self._rows = decode(self._blocks, fetched)
+        self._of_blocks = self._describe([chunk.key for chunk in fetched], odds)
         self._starts = self._rng.permutation(self._cut.starts(self._rows))
-        return self._taker is not None or len(self._starts) > 0
+        return takers is not None or len(self._starts) > 0
+
+    def _draw(self, most: int) -> list[tuple[Any, float]]:
+        """Blocks with their odds, from each shard in proportion to how many it holds."""
+        sizes = self._shards.each(lambda shard: shard.tables()[self._table].size)
+        if not (total := sum(sizes.values())):
+            return []
+        # The pool is stale data, so it stays in proportion to a small table.
+        shares = self._rng.multinomial(min(2 * total, most), np.array([*sizes.values()]) / total)
+        counts = {shard: int(n) for shard, n in zip(sizes, shares, strict=True) if n}
+
+        def draw(shard: Connection) -> list[Drawn]:
+            return shard.draw(self._table, counts[shard], 120.0 if len(sizes) == 1 else 30.0)
+
+        return [
+            (chunk, probability * sizes[shard])
+            for shard, drawn in self._shards.each(draw, counts).items()
+            for chunk, probability in drawn
+        ]

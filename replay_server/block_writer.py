@@ -13,31 +13,46 @@ from sluice_core.config import Config
 from sluice_core.connection import Connection
 from sluice_core.waiting import Wait, retry
 
+from .block_priorities import BlockPriorities, Rows
+
 _log = logging.getLogger("sluice")
 
 _REQUEST_BYTES = 4 << 20
 
 
 class _Ledger:
-    """The steps in each block of one table, oldest first."""
+    """The steps and the bytes in each block of one table, oldest first."""
 
     def __init__(self, *, read_once: bool) -> None:
         self.read_once = read_once
-        self.steps = 0
-        self.blocks: collections.OrderedDict[int, int] = collections.OrderedDict()
+        self.steps = self.bytes = 0
+        self.blocks: collections.OrderedDict[int, tuple[int, int]] = collections.OrderedDict()
         self.replaced: list[int] = []
         self.overflowed = False
 
-    def pop_oldest(self) -> int:
-        key, steps = self.blocks.popitem(last=False)
+    @property
+    def oldest(self) -> int:
+        return next(iter(self.blocks))
+
+    def add(self, key: int, steps: int, size: int) -> None:
+        self.blocks[key] = steps, size
+        self.steps += steps
+        self.bytes += size
+
+    def pop(self, key: int) -> int:
+        steps, size = self.blocks.pop(key)
         self.steps -= steps
+        self.bytes -= size
         return key
 
 
 class BlockWriter:
     """One stream writes to both tables, so that they share each block's chunk."""
 
-    def __init__(self, connection: Connection, config: Config) -> None:
+    def __init__(
+        self, connection: Connection, config: Config, priorities: BlockPriorities | None
+    ) -> None:
+        self._priorities = priorities
         self._connection = connection
         self._capacity = config.replay.capacity_steps
         self._stream = connection.open_inserts()
@@ -53,18 +68,35 @@ class BlockWriter:
     def table_steps(self) -> dict[str, int]:
         return {table: ledger.steps for table, ledger in self._ledgers.items()}
 
-    def put(self, columns: Sequence[np.ndarray], steps: int, replaces: int | None) -> int:
-        key = chunks.add_whole_item(self._request, columns, self._tables)
+    @property
+    def table_bytes(self) -> dict[str, int]:
+        return {table: ledger.bytes for table, ledger in self._ledgers.items()}
+
+    def put(
+        self, columns: Sequence[np.ndarray], steps: int, rows: Rows, replaces: int | None
+    ) -> int:
+        priority = 1.0 if self._priorities is None else self._priorities.initial(rows)
+        key = chunks.add_whole_item(self._request, columns, self._tables, priority)
+        if self._priorities is not None:
+            self._priorities.add(key, rows, priority)
+        size = self._request.chunks[-1].ByteSize()
         for ledger in self._ledgers.values():
             if replaces is not None and replaces in ledger.blocks:
-                ledger.steps -= ledger.blocks.pop(replaces)
-                ledger.replaced.append(replaces)
-            ledger.blocks[key] = steps
-            ledger.steps += steps
+                ledger.replaced.append(ledger.pop(replaces))
+            ledger.add(key, steps, size)
         self._request_bytes += self._request.chunks[-1].uncompressed_size
         if self._request_bytes >= _REQUEST_BYTES:
             self.commit()
         return key
+
+    def prioritize(self, priorities: dict[int, float]) -> None:
+        if self._priorities is not None and (known := self._priorities.update(priorities)):
+            call = functools.partial(self._connection.prioritize, TRAINING_TABLE, known)
+            retry(call, Wait("Reverb to take new priorities"))
+
+    def save_priorities(self, *, now: bool = False) -> None:
+        if self._priorities is not None:
+            self._priorities.save(now=now)
 
     def publish(self, table: str, state: bytes) -> None:
         self._stream.send(chunks.bytes_request(table, state))
@@ -81,15 +113,17 @@ class BlockWriter:
         sizes = {} if self.replaceable else retry(self._connection.tables, wait)
         for table, ledger in self._ledgers.items():
             while ledger.read_once and len(ledger.blocks) > sizes[table].size:
-                ledger.pop_oldest()
+                ledger.pop(ledger.oldest)
             if keys := ledger.replaced + self._evict(table, ledger):
                 retry(functools.partial(self._connection.delete, table, keys), wait)
                 ledger.replaced = []
+                if self._priorities is not None and table == TRAINING_TABLE:
+                    self._priorities.remove(keys)
 
     def _evict(self, table: str, ledger: _Ledger) -> list[int]:
         keys = []
-        while ledger.blocks and ledger.steps - next(iter(ledger.blocks.values())) >= self._capacity:
-            keys.append(ledger.pop_oldest())
+        while ledger.blocks and ledger.steps - ledger.blocks[ledger.oldest][0] >= self._capacity:
+            keys.append(ledger.pop(ledger.oldest))
         if keys and ledger.read_once and not ledger.overflowed:
             ledger.overflowed = True
             _log.warning(

@@ -3,7 +3,7 @@
 import logging
 import os
 
-from sluice_core import cli
+from sluice_core import cli, prometheus
 from sluice_core.errors import ConfigError
 from sluice_core.stopping import StopRequest
 
@@ -20,6 +20,7 @@ def _define(flags: cli.Flags) -> None:
     flags.add_text("port", f"The port to listen on (default {_DEFAULT_PORT}).")
     flags.add_text("listen", "loopback (the default), or all for every network interface.")
     flags.add_switch("keep_serving", "Do not exit when the learner is done.")
+    flags.add_metrics_port()
 
 
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
@@ -31,8 +32,11 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     run_dir = flags.folder() if flags.run_dir else None
     if run_dir is None:
         _log.warning("There is no --run_dir, so replay will not be saved.")
-    listen = flags.listen or "loopback"
-    with ReplayServer(config, port=int(port), run_dir=run_dir, listen=listen) as server:
+    listen, metrics = flags.listen or "loopback", flags.metrics()
+    with (
+        ReplayServer(config, port=int(port), run_dir=run_dir, listen=listen) as server,
+        prometheus.serving(metrics, server._figures),
+    ):
         for_one_run = config.agent is not None and not flags.keep_serving
         server._serve(stop, until_done=for_one_run, grace_seconds=20.0 if stop.supervised else 3.0)
     return 0

@@ -8,8 +8,11 @@ from sluice_core.blocks import CONTEXT, INDEX, KIND, PADDING, SOURCE, BlockForma
 from sluice_core.layout import Kind
 from sluice_core.message import Message
 
-# Takes a block's columns, its steps and the key of the block that it replaces. Gives its key.
-Sink = Callable[[Sequence[np.ndarray], int, int | None], int]
+from .block_priorities import Rows
+
+# Takes a block's columns, its steps, its rows and the key of the block that it replaces.
+# Gives its key.
+Sink = Callable[[Sequence[np.ndarray], int, Rows, int | None], int]
 
 
 class _Lane:
@@ -18,7 +21,7 @@ class _Lane:
     def __init__(self, blocks: BlockFormat, source: int, sink: Sink) -> None:
         self._context, self._length, self._sink = blocks.context, blocks.length, sink
         self._columns = {f.name: np.zeros((blocks.rows, *f.shape), f.dtype) for f in blocks.fields}
-        self._columns[SOURCE][:] = source
+        self._columns[SOURCE][:] = self._source = source
         self._columns[CONTEXT][: blocks.context] = True
         self._moving = [c for name, c in self._columns.items() if name not in (SOURCE, CONTEXT)]
         self._next_index = 0
@@ -50,7 +53,9 @@ class _Lane:
         if self._filled > self._shown:
             self._clear(self._context + self._filled)
             steps = np.count_nonzero(self._columns[KIND][self._context :] == Kind.STEP.value)
-            self._key = self._sink(list(self._columns.values()), steps, self._key)
+            first = int(self._columns[INDEX][self._context])
+            rows = (self._source, first, first + self._filled - 1)
+            self._key = self._sink(list(self._columns.values()), steps, rows, self._key)
             self._shown = self._filled
 
     def finish(self) -> None:

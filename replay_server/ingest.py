@@ -8,6 +8,7 @@ import time
 import msgspec
 
 from sluice_core import message as messages
+from sluice_core import priorities
 from sluice_core.config import LEARNER_KEYS, Config
 from sluice_core.control import SERVER_STATE, ServerState, WriterState
 from sluice_core.errors import ConfigError, DataError
@@ -17,6 +18,7 @@ from sluice_core.run_folder import RESUME_FIX
 
 from . import memory
 from .block_writer import BlockWriter
+from .cohorts import Cohorts
 from .cutter import Cutter
 from .inbox import Inbox
 from .journal import Journal
@@ -27,7 +29,6 @@ _log = logging.getLogger("sluice")
 _TICK_SECONDS = 0.1
 _SYNC_SECONDS = 1.0
 _FORGET_SECONDS = 3600.0  # How long a silent writer's context rows are kept for its return.
-_RECENT_EPISODES = 20
 
 
 class Ingest:
@@ -54,8 +55,9 @@ class Ingest:
         self._clock = 0.0
         self._synced_at = self._published_at = 0.0
         self._urgent = False  # A writer is waiting to hear about its message.
-        self._total_steps = self._durable_steps = self._episodes = self._dropped = 0
-        self._returns: collections.deque[float] = collections.deque(maxlen=_RECENT_EPISODES)
+        self._total_steps = self._durable_steps = self._dropped = 0
+        self._cohorts = Cohorts()
+        self._live_envs = 0
         if layout is not None:
             self._cutter_for(layout)
         if journal is not None:
@@ -74,8 +76,10 @@ class Ingest:
                 self._notice_silence()
                 if self._clock - self._synced_at >= _SYNC_SECONDS:
                     self._sync()
+                    self._tables.save_priorities()
                 self._publish()
         self._sync()
+        self._tables.save_priorities(now=True)
         self._publish()
         self._tables.commit()
 
@@ -84,12 +88,16 @@ class Ingest:
         try:
             if isinstance(data, DataError):
                 raise data
+            if priorities.is_update(data):
+                self._tables.prioritize(priorities.decode(data))
+                return
             header = messages.decode_header(data)
             writer = self._writers[header.writer]
             self._heard[header.writer] = self._clock
             self._urgent |= header.cut or header.closed or not writer.alive
             writer.name, writer.envs = header.name, len(header.first_rows)
-            writer.alive = not header.closed and writer.problem is None
+            writer.alive = not (header.closed or header.imported) and writer.problem is None
+            writer.stats = (header.stats or writer.stats) if writer.alive else {}
             # A writer sends in order, from its oldest message that is not durable. So a number
             # that jumps ahead skips only messages that nobody has any more.
             if 0 < header.sequence <= writer.sequence:
@@ -101,7 +109,10 @@ class Ingest:
         if self._journal is not None and header.sequence:
             self._journal.append(data, message.steps)
         self._apply(message)
+        if not header.imported:
+            self._cohorts.add(message, self._live_envs)
         if header.closed:
+            self._cohorts.abandon(header.writer)
             self._forget(header.writer)
             self._sync()
         elif header.cut:
@@ -130,20 +141,20 @@ class Ingest:
         header = message.header
         writer = self._writers[header.writer]
         self._cutter_for(message.layout).add(message)
-        self._total_steps += max(header.steps - writer.steps, 0)
-        writer.steps = max(writer.steps, header.steps)
+        if not header.imported:
+            self._total_steps += max(header.steps - writer.steps, 0)
+            writer.steps = max(writer.steps, header.steps)
         writer.sequence = max(writer.sequence, header.sequence)
         writer.uncut |= header.calls > 0
         if self._journal is None:
             writer.durable = writer.sequence
-        self._episodes += len(header.episodes)
-        self._returns.extend(episode.total_reward for episode in header.episodes)
 
     def _drop(self, header: Header | None, error: Exception) -> None:
         self._dropped += 1
         if header is not None:
             writer = self._writers[header.writer]
             writer.problem, writer.alive, self._urgent = str(error), False, True
+            self._cohorts.abandon(header.writer)
             self._cut(header.writer)
         if self._dropped <= 10 or self._dropped.bit_count() == 1:
             sender = "an unknown writer" if header is None else repr(header.name)
@@ -162,10 +173,12 @@ class Ingest:
     def _notice_silence(self) -> None:
         for writer_id, heard in list(self._heard.items()):
             writer, silence = self._writers[writer_id], self._clock - heard
+            writer.silent_seconds = round(silence, 2)
             if writer.alive and silence > self._config.actors.silence_seconds:
                 _log.warning("%s has been silent for %.0f s. Going on without it.",
                              writer.name, silence)  # fmt: skip
-                writer.alive = False
+                writer.alive, writer.stats = False, {}
+                self._cohorts.abandon(writer_id)
                 self._cut(writer_id)
             elif not writer.alive and silence > _FORGET_SECONDS:
                 self._forget(writer_id)
@@ -212,15 +225,19 @@ class Ingest:
             server_id=self._server_id,
             settings=self._settings,
             blocks=None if self._cutter is None else self._cutter.blocks,
-            context_rows=self._config.context_rows,
+            longest_sequence=self._config.longest_sequence,
             read_once=self._config.read_once,
+            prioritized=self._config.replay.prioritized,
+            capacity_steps=self._config.replay.capacity_steps,
             table_steps=self._tables.table_steps,
+            table_bytes=self._tables.table_bytes,
+            memory_bytes=memory.resident_bytes(),
             total_steps=self._total_steps,
             durable_steps=self._durable_steps,
             writers={k: msgspec.structs.replace(self._writers[k]) for k in self._heard},
-            episodes=self._episodes,
-            recent_returns=tuple(self._returns),
+            cohorts=tuple(self._cohorts.reported),
             stopping=self.stopping,
         )
         self._tables.publish(SERVER_STATE, msgspec.json.encode(self.state))
+        self._live_envs = sum(w.envs for w in self.state.writers.values() if w.alive)
         self._published_at, self._urgent = self._clock, False

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from sluice_core.blocks import BlockFormat
-from sluice_core.config import Config, PpoConfig
+from sluice_core.config import Config
 from sluice_core.errors import ConfigError
 from sluice_core.layout import Layout
 from sluice_core.message import MAX_MESSAGE_BYTES
@@ -17,9 +17,8 @@ _ALLOCATOR_FACTOR = 1.15
 
 def estimate_bytes(config: Config, blocks: BlockFormat) -> float:
     """With the tables full, if the rows do not compress."""
-    steps = config.replay.capacity_steps
-    if isinstance(config.agent, PpoConfig):
-        steps = config.agent.rollout_steps  # The learner empties the tables after each.
+    # An on-policy learner empties the tables after each rollout.
+    steps = config.rollout_steps or config.replay.capacity_steps
     count = math.ceil(steps / blocks.length)
     return _PROCESS_BYTES + count * (blocks.nbytes * _ALLOCATOR_FACTOR + _BLOCK_OVERHEAD_BYTES)
 
@@ -39,6 +38,10 @@ def limit_bytes(root: Path = Path("/")) -> tuple[int, str]:
     return min(limits)
 
 
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
 def _read(path: Path) -> str:
     try:
         return path.read_text()
@@ -48,7 +51,9 @@ def _read(path: Path) -> str:
 
 def plan_blocks(config: Config, layout: Layout) -> BlockFormat:
     """The config's blocks for such rows, once they are known to fit."""
-    blocks = BlockFormat(layout, config.context_rows, config.block_length(layout.row_bytes))
+    blocks = BlockFormat(
+        layout, config.context_rows, config.block_length(layout.row_bytes), config.frame_stack
+    )
     if blocks.nbytes > MAX_MESSAGE_BYTES:
         raise ConfigError(
             f"A block of {blocks.rows} rows would take {blocks.nbytes} bytes, and the limit is "
@@ -56,9 +61,9 @@ def plan_blocks(config: Config, layout: Layout) -> BlockFormat:
         )
     needed, (limit, holder) = estimate_bytes(config, blocks), limit_bytes()
     if config.replay.check_memory and needed > limit:
-        is_ppo = isinstance(config.agent, PpoConfig)
+        key = "agent.rollout_steps" if config.rollout_steps else "replay.capacity_steps"
         raise ConfigError(
-            f"{'agent.rollout_steps' if is_ppo else 'replay.capacity_steps'} needs an estimated "
+            f"{key} needs an estimated "
             f"{needed / 1e9:.1f} GB of memory at {blocks.layout.row_bytes} bytes a step, but "
             f"{holder} {limit / 1e9:.1f} GB. Lower it or, if the observations compress well, set "
             "replay.check_memory to false."

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from sluice_core import config_loader, control, environments, run_folder, storage
+from sluice_core import config_loader, control, environments, figures, run_folder, storage
 from sluice_core.blocks import BlockFormat
 from sluice_core.config import Config
 from sluice_core.connection import Connection
@@ -20,6 +20,7 @@ from sluice_core.layout import Layout
 from sluice_core.waiting import Wait
 
 from . import identity, journal_files, listener, memory, snapshot_files
+from .block_priorities import BlockPriorities
 from .block_writer import BlockWriter
 from .inbox import Inbox
 from .ingest import Ingest
@@ -135,7 +136,10 @@ class ReplayServer:
         if self._folder is not None and self._config.keeps_journal:
             folder = self._folder / journal_files.FOLDER
             journal = stack.enter_context(Journal(folder, self._config.replay.capacity_steps))
-        tables = BlockWriter(self._connection, self._config)
+        priorities = None
+        if self._config.replay.prioritized:
+            priorities = BlockPriorities(None if journal is None else self._folder)
+        tables = BlockWriter(self._connection, self._config, priorities)
         ingest = self._ingest = Ingest(self._config, run_id, layout, tables, journal)
         inbox = Inbox(self._connection)
 
@@ -189,6 +193,10 @@ class ReplayServer:
                 if not any(writer.alive for writer in self._ingest.state.writers.values()):
                     break
                 time.sleep(0.05)
+
+    def _figures(self) -> list[figures.Figure]:
+        state = None if self._ingest is None else self._ingest.state
+        return figures.of_server(state, self._connection.tables())
 
     def _run_is_over(self) -> bool:
         try:

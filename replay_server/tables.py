@@ -1,5 +1,7 @@
 """The config's tables as Reverb tables."""
 
+from typing import Any
+
 import reverb
 import tensorflow as tf
 
@@ -14,16 +16,20 @@ def build(config: Config, blocks: BlockFormat | None) -> list[reverb.Table]:
     plain = [_plain(name, table) for name, table in config.replay.tables.items()]
     if not config.has_blocks:
         return plain
+    sampler = reverb.selectors.Uniform()
+    if config.replay.prioritized:
+        sampler = reverb.selectors.Prioritized(config.replay.priority_exponent)
     return [
-        _block_table(TRAINING_TABLE, blocks, read_once=config.read_once),
-        _block_table(NORMALIZATION_TABLE, blocks, read_once=True),
+        _block_table(TRAINING_TABLE, blocks, None if config.read_once else sampler),
+        _block_table(NORMALIZATION_TABLE, blocks, None),
         reverb.Table.queue(INBOX, _INBOX_MESSAGES),
         *(_plain(name, TableConfig(max_size=1, sampler="lifo")) for name in CONTROL_TABLES),
         *plain,
     ]
 
 
-def _block_table(name: str, blocks: BlockFormat | None, *, read_once: bool) -> reverb.Table:
+def _block_table(name: str, blocks: BlockFormat | None, sampler: Any) -> reverb.Table:
+    """Without a sampler, it gives each block out once."""
     signature = blocks and {
         field.name: tf.TensorSpec((blocks.rows, *field.shape), field.dtype)
         for field in blocks.fields
@@ -31,10 +37,10 @@ def _block_table(name: str, blocks: BlockFormat | None, *, read_once: bool) -> r
     return reverb.Table(
         name,
         # Read in order, a table's size says which blocks are left. Readers shuffle them anyway.
-        sampler=reverb.selectors.Fifo() if read_once else reverb.selectors.Uniform(),
+        sampler=reverb.selectors.Fifo() if sampler is None else sampler,
         remover=reverb.selectors.Fifo(),
         max_size=2**31 - 1,  # Blocks can be short, so ingest holds the capacity, in steps.
-        max_times_sampled=int(read_once),
+        max_times_sampled=int(sampler is None),
         rate_limiter=reverb.rate_limiters.MinSize(1),
         signature=signature,
     )

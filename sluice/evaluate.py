@@ -1,20 +1,25 @@
 """`sluice eval`."""
 
+import contextlib
+import dataclasses
 import json
+from pathlib import Path
 
-import numpy as np
-
-from sluice_core import checkpoints, cli, environments, run_folder, spaces
+from sluice_core import checkpoints, cli, environments, evaluation, exported, policy, run_folder
+from sluice_core.config import Config
 from sluice_core.environments import Task
-from sluice_core.errors import DataError
-from sluice_core.policy import Policy
+from sluice_core.errors import ConfigError
 from sluice_core.stopping import StopRequest
-from sluice_core.waiting import Wait
+
+from .video import Recorder
 
 
 def _define(flags: cli.Flags) -> None:
     flags.add_text("run_dir", "The folder of a training run.")
+    flags.add_text("checkpoint", "latest (the default), best, or the step of one that was kept.")
+    flags.add_text("policy", "An exported .onnx file, in place of --run_dir.")
     flags.add_text("episodes", "How many episodes to run (default 10).")
+    flags.add_text("video", "Record the episodes to this .mp4 or .webm file.")
     flags.add_overrides("seed")
     flags.add_switch("json", "Print one JSON object.")
 
@@ -22,18 +27,12 @@ def _define(flags: cli.Flags) -> None:
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
     count = flags.count("episodes") or 10
     output = cli.reserve_stdout()
-    checkpoint = checkpoints.require_latest(flags.folder())
-    task = environments.describe(flags.load_config(checkpoint.config_path))
-    run_folder.check_policy_fits(checkpoint, task.layout)
-    returns, lengths = zip(*_play(task, Policy(checkpoint.policy()), count, stop), strict=True)
-    report = {
-        "mean_return": float(np.mean(returns)),
-        "episodes": count,
-        "std_return": float(np.std(returns)),
-        "mean_length": float(np.mean(lengths)),
-        "returns": returns,
-        "env_steps": checkpoint.state["env_steps"],
-    }
+    task, player, steps = _from_file(flags) if flags.policy else _from_run(flags)
+    with contextlib.ExitStack() as stack:
+        film = None
+        if flags.video:
+            film = stack.enter_context(Recorder(Path(flags.video).expanduser(), task.env)).film
+        report = evaluation.play(task, player, count, stop, film) | {"env_steps": steps}
     summary = (
         "Mean return {mean_return:,.1f} (deviation {std_return:,.1f}) over {episodes} episodes, "
         "at step {env_steps:,}."
@@ -42,32 +41,27 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     return 0
 
 
-def _play(task: Task, policy: Policy, count: int, stop: StopRequest) -> list[tuple[float, int]]:
-    """Whole episodes, one after another, each from a seed of its own, with no noise."""
-    results: list[tuple[float, int]] = []
-    with environments.make(task.env) as env:
-        for seed in (np.random.SeedSequence(task.config.seed).generate_state(count) >> 1).tolist():
-            observation, total, steps, ended = env.reset(seed=seed)[0], 0.0, 0, False
-            wait = Wait("an episode to end (env.max_episode_steps sets a limit)", stop=stop,
-                        quiet_seconds=15.0)  # fmt: skip
-            while not ended:
-                wait.check()
-                arrays = [
-                    leaf.extract(observation).astype(leaf.field.dtype)[None]
-                    for leaf in task.observations
-                ]
-                action = spaces.for_environment(
-                    task.action_space, policy.act(arrays, None)["action"]
-                )
-                observation, reward, terminated, truncated, _ = env.step(action[0])
-                total, steps = total + np.asarray(reward, float).item(), steps + 1
-                ended = terminated or truncated
-            if not np.isfinite(total):
-                raise DataError(
-                    f"reward is not finite in episode {len(results)}. Fix the environment."
-                )
-            results.append((total, steps))
-    return results
+def _from_run(flags: cli.Flags) -> tuple[Task, policy.Policy, int]:
+    checkpoint = checkpoints.choose(flags.folder(), flags.checkpoint)
+    task = _task(flags, checkpoint.config())
+    run_folder.check_policy_fits(checkpoint, task)
+    return task, policy.for_task(task, checkpoint.policy()), checkpoint.state["env_steps"]
 
 
-COMMAND = cli.Command("Runs a run's latest checkpoint, and reports its mean return.", _define, _run)
+def _from_file(flags: cli.Flags) -> tuple[Task, policy.Policy, int]:
+    if flags.checkpoint:
+        raise ConfigError("--policy and --checkpoint each say what acts. Give one.")
+    file = exported.read(Path(flags.policy).expanduser())
+    task = _task(flags, file.config, acting=False)
+    return task, exported.ExportedPolicy(file.model, task.observations), file.env_steps
+
+
+def _task(flags: cli.Flags, saved: Config, *, acting: bool = True) -> Task:
+    """Overrides come after the curriculum, or its stages would undo them."""
+    config = flags.load_config(dataclasses.asdict(evaluation.at_last_stage(saved)))
+    return environments.describe(config if acting else exported.without_agent_code(config))
+
+
+COMMAND = cli.Command(
+    "Plays a checkpoint or an exported file, and reports its mean return.", _define, _run
+)

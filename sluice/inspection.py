@@ -29,10 +29,13 @@ def read(run_dir: Path) -> dict[str, Any]:
         raise ConfigError(f"{run_dir} holds no checkpoints and no replay. Give a run's folder.")
     problems: list[str] = []
     saved = _verified(lambda: checkpoints.paths(run_dir), checkpoints.VERSION, problems)
+    best = _verified(lambda: checkpoints.best_paths(run_dir), checkpoints.VERSION, problems)
     files = _roles.load("replay_server.snapshot_files")
     snapshots = _verified(lambda: files.paths(replay / files.FOLDER), files.VERSION, problems)
     identity = _roles.load("replay_server.identity")
+    priorities = _roles.load("replay_server.block_priorities")
     records = {
+        replay / priorities.FILE: priorities.VERSION,
         replay / identity.FILE: identity.VERSION,
         run_dir / run_folder.STARTS: run_folder.STARTS_VERSION,
     }
@@ -46,6 +49,7 @@ def read(run_dir: Path) -> dict[str, Any]:
         "env_steps": latest["env_steps"],
         "updates": latest["updates"],
         "checkpoints": [{"path": str(p), "env_steps": m["state"]["env_steps"]} for p, m in saved],
+        "best": str(best[-1][0]) if best else None,
         "replay": _journal(replay, problems),
         "snapshots": [{"path": str(p), "tables": m["tables"]} for p, m in snapshots],
         "set_aside": sorted(map(str, [*run_dir.glob("*/damaged/*"), *replay.glob("*/damaged/*")])),
@@ -88,6 +92,7 @@ def _describe(report: dict[str, Any]) -> str:
         "{env_steps:,} steps and {updates:,} updates at the latest checkpoint".format(**report)
     ]
     lines += ["checkpoint: {path}".format(**checkpoint) for checkpoint in report["checkpoints"]]
+    lines += [f"best checkpoint: {report['best']}"] if report["best"] else []
     lines.append(
         "replay: {steps:,} steps, {bytes:,} bytes, {segments} segments".format(**report["replay"])
     )

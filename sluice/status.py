@@ -1,79 +1,94 @@
 """`sluice status`."""
 
+import collections
+import contextlib
 import json
-from typing import Any
+from collections.abc import Callable
 
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.live import Live
 
-from sluice_core import cli, control
-from sluice_core.blocks import NORMALIZATION_TABLE, TRAINING_TABLE
-from sluice_core.connection import Connection
+from sluice_core import cli
+from sluice_core.errors import Interrupted, WaitTimeout
+from sluice_core.shards import Shards
 from sluice_core.stopping import StopRequest
 from sluice_core.waiting import retry, server_wait
 
+from . import status_report, status_view
+from .status_report import Reading
+
+_WATCH_WINDOW_SECONDS = 10
+
 
 def _define(flags: cli.Flags) -> None:
-    flags.add_text("server_address", "The replay server, as HOST:PORT.")
+    flags.add_servers()
     flags.add_text("connect_timeout", "Whole seconds to wait for the server (default 5).")
-    flags.add_switch("json", "Print one JSON object.")
+    flags.add_switch("watch", "Show it again every second, until the run ends or Ctrl-C.")
+    flags.add_text("seconds", "Measure rates over this long (default 2; 10 with --watch; "
+                   "not at all with --json alone).")  # fmt: skip
+    flags.add_switch("json", "Print one JSON object, or with --watch one a line.")
 
 
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
-    address = flags.address()
-    wait = server_wait(address, flags.count("connect_timeout") or 5, stop)
-    with Connection(address) as connection:
-        report = retry(lambda: read(connection), wait)
+    patience, seconds = flags.count("connect_timeout") or 5, flags.count("seconds")
+    console = Console(highlight=False)
+    with Shards(flags.address().split(",")) as shards:
+
+        def read() -> Reading:
+            return retry(
+                lambda: status_report.read(shards), server_wait(shards.address, patience, stop)
+            )
+
+        first = last = read()
+        if flags.watch:
+            window = seconds or _WATCH_WINDOW_SECONDS
+            _watch(read, first, window, console, stop, as_json=flags.json)
+            return 0
+        if seconds or not flags.json:
+            if stop.wait(seconds or 2):
+                raise Interrupted
+            last = read()
+    report = status_report.compare(first, last)
     if flags.json:
         print(json.dumps(report))
     else:
-        _print(report)
+        console.print(status_view.render(report))
     return 0
 
 
-def read(connection: Connection) -> dict[str, Any]:
-    sizes = {name: table.size for name, table in connection.tables().items()}
-    has_blocks = control.SERVER_STATE in sizes
-    server = control.read_server(connection) if has_blocks else None
-    learner = control.read_learner(connection) if has_blocks else None
-    steps = {TRAINING_TABLE: 0, NORMALIZATION_TABLE: 0} | server.table_steps if server else {}
-    return {
-        "tables": {
-            name: {"items": sizes[name], "steps": steps.get(name)}
-            for name in sorted(sizes)
-            if not has_blocks or name not in control.CONTROL_TABLES
-        },
-        "restoring": has_blocks and server is None,
-        "total_steps": server and server.total_steps,
-        "durable_steps": server and server.durable_steps,
-        "mean_return": server and server.mean_return,
-        "actors": [
-            {"name": writer.name, "envs": writer.envs, "steps": writer.steps}
-            for writer in (server.writers.values() if server else ())
-            if writer.alive
-        ],
-        "learner": learner
-        and {
-            name: getattr(learner, name) for name in ("status", "env_steps", "max_steps", "updates")
-        },
-    }
+def _watch(
+    read: Callable[[], Reading],
+    first: Reading,
+    window_seconds: int,
+    console: Console,
+    stop: StopRequest,
+    *,
+    as_json: bool,
+) -> None:
+    readings = collections.deque([first], maxlen=window_seconds + 1)
+    in_place = console.is_terminal and not as_json
+    with contextlib.ExitStack() as stack:
+        live = stack.enter_context(Live(console=console, auto_refresh=False)) if in_place else None
+        while not stop.wait(1.0):
+            try:
+                readings.append(read())
+            except Interrupted:
+                return
+            except WaitTimeout:
+                if any(server.stopping for server in readings[-1].servers.values()):
+                    return
+                raise
+            report = status_report.compare(readings[0], readings[-1])
+            if as_json:
+                print(json.dumps(report), flush=True)
+            elif live is not None:
+                live.update(status_view.render(report), refresh=True)
+            else:
+                console.print(status_view.render(report), "")
+            if report["learner"] and report["learner"]["status"] == "done":
+                return
 
 
-def _print(report: dict[str, Any]) -> None:
-    table = Table("table", "items", "steps", box=None, pad_edge=False)
-    for name, counts in report["tables"].items():
-        table.add_row(Text(name), *("-" if n is None else f"{n:,}" for n in counts.values()))
-    Console().print(table)
-    if report["restoring"]:
-        print("The server is restoring its replay.")
-    for actor in report["actors"]:
-        print("{name}: {envs} environments, {steps:,} steps".format(**actor))
-    if report["learner"] is not None:
-        line = "learner: {status}, {env_steps:,} of {max_steps:,} steps, {updates:,} updates"
-        print(line.format(**report["learner"]))
-    if report["mean_return"] is not None:
-        print(f"mean return of the latest episodes: {report['mean_return']:,.1f}")
-
-
-COMMAND = cli.Command("Shows the tables, actors and learner of a server.", _define, _run)
+COMMAND = cli.Command(
+    "Shows the tables, actors and learner of a run, and what holds it back.", _define, _run
+)

@@ -11,6 +11,7 @@ from sluice_core import (
     cli,
     control,
     environments,
+    prometheus,
     run_folder,
     storage,
 )
@@ -30,6 +31,7 @@ _SAVE_SECONDS = 600.0
 _RUN_PARTS = (
     run_folder.CONFIG,
     run_folder.METRICS,
+    run_folder.EVALUATIONS,
     run_folder.TENSORBOARD,
     run_folder.STARTS,
     run_folder.REPLAY,
@@ -41,12 +43,13 @@ def _define(flags: cli.Flags) -> None:
     flags.add_config("num_actors", "flush_interval", "max_steps", "seed")
     flags.add_text("run_dir", "The run's folder. An earlier run in it resumes.")
     flags.add_switch("fresh", "Start over. The earlier run moves to a folder inside --run_dir.")
+    flags.add_metrics_port()
 
 
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
     run_dir = Path(flags.run_dir or "").expanduser()
     config = flags.load_config(fallback=run_dir / run_folder.CONFIG if flags.run_dir else None)
-    task = environments.describe(config)
+    task, metrics = environments.describe(config), flags.metrics()
     _roles.load("replay_server.memory").plan_blocks(config, task.layout)
     _check_folder(flags.folder(), task, fresh=flags.fresh)
     with storage.locked(run_dir / "train.lock", "sluice train"):
@@ -57,7 +60,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
             _roles.load("replay_server.listener").reserved_port() as port,
             Display(config.learner.max_steps) as display,
         ):
-            return _supervise(config, run_dir, port, display, stop)
+            return _supervise(config, run_dir, port, metrics, display, stop)
 
 
 def _check_folder(run_dir: Path, task: Task, *, fresh: bool) -> None:
@@ -90,7 +93,12 @@ def _move_aside(run_dir: Path) -> None:
 
 
 def _supervise(
-    config: Config, run_dir: Path, port: int, display: Display, stop: StopRequest
+    config: Config,
+    run_dir: Path,
+    port: int,
+    metrics: prometheus.Endpoint | None,
+    display: Display,
+    stop: StopRequest,
 ) -> int:
     address = f"127.0.0.1:{port}"
     actors: list[Child] = []
@@ -102,6 +110,7 @@ def _supervise(
 
     def start(name: str, package: str, *arguments: str) -> Child:
         arguments = (f"--config={run_dir / run_folder.CONFIG}", *arguments)
+        arguments += tuple(prometheus.flags_for_child(metrics, len(everyone)))
         everyone.append(Child(name, package, arguments, config, show))
         return everyone[-1]
 
@@ -116,6 +125,7 @@ def _supervise(
         for index in range(config.actors.count):
             actors.append(start(f"actor {index}", "actors", f"--server_address={address}",
                                 "--num_actors=1"))  # fmt: skip
+        _log.info("To watch it: sluice status --server_address=%s --watch", address)
         connection = stack.enter_context(Connection(address))
         while not stop.wait(0.2) and all(child.exit_code is None for child in everyone):
             for child in everyone:
@@ -143,8 +153,8 @@ def _show_progress(connection: Connection, display: Display) -> bool:
         server, learner = control.read_server(connection), control.read_learner(connection)
     except Unavailable:
         return False
-    if server is not None and learner is not None:
-        display.update(learner.env_steps, server.mean_return)
+    if learner is not None:
+        display.update(learner.env_steps, learner.mean_return)
     return server is not None and server.stopping
 
 

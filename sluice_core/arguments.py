@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from .connection import check_address
+from .connection import check_address, split_addresses
 from .errors import ConfigError
 
 
@@ -23,3 +23,12 @@ def address_of(server: Any) -> str:
     address = str(getattr(server, "address", server))
     check_address(address)
     return address
+
+
+def addresses_of(servers: Any) -> list[str]:
+    """Also takes several shards: in a list, or as addresses with commas between."""
+    if isinstance(servers, str):
+        return split_addresses(servers)
+    if isinstance(servers, list | tuple):
+        return split_addresses(",".join(map(address_of, servers)))
+    return [address_of(servers)]

@@ -1,9 +1,11 @@
 """Blocks, the items of the training and normalization tables, and the windows inside them."""
 
+from collections.abc import Mapping
+
 import msgspec
 import numpy as np
 
-from .layout import Field, Layout
+from .layout import Field, Kind, Layout
 
 TRAINING_TABLE = "training_table"
 NORMALIZATION_TABLE = "normalization_table"
@@ -38,6 +40,7 @@ class BlockFormat(msgspec.Struct, frozen=True):
     layout: Layout
     context: int
     length: int
+    frame_stack: int = 1  # A row holds the newest of this many frames that its policy saw.
 
     @property
     def rows(self) -> int:
@@ -52,12 +55,27 @@ class BlockFormat(msgspec.Struct, frozen=True):
     def nbytes(self) -> int:
         return self.rows * sum(field.nbytes for field in self.fields)
 
-    def window_starts(self, index: np.ndarray, window_rows: int) -> np.ndarray:
-        """Where windows begin in blocks laid end to end, given their INDEX column.
+    def window_starts(self, rows: Mapping[str, np.ndarray], window_rows: int) -> np.ndarray:
+        """Where windows begin in blocks laid end to end.
 
         A window belongs to the block that owns its last row, so each is found exactly once.
         """
-        real = index.reshape(-1, self.rows) != PADDING
+        real = rows[INDEX].reshape(-1, self.rows) != PADDING
         first = self.context - window_rows + 1
         block, offset = np.nonzero(real[:, first : first + self.length] & real[:, self.context :])
-        return block * self.rows + first + offset
+        starts = block * self.rows + first + offset
+        if self.frame_stack > 1:  # Eviction or damage may have taken the frames before.
+            starts = starts[rows[INDEX][self.frames(rows, starts)[:, 0]] != PADDING]
+        return starts
+
+    def frames(self, rows: Mapping[str, np.ndarray], at: np.ndarray) -> np.ndarray:
+        """The rows that hold the observations at `at`: [..., frame_stack] if those are stacks.
+
+        An episode's first frame stands in for those before it, as in Gymnasium's wrapper.
+        """
+        if self.frame_stack == 1:
+            return at
+        stack = [at]
+        for _ in range(self.frame_stack - 1):
+            stack.append(stack[-1] - (rows[KIND][stack[-1]] != Kind.RESET.value))
+        return np.stack(stack[::-1], axis=-1)

@@ -11,12 +11,14 @@ import numpy as np
 
 from . import config_loader, storage
 from .config import Config
+from .config_agents import CustomConfig
 from .errors import ConfigError, DataError
 
 _log = logging.getLogger("sluice")
 
 VERSION = 1
 FOLDER = "checkpoints"
+BEST = "best"  # Inside FOLDER, where pruning does not reach.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,11 +36,15 @@ class Checkpoint:
         return config_loader.load(self.config_path)
 
     def policy(self) -> bytes:
-        return (self.path / "policy.onnx").read_bytes()
+        return (self.path / _policy_file(self.config())).read_bytes()
 
     def arrays(self) -> dict[str, np.ndarray]:
         with np.load(self.path / "arrays.npz", allow_pickle=False) as arrays:
             return dict(arrays)
+
+
+def _policy_file(config: Config) -> str:
+    return "policy.npz" if isinstance(config.agent, CustomConfig) else "policy.onnx"
 
 
 def _number(path: Path) -> int:
@@ -47,7 +53,16 @@ def _number(path: Path) -> int:
 
 def paths(run_dir: Path) -> list[Path]:
     """Oldest first."""
-    found = (run_dir / FOLDER).glob("*")
+    return _listed(run_dir / FOLDER)
+
+
+def best_paths(run_dir: Path) -> list[Path]:
+    """The last is the best so far. There are two only after a crash."""
+    return _listed(run_dir / FOLDER / BEST)
+
+
+def _listed(folder: Path) -> list[Path]:
+    found = folder.glob("*")
     return sorted((p for p in found if re.fullmatch(r"\d+-step-\d+", p.name)), key=_number)
 
 
@@ -79,6 +94,22 @@ def require_latest(run_dir: Path) -> Checkpoint:
     return checkpoint
 
 
+def choose(run_dir: Path, which: str | None) -> Checkpoint:
+    """`which` is latest, best, a kept checkpoint's step or its folder's name."""
+    if which is None or which == "latest":
+        return require_latest(run_dir)
+    best, wanted = best_paths(run_dir), Path(which).name.replace("_", "")
+    found = best
+    if wanted != BEST:
+        kept = best + paths(run_dir)
+        found = [path for path in kept if wanted in (path.name, path.name.rpartition("-")[2])]
+    if not found:
+        steps = ", ".join(path.name.rpartition("-")[2] for path in paths(run_dir)) or "none"
+        more = f"{BEST} exists only with learner.eval_interval" if not best else f"there is {BEST}"
+        raise ConfigError(f"{run_dir} has no checkpoint {which!r}. Its steps are {steps}; {more}.")
+    return verify(found[-1])
+
+
 def set_aside_after(run_dir: Path, checkpoint: Checkpoint) -> None:
     """Moves the damaged checkpoints that `latest` passed over out of the way of pruning."""
     for path in paths(run_dir):
@@ -104,7 +135,7 @@ def save(
         try:
             staged.mkdir()
             np.savez(staged / "arrays.npz", **arrays)
-            (staged / "policy.onnx").write_bytes(policy)
+            (staged / _policy_file(config)).write_bytes(policy)
             (staged / "config.yaml").write_text(config_loader.to_yaml(config), encoding="utf-8")
             storage.commit_folder(staged, final, VERSION, {"state": state})
         finally:

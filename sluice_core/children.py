@@ -9,9 +9,10 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -44,6 +45,23 @@ _NOISE = re.compile(
     r"|^(Gym has been unmaintained|Please upgrade to Gymnasium|Users of this version of Gym"
     r"|See the migration guide at)"
 )
+
+
+@contextlib.contextmanager
+def without_noise() -> Iterator[None]:
+    """Filters this process's own standard error, as a supervisor does its children's."""
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as capture:
+        os.dup2(capture.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)
+            capture.seek(0)
+            lines = capture.read().decode(errors="replace").splitlines(keepends=True)
+            sys.stderr.writelines(line for line in lines if not _NOISE.search(line))
 
 
 def adopt_environment() -> Parent | None:

@@ -52,12 +52,14 @@ def fill_chunk(chunk: Any, columns: Sequence[np.ndarray], episode: int = 0, star
             tensor.content = bytes(cramjam.snappy.compress_raw(column.tobytes()))
 
 
-def add_whole_item(request: Any, columns: Sequence[np.ndarray], tables: Sequence[str]) -> int:
+def add_whole_item(
+    request: Any, columns: Sequence[np.ndarray], tables: Sequence[str], priority: float = 1.0
+) -> int:
     """Adds one chunk to `request`, with an item for all of it in each table. Returns their key."""
     chunk = request.chunks.add()
     fill_chunk(chunk, columns)
     key, rows = chunk.key, len(columns[0])
-    item = request.items.add(key=key, table=tables[0], priority=1.0)
+    item = request.items.add(key=key, table=tables[0], priority=priority)
     for index in range(len(columns)):
         item.trajectory.columns.add().slices.add(chunk_key=key, length=rows, index=index)
     for table in tables[1:]:

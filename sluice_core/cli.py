@@ -14,11 +14,13 @@ from typing import NoReturn, TextIO
 from absl import flags
 
 from . import children
-from .config import Config, Count
-from .config_loader import Override, load, presets
+from .config import Config
+from .config_bounds import Count
+from .config_loader import Override, Source, load, presets
 from .config_types import BadKey, convert
-from .connection import check_address
+from .connection import split_addresses
 from .errors import ConfigError, Interrupted, SluiceError
+from .prometheus import Endpoint
 from .stopping import StopRequest
 
 _log = logging.getLogger("sluice")
@@ -26,7 +28,7 @@ _log = logging.getLogger("sluice")
 # Flags that are short for `--set`.
 _SHORTHANDS = {
     "num_actors": ("actors.count", "Actor processes"),
-    "flush_interval": ("actors.flush_interval", "The most calls batched into one flush"),
+    "flush_interval": ("actors.flush_interval", "The most calls batched into one flush, or auto"),
     "max_steps": ("learner.max_steps", "Steps to train for, summed over all actors"),
     "seed": ("seed", "Seed of the networks and the environments"),
     "connect_timeout": ("connect_timeout_seconds", "Seconds to wait for a server that is down"),
@@ -53,6 +55,15 @@ class Flags(flags.FlagValues):
         for name in shorthands:
             self.add_text(name, "{1} (sets {0}).".format(*_SHORTHANDS[name]))
 
+    def add_servers(self) -> None:
+        self.add_text("server_address", "The replay server as HOST:PORT, or several with commas.")
+
+    def add_metrics_port(self) -> None:
+        self.add_text("metrics_port", "Serve Prometheus metrics on PORT of loopback, or HOST:PORT.")
+
+    def metrics(self) -> Endpoint | None:
+        return Endpoint.parse(self["metrics_port"].value) if self["metrics_port"].value else None
+
     def required(self, name: str) -> str:
         if self[name].value in (None, ""):
             raise ConfigError(f"--{name} is missing. {self[name].help}")
@@ -69,10 +80,11 @@ class Flags(flags.FlagValues):
         return Path(self.required("run_dir")).expanduser()
 
     def address(self) -> str:
-        check_address(self.required("server_address"))
-        return self.required("server_address")
+        """One server's, or those of several shards with commas between."""
+        return ",".join(split_addresses(self.required("server_address")))
 
-    def load_config(self, fallback: Path | None = None) -> Config:
+    def load_config(self, fallback: Source | None = None) -> Config:
+        """The config that the flags name or, without --config, `fallback` if it exists."""
         overrides = []
         for setting in self["set"].value or ():
             key, equals, text = setting.partition("=")
@@ -83,7 +95,11 @@ class Flags(flags.FlagValues):
             if name in self and self[name].value is not None:
                 overrides.append(Override(key, str(self[name].value), f"--{name}"))
         given = "config" in self and self["config"].value is not None
-        if not given and fallback is not None and fallback.is_file():
+        if (
+            not given
+            and fallback is not None
+            and (not isinstance(fallback, Path) or fallback.is_file())
+        ):
             return load(fallback, overrides)
         return load(self.required("config"), overrides)
 

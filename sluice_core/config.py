@@ -3,74 +3,25 @@
 import dataclasses
 import json
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from .blocks import NORMALIZATION_TABLE, TRAINING_TABLE
+from .config_agents import AgentConfig, CustomConfig, DqnConfig, PpoConfig, SacConfig
+from .config_bounds import (
+    Bounds,
+    Count,
+    CountOrZero,
+    Fraction,
+    NonNegative,
+    Positive,
+    Seconds,
+    Size,
+)
+from .config_env import EnvConfig
 
 VERSION = 1
 
-
-@dataclass(frozen=True)
-class Bounds:
-    least: float | None = None
-    above: float | None = None
-    most: float | None = None
-
-
-Count = Annotated[int, Bounds(least=1, most=10**15)]
-CountOrZero = Annotated[int, Bounds(least=0, most=10**15)]
-Size = Annotated[int, Bounds(least=1, most=65_536)]
-Positive = Annotated[float, Bounds(above=0)]
-NonNegative = Annotated[float, Bounds(least=0)]
-Fraction = Annotated[float, Bounds(least=0, most=1)]
-Seconds = Annotated[float, Bounds(above=0, most=10**9)]
-Activation = Literal["tanh", "relu", "elu"]
 Selector = Literal["uniform", "fifo", "lifo", "prioritized", "max_heap", "min_heap"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class EnvConfig:
-    id: str
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    max_episode_steps: Count | None = None
-    step_timeout_seconds: Seconds = 120.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class PpoConfig:
-    type: Literal["ppo"] = "ppo"
-    hidden_sizes: tuple[Size, ...] = (64, 64)
-    activation: Activation = "tanh"
-    learning_rate: Positive = 3e-4
-    anneal_learning_rate: bool = True
-    gamma: Fraction = 0.99
-    gae_lambda: Fraction = 0.95
-    rollout_steps: Count = 2048
-    epochs: Size = 10
-    batch_size: Count = 64
-    clip_ratio: Positive = 0.2
-    entropy_coefficient: NonNegative = 0.0
-    value_coefficient: NonNegative = 0.5
-    max_gradient_norm: Positive = 0.5
-    initial_log_std: float = 0.0
-    normalize_observations: bool = True
-    normalize_rewards: bool = True
-
-
-@dataclass(frozen=True, kw_only=True)
-class SacConfig:
-    type: Literal["sac"] = "sac"
-    hidden_sizes: tuple[Size, ...] = (256, 256)
-    activation: Activation = "relu"
-    learning_rate: Positive = 3e-4
-    gamma: Fraction = 0.99
-    n_step: Size = 1
-    batch_size: Count = 256
-    tau: Annotated[float, Bounds(above=0, most=1)] = 0.005
-    steps_per_update: Positive = 1.0
-    initial_temperature: Positive = 1.0
-    target_entropy: float | None = None
-    updates_per_publish: Size = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +50,9 @@ class ReplayConfig:
     block_length: Size | None = None
     read_once: bool | None = None
     feed_normalization_table: bool | None = None
+    prioritized: bool = False
+    priority_exponent: Annotated[float, Bounds(least=0, most=4)] = 0.6
+    importance_exponent: Fraction = 0.4
     save: bool | None = None
     snapshot_interval_seconds: Seconds = 300.0
     check_memory: bool = True
@@ -109,18 +63,22 @@ class ReplayConfig:
 class ActorsConfig:
     count: Size = 2
     envs_per_actor: Size = 4
-    flush_interval: Count = 100
+    flush_interval: Count | Literal["auto"] = 100
     silence_seconds: Annotated[float, Bounds(least=2, most=10**9)] = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearnerConfig:
-    max_steps: Count = 1_000_000
+    max_steps: CountOrZero = 1_000_000
+    offline_updates: CountOrZero = 0
     device: Literal["auto", "cpu", "gpu"] = "auto"
     compile: bool | None = None
+    mixed_precision: bool = False
     log_interval: Count = 1000
     checkpoint_interval: Count = 10_000
     keep_checkpoints: Count = 3
+    eval_interval: CountOrZero = 0
+    eval_episodes: Size = 10
     init_from: str | None = None
 
 
@@ -131,7 +89,7 @@ class Config:
     connect_timeout_seconds: Seconds = 300.0
     max_restarts: CountOrZero = 5
     env: EnvConfig | None = None
-    agent: PpoConfig | SacConfig | None = None
+    agent: AgentConfig | None = None
     replay: ReplayConfig = ReplayConfig()
     actors: ActorsConfig = ActorsConfig()
     learner: LearnerConfig = LearnerConfig()
@@ -142,8 +100,15 @@ class Config:
         return not {TRAINING_TABLE, NORMALIZATION_TABLE} & self.replay.tables.keys()
 
     @property
+    def rollout_steps(self) -> int | None:
+        """None unless the agent is on-policy."""
+        if isinstance(self.agent, PpoConfig | CustomConfig):
+            return self.agent.rollout_steps
+        return None
+
+    @property
     def read_once(self) -> bool:
-        return isinstance(self.agent, PpoConfig) or bool(self.replay.read_once)
+        return self.rollout_steps is not None or bool(self.replay.read_once)
 
     @property
     def feeds_normalization_table(self) -> bool:
@@ -156,14 +121,25 @@ class Config:
         return self.has_blocks and not self.read_once and self.replay.save is not False
 
     @property
-    def context_rows(self) -> int:
-        n_step = self.agent.n_step if isinstance(self.agent, SacConfig) else 1
+    def frame_stack(self) -> int:
+        return 1 if self.env is None or self.agent is None else self.env.frame_stack
+
+    @property
+    def longest_sequence(self) -> int:
+        n_step = self.agent.n_step if isinstance(self.agent, SacConfig | DqnConfig) else 1
         return max(self.replay.sequence_length, n_step)
+
+    @property
+    def context_rows(self) -> int:
+        return self.longest_sequence + self.frame_stack - 1
 
     def block_length(self, row_bytes: int) -> int:
         """Unless set: long enough to outweigh Reverb's cost for each item, and the context."""
         worthwhile = min((64 << 10) // max(row_bytes, 1), self.replay.capacity_steps // 64, 256)
-        return self.replay.block_length or max(worthwhile, 64, 4 * self.context_rows)
+        # Rows that share a block share a priority.
+        length = 16 if self.replay.prioritized else max(worthwhile, 64)
+        context = max(4 * self.context_rows, 16 * (self.frame_stack - 1))
+        return self.replay.block_length or max(length, context)
 
     def settings(self, keys: tuple[str, ...]) -> dict[str, str]:
         """The values of those `section.key`s that this config has, as text to compare and show."""
@@ -176,8 +152,37 @@ class Config:
         return found
 
 
+# What saved replay depends on, and what saved weights depend on.
+REPLAY_KEYS = (
+    "env.id",
+    "env.kwargs",
+    "env.wrappers",
+    "env.action_repeat",
+    "env.pixels",
+    "env.resize",
+    "env.grayscale",
+    "agent.type",
+)
+NETWORK_KEYS = (
+    "env.frame_stack",
+    "agent.type",
+    "agent.factory",
+    "agent.hidden_sizes",
+    "agent.activation",
+    "agent.encoder",
+    "agent.recurrent_size",
+    "agent.dueling",
+    "agent.normalize_observations",
+)
 # What every role of a run must agree on.
-SHARED_KEYS = ("env.id", "env.kwargs", "env.max_episode_steps", "agent.type")
+SHARED_KEYS = (
+    *REPLAY_KEYS,
+    "env.max_episode_steps",
+    "env.frame_stack",
+    "env.randomize",
+    "agent.factory",
+    "agent.kwargs",
+)
 # What the learner also relies on the server for.
 LEARNER_KEYS = (
     *SHARED_KEYS,
@@ -185,12 +190,5 @@ LEARNER_KEYS = (
     "agent.normalize_observations",
     "agent.normalize_rewards",
     "replay.capacity_steps",
-)
-# What saved replay depends on, and what saved weights depend on.
-REPLAY_KEYS = ("env.id", "env.kwargs", "agent.type")
-NETWORK_KEYS = (
-    "agent.type",
-    "agent.hidden_sizes",
-    "agent.activation",
-    "agent.normalize_observations",
+    "replay.prioritized",
 )

@@ -1,7 +1,9 @@
 """Combinations of keys that cannot work."""
 
 from .blocks import NORMALIZATION_TABLE, TRAINING_TABLE
-from .config import VERSION, Config, PpoConfig, SacConfig, TableConfig
+from .config import VERSION, Config, TableConfig
+from .config_agents import CustomConfig, DqnConfig, PpoConfig, SacConfig
+from .config_env import Gaussian, Parameter, RandomizeConfig, Ranges, Uniform
 from .config_types import BadKey
 from .control import CONTROL_TABLES, INBOX
 
@@ -30,6 +32,8 @@ def check(config: Config) -> None:
         raise _refuse("env.id is missing, and the agent needs an environment. Add it.", "agent")
     _check_replay(config)
     _check_agent(config)
+    if config.env is not None:
+        _check_randomize(config.env.randomize)
     reserved = ["", INBOX, *CONTROL_TABLES]
     if config.agent is not None:
         reserved += [TRAINING_TABLE, NORMALIZATION_TABLE]
@@ -52,10 +56,16 @@ def _check_replay(config: Config) -> None:
             "restore would hand out used steps again. Remove replay.save.",
             "replay.save",
         )
+    if replay.prioritized and (config.read_once or isinstance(config.agent, CustomConfig)):
+        raise _refuse(
+            "replay.prioritized needs a table that is sampled many times, by sac, dqn or a "
+            "SequenceStream of your own. Remove it.",
+            "replay.prioritized",
+        )
     if config.agent is None:
         return
     needed = {
-        "read_once": isinstance(config.agent, PpoConfig),
+        "read_once": config.rollout_steps is not None,
         "feed_normalization_table": isinstance(config.agent, PpoConfig)
         and config.feeds_normalization_table,
     }
@@ -70,16 +80,66 @@ def _check_replay(config: Config) -> None:
 
 def _check_agent(config: Config) -> None:
     agent, replay = config.agent, config.replay
-    capacity = ("replay.capacity_steps", replay.capacity_steps)
-    if isinstance(agent, PpoConfig):
-        rollout = ("agent.rollout_steps", agent.rollout_steps)
-        _not_larger("agent.batch_size", agent.batch_size, *rollout, "a batch could never be filled")
+    if agent is None:
+        return
+    capacity, batch = ("replay.capacity_steps", replay.capacity_steps), agent.batch_size
+    if config.rollout_steps is not None:
+        rollout = ("agent.rollout_steps", config.rollout_steps)
         _not_larger(*rollout, *capacity, "the table could never hold a rollout")
-    if isinstance(agent, SacConfig):
+        if config.learner.offline_updates:
+            raise _refuse(
+                "learner.offline_updates needs an off-policy agent. Remove it, or use sac or dqn.",
+                "learner.offline_updates",
+            )
+    else:
         forever = "the learner would wait for ever"
         _not_larger("replay.warmup_steps", replay.warmup_steps, *capacity, forever)
-        _not_larger("agent.batch_size", agent.batch_size, *capacity, forever)
-        _not_larger("agent.n_step", agent.n_step, *capacity, forever)
+        _not_larger("agent.batch_size", batch, *capacity, forever)
+        if isinstance(agent, SacConfig | DqnConfig):
+            _not_larger("agent.n_step", agent.n_step, *capacity, forever)
+    if not config.learner.max_steps and not config.learner.offline_updates:
+        raise _refuse(
+            "learner.max_steps must be at least 1, unless learner.offline_updates is set.",
+            "learner.max_steps",
+        )
+    if isinstance(agent, PpoConfig):
+        _not_larger("agent.batch_size", batch, *rollout, "a batch could never be filled")
+        if agent.recurrent_size and batch % agent.recurrent_steps:
+            raise _refuse(
+                f"agent.batch_size ({batch}) must be a multiple of agent.recurrent_steps "
+                f"({agent.recurrent_steps}), as a batch is made of whole sequences.",
+                "agent.batch_size",
+                "agent.recurrent_steps",
+            )
+    if isinstance(agent, CustomConfig) and not all(agent.factory.partition(":")):
+        raise _refuse(
+            f"agent.factory is {agent.factory!r}. Give it as module:function.", "agent.factory"
+        )
+
+
+def _check_randomize(randomize: RandomizeConfig) -> None:
+    sections = {"env.randomize": randomize.parameters}
+    for number, stage in enumerate(randomize.curriculum):
+        key = f"env.randomize.curriculum.{number}"
+        sections[key] = stage.parameters
+        if stage.at_progress is None and stage.at_return is None:
+            raise _refuse(f"{key} would never begin. Give it at_progress or at_return.", key)
+    for section, parameters in sections.items():
+        for name, parameter in parameters.items():
+            _check_parameter(f"{section}.parameters.{name}", parameter)
+
+
+def _check_parameter(key: str, parameter: Parameter) -> None:
+    ranges: tuple[tuple, ...] = ()
+    if isinstance(parameter, Uniform | Gaussian) and None not in (parameter.low, parameter.high):
+        ranges = ((parameter.low, parameter.high),)
+    if isinstance(parameter, Ranges):
+        ranges = parameter.ranges
+        if not ranges or any(len(pair) != 2 for pair in ranges):
+            raise _refuse(f"{key}.ranges must be pairs, such as [[1, 2], [5, 6]].", key)
+    for low, high in ranges:
+        if low > high:
+            raise _refuse(f"{key} runs from {low:g} down to {high:g}. Swap the two.", key)
 
 
 def _check_table(key: str, table: TableConfig) -> None:

@@ -8,7 +8,8 @@ import typing
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from .config import Bounds, Config
+from .config import Config
+from .config_bounds import Bounds
 from .config_text import Key
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -28,14 +29,17 @@ def convert(kind: Any, value: Any, key: Key = ()) -> Any:
         return _within(arguments[1], convert(arguments[0], value, key), key)
     if origin in (typing.Union, types.UnionType):
         options = [option for option in arguments if option is not type(None)]
-        return None if value is None else convert(_choose(options, value, key), value, key)
+        if value is None and len(options) < len(arguments):
+            return None
+        return convert(_choose(options, value, key), value, key)
     if origin is Literal:
         if isinstance(value, str) and value.strip().lower() in arguments:
             return value.strip().lower()
         raise _wrong(key, f"one of {', '.join(arguments)}", value)
     if origin is tuple:
         if not isinstance(value, list | tuple):
-            raise _wrong(key, "a list, such as [64, 64]", value)
+            example = "each entry after a dash" if key[0] == "env" else "such as [64, 64]"
+            raise _wrong(key, f"a list, {example}", value)
         return tuple(convert(arguments[0], item, (*key, str(i))) for i, item in enumerate(value))
     if origin is dict:
         return {k: convert(arguments[1], v, (*key, k)) for k, v in _mapping(value, key).items()}
@@ -62,6 +66,13 @@ def _wrong(key: Key, expected: str, value: Any) -> BadKey:
 def _choose(options: list[Any], value: Any, key: Key) -> Any:
     """Sections that can be of several kinds say which in their `type`."""
     if len(options) == 1:
+        return options[0]
+    if typing.get_origin(options[-1]) is Literal:  # A number, or a word in place of one.
+        words = typing.get_args(options[-1])
+        if isinstance(value, str) and value.strip().isalpha():
+            if value.strip().lower() not in words:
+                raise _wrong(key, f"a whole number or {' or '.join(words)}", value)
+            return options[-1]
         return options[0]
     by_type = {option.type: option for option in options}
     values = _mapping(value, key)

@@ -6,7 +6,7 @@ import queue
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 # gRPC logs routine events, such as a peer that went away, unless told before it is imported.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -31,12 +31,26 @@ _CHANNEL_OPTIONS = (
 _REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.FAILED_PRECONDITION)
 
 
+class Drawn(NamedTuple):
+    chunk: Any  # Its key is the item's too.
+    probability: float
+
+
 def check_address(address: str) -> None:
     match = re.fullmatch(r"(dns:///)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})", address)
     if not match or not 0 < int(match[3]) < 65536:
         raise ConfigError(
             f"{address!r} is not a server address. Give HOST:PORT, such as localhost:8008."
         )
+
+
+def split_addresses(text: str) -> list[str]:
+    addresses = [part.strip() for part in text.strip().rstrip(",").split(",")]
+    for address in addresses:
+        check_address(address)
+        if addresses.count(address) > 1:
+            raise ConfigError(f"The server address {address} is given twice. Give each once.")
+    return addresses
 
 
 class Connection:
@@ -69,6 +83,12 @@ class Connection:
         request = wire.MutateRequest(table=table, delete_keys=keys)
         self._call("MutatePriorities", request.SerializeToString(), 60.0)
 
+    def prioritize(self, table: str, priorities: dict[int, float]) -> None:
+        """The caller checks them first: a negative one wedges the table."""
+        updates = [{"key": key, "priority": value} for key, value in priorities.items()]
+        request = wire.MutateRequest(table=table, updates=updates)
+        self._call("MutatePriorities", request.SerializeToString(), 60.0)
+
     def checkpoint(self) -> str:
         """Has Reverb dump its tables, blocks until it has, and returns the folder."""
         return wire.CheckpointResponse.FromString(self._call("Checkpoint", b"", None)).path
@@ -79,10 +99,14 @@ class Connection:
         This is the call for tables that give an item out once: a time-out would drop the items
         that are under way.
         """
-        return self._stream(wire.SampleRequest(table=table, count=count), None)
+        request = wire.SampleRequest(table=table, count=count)
+        return (drawn.chunk for drawn in self._stream(request, None))
 
     def sample(self, table: str, count: int, timeout_seconds: float = _CALL_SECONDS) -> list[Any]:
         """The chunks of `count` items, or none if the table is empty."""
+        return [drawn.chunk for drawn in self.draw(table, count, timeout_seconds)]
+
+    def draw(self, table: str, count: int, timeout_seconds: float) -> list[Drawn]:
         request = wire.SampleRequest(table=table, count=count, timeout={"milliseconds": 1})
         return list(self._stream(request, timeout_seconds))
 
@@ -118,13 +142,13 @@ class Connection:
         except grpc.RpcError as error:
             raise self._translate(error) from None
 
-    def _stream(self, request: Any, timeout_seconds: float | None) -> Iterator[Any]:
+    def _stream(self, request: Any, timeout_seconds: float | None) -> Iterator[Drawn]:
         self._prepare()
         try:
             for response in self._sample(request.SerializeToString(), timeout_seconds):
                 for entry in wire.SampleResponse.FromString(response).entries:
                     if entry.last:  # Sluice's items have one chunk each.
-                        yield entry.chunks[-1]
+                        yield Drawn(entry.chunks[-1], entry.info.probability)
         except grpc.RpcError as error:
             if "Rate Limiter" not in (error.details() or ""):
                 raise self._translate(error) from None
@@ -139,7 +163,7 @@ class InsertStream:
         self._translate = translate
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._changed = threading.Condition()
-        self._pending = 0
+        self.pending = 0
         self._error: SluiceError | None = None
         self._call = channel.stream_stream(wire.SERVICE + "InsertStream")(self._outgoing())
         threading.Thread(target=self._confirm, name="sluice-confirm", daemon=True).start()
@@ -147,14 +171,14 @@ class InsertStream:
     def send(self, request: Any) -> None:
         """Never blocks. Wait for a request that keeps chunks before sending another."""
         with self._changed:
-            self._pending += len(request.items)
+            self.pending += len(request.items)
         self._requests.put(request.SerializeToString())
 
     def wait(self, timeout_seconds: float, most_pending: int = 0) -> bool:
         """Whether at most `most_pending` items are unconfirmed within the time."""
         with self._changed:
             done = self._changed.wait_for(
-                lambda: self._error is not None or self._pending <= most_pending, timeout_seconds
+                lambda: self._error is not None or self.pending <= most_pending, timeout_seconds
             )
             if self._error is not None:
                 raise self._error
@@ -179,7 +203,7 @@ class InsertStream:
         try:
             for response in self._call:
                 with self._changed:
-                    self._pending -= len(wire.InsertResponse.FromString(response).keys)
+                    self.pending -= len(wire.InsertResponse.FromString(response).keys)
                     self._changed.notify_all()
         except grpc.RpcError as cause:
             error = self._translate(cause)

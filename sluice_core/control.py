@@ -1,6 +1,8 @@
 """What the server and the learner publish, in one-item tables that reading does not consume."""
 
+import itertools
 import threading
+from collections.abc import Callable
 from typing import Literal, TypeVar
 
 import msgspec
@@ -10,6 +12,7 @@ from .blocks import BlockFormat
 from .connection import Connection
 from .errors import ConfigError, DataError
 from .layout import Layout
+from .shards import Shards
 from .waiting import Wait, retry, server_wait
 
 VERSION = 1
@@ -30,6 +33,17 @@ class WriterState(msgspec.Struct, kw_only=True):
     uncut: bool = False  # Some of its rows may still be waiting for their block to fill.
     alive: bool = False
     problem: str | None = None  # Why the server dropped a message.
+    silent_seconds: float = 0.0
+    stats: dict[str, float] = {}
+
+
+class Cohort(msgspec.Struct, frozen=True, kw_only=True):
+    """Episodes that began one after another, and have all ended."""
+
+    number: int
+    episodes: int
+    mean_return: float
+    stage: int  # The earliest stage of the curriculum that one of them was in.
 
 
 class ServerState(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,24 +52,24 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     server_id: int  # New at each start.
     settings: dict[str, str]  # Config values that every role must share.
     blocks: BlockFormat | None  # None until a server without an agent has had a message.
-    context_rows: int
+    longest_sequence: int
     read_once: bool
+    prioritized: bool
+    capacity_steps: int
     table_steps: dict[str, int]  # Only the tables that are fed.
+    table_bytes: dict[str, int]
+    memory_bytes: int
     total_steps: int
     durable_steps: int
     writers: dict[int, WriterState]
-    episodes: int
-    recent_returns: tuple[float, ...]
+    cohorts: tuple[Cohort, ...]  # The latest.
     stopping: bool
-
-    @property
-    def mean_return(self) -> float | None:
-        return sum(self.recent_returns) / len(self.recent_returns) if self.recent_returns else None
 
 
 class Grant(msgspec.Struct, frozen=True):
     number: int  # The order in which the actor joined this learner, from which it seeds itself.
     steps: int  # How many the actor may have taken since it started.
+    rank: float = 0.0  # Its place among the live actors, from 0 to 1.
 
 
 class LearnerState(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,6 +83,9 @@ class LearnerState(msgspec.Struct, frozen=True, kw_only=True):
     env_steps: int
     max_steps: int
     updates: int
+    stage: int
+    mean_return: float | None
+    stats: dict[str, float]
 
 
 class PolicyHeader(msgspec.Struct, frozen=True, kw_only=True):
@@ -81,6 +98,7 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
+_T = TypeVar("_T")
 _State = TypeVar("_State", ServerState, LearnerState, PolicyHeader)
 
 
@@ -121,12 +139,38 @@ def await_server(
     connection: Connection, timeout_seconds: float | None, stop: threading.Event | None = None
 ) -> ServerState:
     """Blocks until the server is serving. The deadline counts only while it does not answer."""
-    restoring = Wait(f"the server at {connection.address} to restore its replay", stop=stop)
-    while True:
-        wait = server_wait(connection.address, timeout_seconds, stop)
-        if (state := retry(lambda: read_server(connection), wait)) is not None:
-            return state
+    return _await(connection.address, lambda: read_server(connection), timeout_seconds, stop)
+
+
+def await_shards(
+    shards: Shards, timeout_seconds: float | None, stop: threading.Event | None = None
+) -> dict[Connection, ServerState]:
+    """The shards that are serving, once one is. Refuses those that cannot work together."""
+
+    def read() -> dict[Connection, ServerState]:
+        return {shard: state for shard, state in shards.each(read_server).items() if state}
+
+    states = _await(shards.address, read, timeout_seconds, stop)
+    for (a, first), (b, second) in itertools.combinations(states.items(), 2):
+        both = f"{a.address} and {b.address}"
+        if first.server_id == second.server_id or (first.run_id or 0) == second.run_id:
+            raise ConfigError(f"{both} are one server, or have one replay. Give each shard once.")
+        forms = [(s.blocks, s.read_once, s.prioritized) for s in (first, second) if s.blocks]
+        if len(forms) == 2 and forms[0] != forms[1]:
+            raise ConfigError(f"{both} hold other blocks. Give every shard the same config.")
+    return states
+
+
+def _await(
+    address: str,
+    read: Callable[[], _T | None],
+    timeout_seconds: float | None,
+    stop: threading.Event | None,
+) -> _T:
+    restoring = Wait(f"the server at {address} to restore its replay", stop=stop)
+    while not (found := retry(read, server_wait(address, timeout_seconds, stop))):
         restoring.pause()
+    return found
 
 
 class Agreement:

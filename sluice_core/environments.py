@@ -3,17 +3,19 @@
 import dataclasses
 import importlib
 import logging
-import os
-import sys
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from . import spaces
-from .config import Config, EnvConfig, PpoConfig, SacConfig
+from . import images, spaces, user_code, wrappers
+from .config import Config
+from .config_agents import AgentConfig, CustomConfig, PpoConfig
+from .config_env import EnvConfig
 from .errors import ConfigError
 from .layout import Field, Layout
+from .randomization import Randomized
 
 LOG_PROBABILITY = Field(("extras", "log_probability"), "float32")
 REWARD = Field(("reward",), "float32")
@@ -25,32 +27,54 @@ class Task:
 
     config: Config
     env: EnvConfig
-    agent: PpoConfig | SacConfig
+    agent: AgentConfig
+    observation_space: Any  # Of one frame.
     observations: tuple[spaces.Leaf, ...]
     action_space: Any
     layout: Layout
 
 
-def make(env: EnvConfig) -> gymnasium.Env:
+def make(
+    env: EnvConfig, *, stage: Callable[[], int] = lambda: 0, render: bool = False
+) -> gymnasium.Env:
+    """The environment as a policy sees it. `stage` gives the curriculum's, at each reset."""
+    made = _make_bare(env, {"render_mode": "rgb_array"} if render or env.pixels else {})
+    try:
+        if env.randomize.parameters or env.randomize.curriculum:
+            made = Randomized(made, env.randomize, stage)
+        return wrappers.apply(made, env)
+    except BaseException:
+        made.close()
+        raise
+
+
+def _make_bare(env: EnvConfig, extra: dict[str, Any]) -> gymnasium.Env:
     try:
         if ":" in env.id:
-            _import_module(env.id.partition(":")[0])
+            user_code.import_module(env.id.partition(":")[0])
+        elif env.id.startswith("ALE/"):
+            ale = importlib.import_module("ale_py")  # Which registers the games.
+            ale.ALEInterface.setLoggerMode(ale.LoggerMode.Warning)
         if "mujoco" in str(getattr(gymnasium.registry.get(env.id), "entry_point", "")):
             importlib.import_module("mujoco").set_mju_user_warning(_mujoco_warning)
         # Sluice checks every observation itself, and the checker would warn of those it converts.
-        return gymnasium.make(
-            env.id, env.max_episode_steps, **{"disable_env_checker": True, **env.kwargs}
-        )
+        kwargs = {"disable_env_checker": True, **env.kwargs, **extra}
+        return gymnasium.make(env.id, env.max_episode_steps, **kwargs)
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
         fix = "Check the id, and that its package is installed or in the working folder."
-        if "mujoco" in str(error).lower():
-            fix = "For MuJoCo tasks, install Sluice with its `all` extra."
+        if "mujoco" in str(error).lower() or "ale_py" in str(error):
+            fix = "For MuJoCo tasks and Atari games, install Sluice with its `all` extra."
         raise ConfigError(
             f"env.id: cannot make {env.id!r}: {str(error).rstrip('.')}. {fix}"
         ) from None
     except TypeError as error:
         if "argument" not in str(error):
             raise
+        if extra and "render_mode" in str(error):
+            raise ConfigError(
+                f"{env.id} cannot render, which env.pixels and videos need. "
+                "Give it a `render_mode` argument that takes rgb_array."
+            ) from None
         raise ConfigError(f"env.kwargs do not suit {env.id!r}: {error}") from None
 
 
@@ -60,47 +84,63 @@ def _mujoco_warning(text: str) -> None:
         logging.getLogger("sluice").warning("MuJoCo: %s", text)
 
 
-def _import_module(name: str) -> None:
-    """Looks in the working folder first, which for all other imports comes last."""
-    sys.path.insert(0, os.getcwd())
-    try:
-        importlib.import_module(name)
-    finally:
-        sys.path.remove(os.getcwd())
-
-
 def describe(config: Config) -> Task:
     """Makes the environment once, to read its spaces."""
-    agent: PpoConfig | SacConfig | None = config.agent
+    agent: AgentConfig | None = config.agent
     if config.env is None or agent is None:
         raise ConfigError(
             "The config has no `agent` section, so it can only run a server. "
             "Add `env` and `agent`, or start from a preset such as ppo_cartpole."
         )
-    with make(config.env) as env:
-        observations = tuple(spaces.observation_leaves(env.observation_space))
-        action_space = env.action_space
+    with make(dataclasses.replace(config.env, frame_stack=1)) as env:
+        space, action_space = env.observation_space, env.action_space
+    observations = tuple(
+        dataclasses.replace(leaf, frames=config.env.frame_stack)
+        for leaf in spaces.observation_leaves(space)
+    )
     if not any(leaf.field.nbytes for leaf in observations):
         raise ConfigError(f"env.id: {config.env.id} observes nothing. Give it an observation.")
+    action = spaces.action_field(action_space)
+    if agent.type == "sac":
+        _check_bounded(config.env.id, action_space)
+    if agent.type == "dqn" and not isinstance(action_space, gymnasium.spaces.Discrete):
+        raise ConfigError(
+            f"agent.type is dqn, which needs Discrete actions, but {config.env.id} has "
+            f"{action_space}. Use sac or ppo."
+        )
+    if not isinstance(agent, CustomConfig):
+        images.choose_encoders(observations, agent.encoder)
     fields = [
-        spaces.action_field(action_space),
+        action,
         Field(("policy_version",), "int32"),
-        *([LOG_PROBABILITY] if agent.type == "ppo" else []),
+        *_extras(agent, observations, action_space),
         REWARD,
         Field(("terminated",), "bool"),
         Field(("truncated",), "bool"),
         *(leaf.field for leaf in observations),
     ]
-    if agent.type == "sac":
-        _check_bounded(config.env.id, action_space)
     layout = Layout("gymnasium", tuple(fields))
-    return Task(config, config.env, agent, observations, action_space, layout)
+    return Task(config, config.env, agent, space, observations, action_space, layout)
+
+
+def _extras(
+    agent: AgentConfig, observations: tuple[spaces.Leaf, ...], action_space: Any
+) -> list[Field]:
+    if isinstance(agent, CustomConfig):
+        from . import user_agent  # It imports TensorFlow, which the other agents' actors never do.
+
+        return user_agent.extras(user_agent.build(agent, observations, action_space))
+    if not isinstance(agent, PpoConfig):
+        return []
+    if agent.recurrent_size is None:
+        return [LOG_PROBABILITY]
+    return [LOG_PROBABILITY, Field(("extras", "state"), "float32", (agent.recurrent_size,))]
 
 
 def _check_bounded(env_id: str, space: Any) -> None:
     if not isinstance(space, gymnasium.spaces.Box):
         raise ConfigError(
-            f"agent.type is sac, which needs Box actions, but {env_id} has {space}. Use ppo."
+            f"agent.type is sac, which needs Box actions, but {env_id} has {space}. Use ppo or dqn."
         )
     low, high = space.low.reshape(-1), space.high.reshape(-1)
     largest = np.finfo(np.float32).max  # Some environments write infinity as this.

@@ -22,10 +22,11 @@ _PREFIX = struct.Struct("<4sHI")
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 
 
-class Episode(msgspec.Struct, frozen=True):
+class Episode(msgspec.Struct, frozen=True, omit_defaults=True):
     env: int
     total_reward: float
     steps: int
+    stage: int = 0  # Of the curriculum, when it began.
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -42,6 +43,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     cut: bool = False  # Make every row so far available, even in a block that is not full.
     closed: bool = False
     imported: bool = False  # The rows come from a dataset, so the writer is not an actor.
+    stats: dict[str, float] = {}  # Now and then: how the writer is doing.
 
 
 @dataclasses.dataclass(frozen=True)

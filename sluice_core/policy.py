@@ -1,60 +1,107 @@
-"""Runs the ONNX policy that the learner publishes and saves."""
+"""Runs the policy that the learner publishes and saves."""
 
 from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import onnxruntime
 
+from .config_agents import CustomConfig
+from .environments import Task
 from .errors import SluiceError
+from .layout import Kind
+from .spaces import as_input
 
-# A graph takes `observation_input(i)` for each array of the observation, and one of these.
+# A graph takes `observation_input(i)` for each array of the observation, and one kind of noise.
 NORMAL_NOISE = "normal_noise"
 GUMBEL_NOISE = "gumbel_noise"
+UNIFORM_NOISE = "uniform_noise"
+# It may also take the actor's place among the actors, from 0 to 1, and a recurrent state.
+RANK = "rank"
+STATE, NEXT_STATE = "recurrent_state", "next_recurrent_state"
+STATE_COLUMN = "extras/state"
 
 
 def observation_input(index: int) -> str:
     return f"observation_{index}"
 
 
-class Policy:
-    """Gives the columns of a row that the policy decides: the action and its extras."""
+class Policy(Protocol):
+    """Acts for one batch of environments, and keeps their recurrent states across new weights."""
 
-    def __init__(self, model: bytes) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        self._outputs = [output.name for output in self._session.get_outputs()]
-        inputs = {node.name: node for node in self._session.get_inputs()}
-        self._noise = inputs[NORMAL_NOISE if NORMAL_NOISE in inputs else GUMBEL_NOISE]
+    def load(self, model: bytes) -> None: ...
 
     def act(
-        self, observations: Sequence[np.ndarray], rng: np.random.Generator | None
+        self, observations: Sequence[np.ndarray], rng: np.random.Generator | None, rank: float = 0
     ) -> dict[str, np.ndarray]:
-        """Acts on a batch. Without `rng` the noise is at rest, and the action is the likeliest."""
-        shape = (len(observations[0]), self._noise.shape[1])
-        if rng is None:
-            noise = np.zeros(shape, np.float32)
-        elif self._noise.name == NORMAL_NOISE:
-            noise = rng.standard_normal(shape, np.float32)
-        else:
-            noise = rng.gumbel(size=shape).astype(np.float32)
-        feed = {observation_input(i): as_input(array) for i, array in enumerate(observations)}
-        feed[self._noise.name] = noise
+        """The columns of a row that the policy decides. Without `rng`, the likeliest action."""
+
+    def advance(self, kinds: np.ndarray, rewards: np.ndarray) -> None:
+        """Learns what became of the last actions: some were taken, and some episodes began."""
+
+
+def for_task(task: Task, model: bytes | None = None) -> Policy:
+    policy: Policy = GraphPolicy()
+    if isinstance(task.agent, CustomConfig):
+        from .user_agent import UserPolicy  # It imports TensorFlow.
+
+        policy = UserPolicy(task.agent, task.observations, task.action_space)
+    if model is not None:
+        policy.load(model)
+    return policy
+
+
+def open_session(model: bytes) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+class GraphPolicy:
+    """An ONNX graph."""
+
+    def __init__(self) -> None:
+        self._state: np.ndarray | None = None
+        self._next_state: np.ndarray | None = None
+
+    def load(self, model: bytes) -> None:
+        self._session = open_session(model)
+        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._shapes = {node.name: node.shape[1:] for node in self._session.get_inputs()}
+
+    def act(
+        self, observations: Sequence[np.ndarray], rng: np.random.Generator | None, rank: float = 0
+    ) -> dict[str, np.ndarray]:
+        feed, count = self._feed(observations), len(observations[0])
+        for name in self._shapes.keys() - feed.keys():
+            shape = (count, *self._shapes[name])
+            if name == STATE:
+                if self._state is None:
+                    self._state = np.zeros(shape, np.float32)
+                feed[name] = self._state
+            elif name == RANK or rng is None:
+                feed[name] = np.full(shape, rank if name == RANK else 0, np.float32)
+            elif name == NORMAL_NOISE:
+                feed[name] = rng.standard_normal(shape, np.float32)
+            elif name == UNIFORM_NOISE:
+                feed[name] = rng.random(shape, np.float32)
+            else:
+                feed[name] = rng.gumbel(size=shape).astype(np.float32)
         outputs = dict(zip(self._outputs, self._session.run(None, feed), strict=True))
         if not np.isfinite(outputs["action"]).all():
             raise SluiceError(
                 "The policy gave an action that is not finite. Check that the observations fit "
                 "float32, or lower agent.learning_rate."
             )
+        if self._state is not None:
+            self._next_state, outputs[STATE_COLUMN] = outputs.pop(NEXT_STATE), self._state
         return outputs
 
+    def advance(self, kinds: np.ndarray, rewards: np.ndarray) -> None:
+        if self._state is not None and self._next_state is not None:
+            stepped, began = (kinds[:, None] == kind.value for kind in (Kind.STEP, Kind.RESET))
+            self._state = np.where(stepped, self._next_state, self._state * ~began)
 
-def input_dtype(dtype: str | np.dtype) -> str:
-    """Networks take bytes, integers or float32, because ONNX has few operators for the others."""
-    dtype = np.dtype(dtype)
-    return "uint8" if dtype == np.uint8 else "float32" if dtype.kind == "f" else "int64"
-
-
-def as_input(array: np.ndarray) -> np.ndarray:
-    return array.astype(input_dtype(array.dtype), copy=False)
+    def _feed(self, observations: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        return {observation_input(i): as_input(array) for i, array in enumerate(observations)}

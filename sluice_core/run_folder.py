@@ -13,6 +13,7 @@ from .layout import Layout
 
 CONFIG = "resolved_config.yaml"  # Not config.yaml, which may be the user's own.
 METRICS = "metrics.jsonl"
+EVALUATIONS = "evaluations.jsonl"
 TENSORBOARD = "tensorboard"
 STARTS = "learner.json"
 STARTS_VERSION = 1
@@ -33,9 +34,12 @@ def check_unchanged(saved: dict[str, str], current: dict[str, str], where: Path,
             raise ConfigError(f"{key} is {now}, but {where} was saved with {was}. {fix}")
 
 
-def check_policy_fits(checkpoint: Checkpoint, layout: Layout) -> None:
+def check_policy_fits(checkpoint: Checkpoint, task: Task) -> None:
     """An environment's code can change under the same id."""
-    saved = msgspec.convert(checkpoint.state["layout"], Layout)
+    keys = ("env.frame_stack", "agent.type")
+    current, fix = task.config.settings(keys), "Change it back."
+    check_unchanged(checkpoint.config().settings(keys), current, checkpoint.path, fix)
+    saved, layout = msgspec.convert(checkpoint.state["layout"], Layout), task.layout
     if (difference := layout.difference(saved, f"in {checkpoint.path}")) is not None:
         raise ConfigError(f"env.id: the environment does not suit the saved policy: {difference}.")
 
@@ -54,7 +58,7 @@ def starting_points(
     check_unchanged(
         resumed.config().settings(keys), task.config.settings(keys), run_dir, RESUME_FIX
     )
-    check_policy_fits(resumed, task.layout)
+    check_policy_fits(resumed, task)
     return resumed, None
 
 

@@ -1,7 +1,9 @@
 """Gymnasium's spaces as named arrays."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,18 @@ _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDi
 
 @dataclasses.dataclass(frozen=True)
 class Leaf:
-    """One array of an observation."""
+    """One array of an observation. Its space and its field are those of one frame."""
 
     keys: tuple[Any, ...]
     space: Any
     field: Field
+    frames: int = 1
+
+    @functools.cached_property
+    def seen(self) -> Field:
+        """What the environment gives and the policy takes: a stack, if there are several frames."""
+        stack = (self.frames,) if self.frames > 1 else ()
+        return Field(self.field.path, self.field.dtype, stack + self.field.shape)
 
     def extract(self, observation: Any) -> np.ndarray:
         value = observation
@@ -28,7 +37,7 @@ class Leaf:
                 value = value[key]
         except (KeyError, IndexError, TypeError):
             raise DataError(f"{self.field.name} is missing from the observation") from None
-        return as_array(self.field, value)
+        return as_array(self.seen, value)
 
 
 def as_array(field: Field, value: Any) -> np.ndarray:
@@ -61,6 +70,25 @@ def observation_leaves(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[Leaf]
         )
 
 
+def nest(leaves: Sequence[Leaf], values: Sequence[Any], depth: int = 0) -> Any:
+    """One value for each leaf, in dicts and tuples like the observation's."""
+    if len(leaves[0].keys) == depth:
+        return values[0]
+    parts = {}
+    for key in dict.fromkeys(leaf.keys[depth] for leaf in leaves):
+        own = [i for i, leaf in enumerate(leaves) if leaf.keys[depth] == key]
+        parts[key] = nest([leaves[i] for i in own], [values[i] for i in own], depth + 1)
+    return tuple(parts.values()) if list(parts) == list(range(len(parts))) else parts
+
+
+def unnest(leaves: Sequence[Leaf], nested: Any) -> list[Any]:
+    return [functools.reduce(operator.getitem, leaf.keys, nested) for leaf in leaves]
+
+
+def is_discrete(space: Any) -> bool:
+    return isinstance(space, spaces.Discrete)
+
+
 def action_field(space: Any) -> Field:
     """What replay holds: a Box action as the policy drew it, a Discrete one as it was taken."""
     if isinstance(space, spaces.Discrete):
@@ -82,3 +110,13 @@ def for_environment(space: Any, actions: np.ndarray) -> list[Any]:
         wide = np.rint(wide)
     inside = np.minimum(np.maximum(wide, space.low), space.high).astype(space.dtype)
     return [inside[index, ...] for index in range(len(inside))]  # Arrays, even of shape ().
+
+
+def input_dtype(dtype: str | np.dtype) -> str:
+    """Networks take bytes, integers or float32, because ONNX has few operators for the others."""
+    dtype = np.dtype(dtype)
+    return "uint8" if dtype == np.uint8 else "float32" if dtype.kind == "f" else "int64"
+
+
+def as_input(array: np.ndarray) -> np.ndarray:
+    return array.astype(input_dtype(array.dtype), copy=False)

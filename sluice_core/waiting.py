@@ -1,5 +1,6 @@
 """Waits that say what they wait for, and end at a deadline or when asked to."""
 
+import concurrent.futures
 import logging
 import threading
 import time
@@ -72,3 +73,19 @@ def retry(call: Callable[[], _T], wait: Wait) -> _T:
             return call()
         except Unavailable:
             wait.pause()
+
+
+def in_thread(call: Callable[[], _T], wait: Wait) -> _T:
+    """Makes a call that has no deadline in a thread, which is left behind if `wait` ends first."""
+    future: concurrent.futures.Future[_T] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not concurrent.futures.wait([future], 0.1).done:
+        wait.check()
+    return future.result()

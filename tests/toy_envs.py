@@ -101,6 +101,13 @@ OBSERVATION_SPACES = {
             ),
         }
     ),
+    "gray": spaces.Box(0, 255, (36, 40), np.uint8),
+    "colour": spaces.Box(0, 255, (37, 36, 3), np.uint8),
+    "planes": spaces.Box(0, 1, (2, 36, 38), np.float32),
+    "camera_and_state": spaces.Dict(
+        camera=spaces.Box(0, 255, (36, 36, 1), np.uint8), state=spaces.Box(-9, 9, (3,), np.float64)
+    ),
+    "tuple": spaces.Tuple([spaces.Discrete(2), spaces.Box(-np.inf, np.inf, (2,))]),
     "text": spaces.Text(5),
 }
 ACTION_SPACES = {
@@ -128,5 +135,60 @@ class AnySpaces(gymnasium.Env):
         return self.observation_space.sample(), 1.0, False, False, {}
 
 
+class ShortOrLong(gymnasium.Env):
+    """Episodes last 20 or 500 steps, by a coin and whatever the policy. Each step earns 1."""
+
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.np_random.choice([20, 500])
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.left -= 1
+        return np.zeros(1, np.float32), 1.0, self.left == 0, False, {}
+
+
+class Recall(gymnasium.Env):
+    """Shows a cue once, and some steps later pays 1 for the action that matches it."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.left = self.np_random.integers(2), self.np_random.integers(3, 7)
+        return np.float32([2 * self.cue - 1, 0]), {}
+
+    def step(self, action):
+        self.left -= 1
+        reward = float(self.left == 0 and action == self.cue)
+        return np.float32([0, self.left == 1]), reward, self.left == 0, False, {}
+
+
+class Film(gymnasium.Env):
+    """Every pixel is the step of the episode. It draws into one buffer, as some simulators do."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    observation_space, action_space = spaces.Box(0, 255, (4, 4), np.uint8), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, length=5, render_mode=None):
+        self.length, self.render_mode, self.frame = length, render_mode, np.zeros((4, 4), np.uint8)
+        self.pay = 1.0
+
+    def reset(self, *, seed=None, options=None):
+        self.frame[:] = 0
+        return self.frame, {}
+
+    def step(self, action):
+        self.frame += 1
+        return self.frame, self.pay, self.frame[0, 0] == self.length, False, {}
+
+    def render(self):
+        return np.full((45, 60, 3), [40 * self.frame[0, 0], 0, 200], np.uint8)
+
+
 gymnasium.register("Counting-v0", Counting)
 gymnasium.register("AnySpaces-v0", AnySpaces, max_episode_steps=7)
+for toy in (ShortOrLong, Recall, Film):
+    gymnasium.register(f"{toy.__name__}-v0", toy)

@@ -1,0 +1,110 @@
+"""Whole episodes of a policy's likeliest actions, on fixed seeds.
+
+As a program, it evaluates one checkpoint for the learner and writes the result into its folder.
+"""
+
+import dataclasses
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import checkpoints, cli, environments, policy, spaces, storage
+from .config import Config
+from .environments import Task
+from .errors import DataError
+from .layout import Kind
+from .policy import Policy
+from .stopping import StopRequest
+from .waiting import Wait
+
+_VERSION = 1
+_RESULT = "evaluation.json"
+_RESET, _STEP = (np.array([kind.value]) for kind in (Kind.RESET, Kind.STEP))
+
+
+def at_last_stage(config: Config) -> Config:
+    """Scores are comparable only on the same ranges, so a curriculum is judged by its end."""
+    if config.env is None:
+        return config
+    env = dataclasses.replace(config.env, randomize=config.env.randomize.at_last_stage())
+    return dataclasses.replace(config, env=env)
+
+
+def play(
+    task: Task,
+    player: Policy,
+    count: int,
+    stop: threading.Event,
+    film: Callable[[Any], None] | None = None,
+) -> dict[str, Any]:
+    """`film` is called with the environment after each call to it."""
+    returns: list[float] = []
+    lengths: list[int] = []
+    last_stage = len(task.env.randomize.curriculum)
+    with environments.make(task.env, stage=lambda: last_stage, render=film is not None) as env:
+        for seed in (np.random.SeedSequence(task.config.seed).generate_state(count) >> 1).tolist():
+            total, steps = _episode(task, player, env, seed, stop, film or (lambda _: None))
+            if not np.isfinite(total):
+                raise DataError(
+                    f"reward is not finite in episode {len(returns)}. Fix the environment."
+                )
+            returns.append(total)
+            lengths.append(steps)
+    return {
+        "mean_return": float(np.mean(returns)),
+        "episodes": count,
+        "std_return": float(np.std(returns)),
+        "mean_length": float(np.mean(lengths)),
+        "returns": returns,
+    }
+
+
+def _episode(
+    task: Task, player: Policy, env: Any, seed: int, stop: threading.Event, film: Callable
+) -> tuple[float, int]:
+    observation, total, steps, ended = env.reset(seed=seed)[0], 0.0, 0, False
+    player.advance(_RESET, np.zeros(1))
+    film(env)
+    wait = Wait("an episode to end (env.max_episode_steps sets a limit)", stop=stop,
+                quiet_seconds=15.0)  # fmt: skip
+    while not ended:
+        wait.check()
+        seen = [
+            leaf.extract(observation).astype(leaf.field.dtype)[None] for leaf in task.observations
+        ]
+        action = spaces.for_environment(task.action_space, player.act(seen, None)["action"])
+        observation, reward, terminated, truncated, _ = env.step(action[0])
+        reward = np.asarray(reward, float).reshape(1)
+        player.advance(_STEP, reward)
+        film(env)
+        total, steps, ended = total + reward.item(), steps + 1, terminated or truncated
+    return total, steps
+
+
+def read_result(checkpoint: Path) -> dict[str, Any]:
+    return storage.read_record(checkpoint / _RESULT, _VERSION)
+
+
+def _run(flags: cli.Flags, stop: StopRequest) -> int:
+    os.nice(10)  # Training comes first.
+    checkpoint = checkpoints.verify(Path(flags.checkpoint))
+    task = environments.describe(config := at_last_stage(checkpoint.config()))
+    count = config.learner.eval_episodes
+    result = play(task, policy.for_task(task, checkpoint.policy()), count, stop)
+    result |= {name: checkpoint.state[name] for name in ("env_steps", "updates")}
+    conditions = config.settings(
+        ("env.randomize", "env.max_episode_steps", "learner.eval_episodes")
+    )
+    result["conditions"] = conditions | {"seed": str(config.seed)}
+    storage.write_record(checkpoint.path / _RESULT, _VERSION, result)
+    return 0
+
+
+if __name__ == "__main__":
+    command = cli.Command("", lambda flags: flags.add_text("checkpoint", "Its folder."), _run)
+    cli.main("evaluation", command, sys.argv[1:])
