@@ -21,7 +21,7 @@ from sluice_core.layout import path_name
 
 from .dataset_columns import Column
 from .dataset_spaces import Spaces
-from .dataset_steps import BATCH_BYTES, NEXT, Steps, ends, is_observation
+from .dataset_steps import BATCH_BYTES, NEXT, Steps, Tally, ends, is_observation
 
 try:
     import h5py
@@ -40,7 +40,9 @@ _NAMES = {"terminals": "terminations", "timeouts": "truncations"}
 _MARKS = ("unfinished", "start_missing")
 
 
-def write(staged: Path, final: Path, batches: Iterable[Steps], described: Spaces) -> None:
+def write(
+    staged: Path, final: Path, batches: Iterable[Steps], described: Spaces, written: Tally
+) -> None:
     places: dict[str, tuple[str, bool]] = {}
     staged.mkdir()
     storage = MinariStorage.new(
@@ -48,11 +50,11 @@ def write(staged: Path, final: Path, batches: Iterable[Steps], described: Spaces
         _declare(described.observation, "observations", "observations", places),
         _declare(described.action, "actions", "actions", places),
     )
-    episodes = total = 0
+    episodes = 0
     # Through a Python file, since HDF5's own driver cannot close a file on a full disk.
     with (staged / "data" / _EPISODES).open("w+b") as raw, h5py.File(raw, "w") as file:
         group = None
-        for steps in _split_at_ends(batches):
+        for steps in written.follow(_split_at_ends(batches)):
             is_first, is_last = group is None, ends(steps)[-1]
             if group is None:
                 group = file.create_group(f"episode_{episodes}")
@@ -60,8 +62,7 @@ def write(staged: Path, final: Path, batches: Iterable[Steps], described: Spaces
                 group.create_group("infos")
             for name, array in _episode_arrays(steps, is_first):
                 place, is_image = places.get(name, (_NAMES.get(name, name), False))
-                _append(group, place, _encode(array) if is_image else array, is_last)
-            total += len(steps["rewards"])
+                _append(group, place, _encode(array) if is_image else array, is_first, is_last)
             if is_last:
                 length = len(group["rewards"])
                 group.attrs.update(total_steps=length, unfinished=steps["unfinished"][-1])
@@ -72,7 +73,7 @@ def write(staged: Path, final: Path, batches: Iterable[Steps], described: Spaces
             "dataset_id": _dataset_id(final),
             "minari_version": minari.__version__,
             "total_episodes": episodes,
-            "total_steps": total,
+            "total_steps": written.steps,
             "dataset_size": storage.get_size(),
             **({"env_spec": env_spec} if env_spec else {}),
         }
@@ -127,8 +128,11 @@ def _encode(frames: np.ndarray) -> np.ndarray:
     return encoded
 
 
-def _append(group: Any, place: str, array: np.ndarray, is_last: bool) -> None:
-    if place in group:
+def _append(group: Any, place: str, array: np.ndarray, is_first: bool, is_last: bool) -> None:
+    if is_first and is_last and array.dtype != object:  # The usual case, in fewer calls.
+        group[place] = array
+        return
+    if not is_first:
         dataset = group[place]
         dataset.resize(len(dataset) + len(array), axis=0)
     else:

@@ -34,13 +34,11 @@ _SYNONYMS = {
 }
 
 
-def write(path: Path, batches: Iterable[Steps], packed: Tally) -> None:
+def write(path: Path, batches: Iterable[Steps], written: Tally) -> None:
     # A zip file takes one array at a time, so each first grows in a scratch file.
     with contextlib.ExitStack() as stack:
         files: dict[str, IO[bytes]] = {}
-        count, steps = 0, {}
-        for steps in batches:
-            count += len(steps["rewards"])
+        for steps in written.follow(batches):
             for name, array in steps.items():
                 if name not in files:
                     files[name] = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
@@ -50,13 +48,13 @@ def write(path: Path, batches: Iterable[Steps], packed: Tally) -> None:
             npy.write_array(member, np.array(VERSION))
         for name, file in files.items():
             header = npy.header_data_from_array_1_0(steps[name])
-            header |= {"shape": (count, *steps[name].shape[1:]), "fortran_order": False}
+            header |= {"shape": (written.steps, *steps[name].shape[1:]), "fortran_order": False}
             with file, archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 npy.write_array_header_1_0(member, header)
                 file.seek(0)
                 while data := file.read(BATCH_BYTES):
                     member.write(data)
-                    packed.add(0)
+                    written.add(0)
 
 
 class Reader:

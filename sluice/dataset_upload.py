@@ -82,9 +82,9 @@ class Upload:
         stop: threading.Event,
     ) -> None:
         self._address, self._writer, self._layout, self._stop = address, writer, layout, stop
-        heartbeat = self._message(sequence=0, steps=0, first_row=0)
+        self._heartbeat: bytes | None = self._message(sequence=0, steps=0, first_row=0)
         self._outbox = _roles.load("actors.outbox").Outbox(
-            address, writer, agreement, timeout_seconds, lambda: heartbeat
+            address, writer, agreement, timeout_seconds, lambda: self._heartbeat
         )
 
     def __enter__(self) -> Self:
@@ -114,8 +114,11 @@ class Upload:
                 self._outbox.put(sequence, self._message(sequence, sent.steps, first_row, rows))
                 self._outbox.wait_for_room(self._stop)
             first_row += len(rows)
-        sequence += 1
-        self._outbox.put(sequence, self._message(sequence, sent.steps, first_row, closed=True))
+        self.finish(sequence + 1, sent.steps)
+
+    def finish(self, sequence: int, steps: int) -> None:
+        self._heartbeat = None  # One more would bring the writer back to life.
+        self._outbox.put(sequence, self._message(sequence, steps, first_row=0, closed=True))
         wait = self._wait("save the dataset")
         while True:  # In short turns, since the outbox's own wait does not end at Ctrl-C.
             with contextlib.suppress(WaitTimeout):

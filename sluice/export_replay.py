@@ -41,13 +41,13 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     with _staging(output) as staged, tempfile.TemporaryFile(dir=staged.parent) as scratch:
         spool = _spool(run_dirs, scratch, read)
         described = dataset_spaces.of_run(run_dirs[0], settings, spool.layout)
-        batches = written.follow(spool.steps())
+        batches = spool.steps()
         if described.env is not None:
             batches = _with_actions_as_taken(batches, described.action)
         if minari is not None:
-            minari.write(staged, output, batches, described)
+            minari.write(staged, output, batches, described, written)
         else:
-            dataset_numpy.write(staged, batches, Tally("Packing", stop))
+            dataset_numpy.write(staged, batches, written)
         if not written.steps:
             raise _nothing_saved(run_dirs)
     if left_out := read.steps - written.steps:

@@ -138,6 +138,9 @@ def _fill(
         earlier = upload.earlier()
         if added := checked.steps - earlier.steps:
             _warn_of_eviction(state, checked.steps, added)
+        elif earlier.durable == earlier.sequence:
+            upload.finish(earlier.sequence + 1, earlier.steps)
+            return 0
         try:
             rows = dataset_upload.message_rows(dataset, task.layout)
             upload.send(rows, earlier.durable, Tally("Sent", stop))

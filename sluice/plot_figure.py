@@ -40,6 +40,8 @@ _STYLE: dict[str, Any] = {
     "xtick.major.size": 0,
     "ytick.major.size": 0,
     "legend.frameon": False,
+    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.15,
 }
 _EVALUATION: dict[str, Any] = {"ls": "--", "lw": 1, "marker": "o", "ms": 4, "mfc": "white"}
 _RESUME: dict[str, Any] = {"ls": ":", "lw": 1.4}
@@ -53,9 +55,9 @@ def render(runs: dict[str, Curves], file_format: str) -> bytes:
         colours: Any = _COLOURS
         if len(runs) > len(colours):
             colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(runs)))
-        legend = []
+        legend, fastest = [], 0.0
         for (name, curves), colour in zip(runs.items(), colours, strict=False):
-            _draw(above, below, curves, colour)
+            fastest = max(fastest, _draw(above, below, curves, colour))
             legend.append((Line2D([], [], color=colour, lw=2), name))
         if any(len(curves.evaluations) for curves in runs.values()):
             legend.append((Line2D([], [], color=_INK, **_EVALUATION), "evaluation"))
@@ -66,7 +68,7 @@ def render(runs: dict[str, Curves], file_format: str) -> bytes:
         above.set_title("Mean return")
         below.set(title="Steps per second", xlabel="environment steps")
         below.set_xlim(left=0)
-        below.set_ylim(bottom=0)
+        below.set_ylim(0, 1.2 * fastest or 1)
         for axis in (below.xaxis, below.yaxis):
             axis.set_major_formatter(ticker.EngFormatter(sep=""))
         longest = max(len(name) for _, name in legend)
@@ -78,7 +80,8 @@ def render(runs: dict[str, Curves], file_format: str) -> bytes:
     return buffer.getvalue()
 
 
-def _draw(above: Any, below: Any, curves: Curves, colour: Any) -> None:
+def _draw(above: Any, below: Any, curves: Curves, colour: Any) -> float:
+    """Returns the highest throughput, but for spikes such as a warm-up's."""
     _line(above, curves.returns, colour)
     steps, mean, deviation = curves.evaluations.T
     above.fill_between(steps, mean - deviation, mean + deviation, color=colour, alpha=0.1, lw=0)
@@ -92,6 +95,7 @@ def _draw(above: Any, below: Any, curves: Curves, colour: Any) -> None:
     for resumed_at in curves.resumes:
         for axes in (above, below):
             axes.axvline(resumed_at, color=colour, clip_on=False, **_RESUME)
+    return throughput[:, 1].max(initial=0)
 
 
 def _line(axes: Any, points: np.ndarray, colour: Any) -> None:

@@ -15,7 +15,14 @@ from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 
 from replay_server.journal import Journal
-from sluice import ReplayServer, export_replay, import_replay
+from sluice import (
+    ReplayServer,
+    dataset_columns,
+    dataset_minari,
+    dataset_numpy,
+    export_replay,
+    import_replay,
+)
 from sluice_core import cli, config_loader, environments, message, run_folder
 from sluice_core.errors import ConfigError, Interrupted
 from sluice_core.layout import Kind
@@ -211,6 +218,20 @@ def test_a_round_trip_keeps_every_step_and_episode_end(tmp_path, observation, ac
             assert dataset.observation_space.contains(first_observation)
 
 
+@pytest.mark.parametrize("output", ["steps.npz", "steps-v0"])
+def test_an_episode_longer_than_a_batch_stays_whole(tmp_path, output):
+    def fill(columns):
+        noise = np.random.default_rng(0).integers(256, size=(1500, 1, 32, 33), dtype=np.uint8)
+        columns["observation/grey"][:] = noise
+
+    config = sampled("pictures", "scalar")
+    journal(tmp_path / "a", config, "r" + "s" * 1498 + "T", fill, calls_a_message=100)
+    export(tmp_path / "a", tmp_path / output)
+    assert "1,499 steps in 1 episodes" in load(tmp_path / output, tmp_path / "b", config)
+    first, second = (export(tmp_path / name, tmp_path / f"{name}.npz") for name in "ab")
+    assert_same(first, second)
+
+
 def test_minari_recovers_the_environment(tmp_path, run_dir):
     journal(run_dir, tiny("sac", env={"id": "Pendulum-v1", "max_episode_steps": 9}), "rs", numbered)
     dataset = export(run_dir, tmp_path / "steps")
@@ -229,6 +250,12 @@ def test_discrete_actions_keep_their_start(tmp_path, run_dir):
     assert dataset.observation_space == spaces.Discrete(3, start=-1)
     assert dataset[0].actions.tolist() == [-5, -3]
     assert len(dataset[0].infos["extras"]["log_probability"]) == 3
+    task = environments.describe(config_loader.load(run_dir / run_folder.CONFIG))
+    (read,) = dataset_minari.Reader(tmp_path / "steps", dataset_columns.of_task(task))
+    assert read["actions"].tolist() == [-5, -3]
+    path = saved(tmp_path, {"obs": [0], "actions": [[0]], "rewards": [0], "dones": [1]})
+    with pytest.raises(ConfigError, match=r"actions\[0\] holds 0, outside .*start=-5"):
+        list(dataset_numpy.Reader(path, dataset_columns.of_task(task)))
 
 
 def test_gaps_damage_and_eviction_never_join_unrelated_rows(tmp_path, run_dir, caplog):
@@ -308,7 +335,8 @@ def test_a_large_export_needs_little_memory_and_ctrl_c_or_a_full_disk_leaves_not
         processes.until(lambda: list(folder.glob(".staging-*")), "the export to begin")
         process.popen.send_signal(signal.SIGINT)
         assert process.wait() == 130 and not list(folder.iterdir())
-    with Process("prlimit", "--fsize=1000000", processes.SLUICE, *arguments) as process:
+    small = ("export-replay", f"--run_dir={SAVED_RUN}", f"--output={folder}/steps")
+    with Process("prlimit", "--fsize=100000", processes.SLUICE, *small) as process:
         assert process.wait() == 3 and "the disk is full" in process.output
         assert not list(folder.iterdir())
     measure = (
@@ -448,6 +476,7 @@ def test_a_live_server_takes_a_dataset_once_in_whichever_format(tmp_path, run_di
         assert table_steps(server) == 400
         assert "imported before" in run(import_replay, f"--dataset={tmp_path}/steps", *flags)
         assert table_steps(server) == 400
+        assert not any(w.alive for w in processes.states(server.address)[0].writers.values())
         run(import_replay, f"--dataset={tmp_path}/steps", "--again", *flags)
         assert table_steps(server) == 800 and "capacity_steps" not in caplog.text
         run(import_replay, f"--dataset={saved(tmp_path, by_hand(300))}", *flags)
