@@ -25,10 +25,10 @@ class Spaces:
     env: EnvConfig | None = None
 
     def env_spec(self) -> str | None:
-        """Gymnasium's recipe for the environment, if it can be saved and has these spaces."""
+        """Gymnasium's recipe for the environment, if that can be saved and is the whole of it."""
         if self.env is not None:
             with environments.make(self.env) as env, contextlib.suppress(TypeError, ValueError):
-                if env.spec is not None and env.observation_space == self.observation:
+                if env.spec is not None and not env.spec.additional_wrappers:
                     return env.spec.to_json()
         return None
 

@@ -5,6 +5,7 @@ server's mark for that writer drops a second import, and lets an interrupted one
 """
 
 import contextlib
+import dataclasses
 import hashlib
 import threading
 from collections.abc import Iterable, Iterator
@@ -64,11 +65,22 @@ def _rows(steps: Steps, starts: np.ndarray, layout: Layout, dtype: np.dtype) -> 
     return rows
 
 
-def writer_id(parts: Iterable[np.ndarray]) -> int:
-    digest = hashlib.sha256()
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    writer: int
+    message_steps: list[int]
+
+
+def plan(parts: Iterable[np.ndarray]) -> Plan:
+    digest, steps = hashlib.sha256(), []
     for rows in parts:
         digest.update(len(rows).to_bytes(8, "little") + rows.tobytes())
-    return int.from_bytes(digest.digest(), "little") % (1 << message.WRITER_BITS)
+        steps.append(_count_steps(rows))
+    return Plan(int.from_bytes(digest.digest(), "little") % (1 << message.WRITER_BITS), steps)
+
+
+def _count_steps(rows: np.ndarray) -> int:
+    return np.count_nonzero(rows[KIND] == Kind.STEP.value)
 
 
 class Upload:
@@ -109,7 +121,7 @@ class Upload:
         """Sends the messages numbered above `after`, and blocks until they are durable."""
         sequence = first_row = 0
         for sequence, rows in enumerate(parts, 1):
-            sent.add(np.count_nonzero(rows[KIND] == Kind.STEP.value))
+            sent.add(_count_steps(rows))
             if sequence > after:
                 self._outbox.put(sequence, self._message(sequence, sent.steps, first_row, rows))
                 self._outbox.wait_for_room(self._stop)

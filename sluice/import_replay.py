@@ -1,6 +1,7 @@
 """`sluice import-replay`."""
 
 import contextlib
+import dataclasses
 import json
 import logging
 import secrets
@@ -36,6 +37,8 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
         raise ConfigError(
             "Give one of --server_address, to fill a live server, and --run_dir, to fill a folder."
         )
+    if "," in (flags.server_address or ""):
+        raise ConfigError("--server_address names several shards. Import into one at a time.")
     name = flags.required("dataset")
     run_dir = flags.folder() if flags.run_dir else None
     config = flags.load_config(fallback=run_dir and run_dir / run_folder.CONFIG)
@@ -46,17 +49,17 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     address = None if run_dir else flags.address()
     dataset, checked = _open(name, task), Tally("Checked", stop)
     rows = dataset_upload.message_rows(checked.follow(dataset), task.layout)
-    writer = dataset_upload.writer_id(rows)
+    plan = dataset_upload.plan(rows)
     if not checked.steps:
         raise ConfigError(f"{name} holds no whole step. Give a dataset with some.")
     if flags.again:
-        writer = secrets.randbits(message.WRITER_BITS)
+        plan = dataclasses.replace(plan, writer=secrets.randbits(message.WRITER_BITS))
     if run_dir is None:
         assert address is not None
-        added = _fill(address, task, dataset, writer, checked, config.connect_timeout_seconds, stop)
+        added = _fill(address, task, dataset, plan, config.connect_timeout_seconds, stop)
     else:
         with _own_server(run_dir, config) as address:
-            added = _fill(address, task, dataset, writer, checked, _OWN_SERVER_SECONDS, stop)
+            added = _fill(address, task, dataset, plan, _OWN_SERVER_SECONDS, stop)
     if not added:
         print(f"{name} was imported before, so nothing was added. --again adds it once more.")
     elif added < checked.steps:
@@ -120,8 +123,7 @@ def _fill(
     address: str,
     task: Task,
     dataset: Iterable[Steps],
-    writer: int,
-    checked: Tally,
+    plan: dataset_upload.Plan,
     timeout_seconds: float,
     stop: StopRequest,
 ) -> int:
@@ -133,13 +135,13 @@ def _fill(
     if state.read_once:
         raise ConfigError(f"The server at {address} reads each step once. Unset replay.read_once.")
     with dataset_upload.Upload(
-        address, writer, task.layout, agreement, timeout_seconds, stop
+        address, plan.writer, task.layout, agreement, timeout_seconds, stop
     ) as upload:
         earlier = upload.earlier()
-        if added := checked.steps - earlier.steps:
-            _warn_of_eviction(state, checked.steps, added)
+        if added := sum(plan.message_steps[earlier.sequence :]):
+            _warn_of_eviction(state, sum(plan.message_steps), added)
         elif earlier.durable == earlier.sequence:
-            upload.finish(earlier.sequence + 1, earlier.steps)
+            upload.finish(earlier.sequence + 1, sum(plan.message_steps))
             return 0
         try:
             rows = dataset_upload.message_rows(dataset, task.layout)
