@@ -10,9 +10,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from sluice_core.config_agents import PpoConfig
+from sluice_core.config_env import EnvConfig
 
 from sluice_core import config_loader, environments, run_folder, spaces
-from sluice_core.config import Config, EnvConfig, PpoConfig
+from sluice_core.config import Config
 from sluice_core.layout import Field, Layout
 
 _log = logging.getLogger("sluice")
@@ -57,12 +59,7 @@ def _of_environment(env: EnvConfig | None, layout: Layout) -> Spaces:
     saved = {field for field in layout.fields if field.path[0] in ("observation", "action")}
     for field in fields ^ saved:
         raise ValueError(f"{field.name} has changed since the run.")
-    return Spaces(observation_space(task), task.action_space, task.env)
-
-
-def observation_space(task: environments.Task) -> Any:
-    with environments.make(task.env) as env:
-        return env.observation_space
+    return Spaces(task.observation_space, task.action_space, task.env)
 
 
 def _widest(fields: Sequence[Field], path: tuple[str | int, ...]) -> Any:

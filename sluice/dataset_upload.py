@@ -114,7 +114,7 @@ class Upload:
                     state = control.read_server(connection)
                     if state is not None and self._writer in state.writers:
                         return state.writers[self._writer]
-                self._outbox.wait_for_room(self._stop)
+                self._outbox.wait_for_room(self._stop, None)
                 wait.pause()
 
     def send(self, parts: Iterable[np.ndarray], after: int, sent: Tally) -> None:
@@ -124,7 +124,7 @@ class Upload:
             sent.add(_count_steps(rows))
             if sequence > after:
                 self._outbox.put(sequence, self._message(sequence, sent.steps, first_row, rows))
-                self._outbox.wait_for_room(self._stop)
+                self._outbox.wait_for_room(self._stop, None)
             first_row += len(rows)
         self.finish(sequence + 1, sent.steps)
 
@@ -136,7 +136,7 @@ class Upload:
             with contextlib.suppress(WaitTimeout):
                 self._outbox.wait_until_durable(sequence, 0.5)
                 return
-            self._outbox.wait_for_room(self._stop)
+            self._outbox.wait_for_room(self._stop, None)
             wait.check()
 
     def _wait(self, what: str) -> Wait:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import logging
 import secrets
 from collections.abc import Iterable, Iterator
@@ -73,7 +72,7 @@ def _check_config(config: Config) -> None:
     if config.read_once:
         raise ConfigError(
             "This config reads each step once (agent.type is ppo, or replay.read_once is set), so "
-            "it cannot learn from a dataset. Use an off-policy agent, such as sac."
+            "it cannot learn from a dataset. Use an off-policy agent, such as sac or dqn."
         )
 
 
@@ -153,7 +152,7 @@ def _fill(
 
 
 def _warn_of_eviction(state: control.ServerState, steps: int, added: int) -> None:
-    capacity = json.loads(state.settings["replay.capacity_steps"])
+    capacity = state.capacity_steps
     held = state.table_steps[TRAINING_TABLE]
     if steps > capacity:
         loss = "only its last steps will stay"

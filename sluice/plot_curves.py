@@ -15,7 +15,6 @@ from sluice_core.errors import ConfigError
 _log = logging.getLogger("sluice")
 
 _VERSION = 1
-_EVALUATIONS = "evaluations.jsonl"
 
 Line = dict[str, Any]
 
@@ -39,7 +38,11 @@ def read(run_dir: Path) -> Curves:
             f"{run_dir / run_folder.METRICS} has no figures yet. Train for longer, or lower "
             "learner.log_interval."
         )
-    evaluations = _lines(run_dir / _EVALUATIONS) if (run_dir / _EVALUATIONS).exists() else []
+    evaluations = (
+        _lines(run_dir / run_folder.EVALUATIONS)
+        if (run_dir / run_folder.EVALUATIONS).exists()
+        else []
+    )
     # A later start may have gone back over an evaluation without making one of its own.
     began = {line.get("start", 0): line["env_steps"] for line in reversed(metrics)}
     evaluations = [

@@ -15,14 +15,7 @@ from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 
 from replay_server.journal import Journal
-from sluice import (
-    ReplayServer,
-    dataset_columns,
-    dataset_minari,
-    dataset_numpy,
-    export_replay,
-    import_replay,
-)
+from sluice import ReplayServer, export_replay, import_replay
 from sluice_core import cli, config_loader, environments, message, run_folder
 from sluice_core.errors import ConfigError, Interrupted
 from sluice_core.layout import Kind
@@ -52,9 +45,9 @@ class Sampled(gymnasium.Env):
 gymnasium.register("Sampled-v0", Sampled)
 
 
-def sampled(observation, action, agent="sac"):
+def sampled(observation, action):
     kwargs = {"observation": observation, "action": action}
-    return tiny(agent, env={"id": "Sampled-v0", "kwargs": kwargs})
+    return tiny("sac", env={"id": "Sampled-v0", "kwargs": kwargs})
 
 
 def run(module, *arguments, stop=None):
@@ -240,22 +233,21 @@ def test_minari_recovers_the_environment(tmp_path, run_dir):
         assert env.spec.max_episode_steps == 9
 
 
-def test_discrete_actions_keep_their_start(tmp_path, run_dir):
+def test_discrete_actions_keep_their_start_and_stacks_are_single_frames(tmp_path, run_dir):
     def fill(columns):
         columns["action"][:, 0] = [0, -5, -3]
 
-    journal(run_dir, sampled("discrete", "discrete", "ppo"), "rsT", fill)
-    dataset = export(run_dir, tmp_path / "steps")
+    config = sampled("discrete", "discrete") | {"agent": {"type": "dqn"}}
+    config["env"]["frame_stack"] = 3
+    journal(tmp_path / "a", config, "rsT", fill)
+    dataset = export(tmp_path / "a", tmp_path / "steps")
     assert dataset.action_space == spaces.Discrete(3, start=-5)
     assert dataset.observation_space == spaces.Discrete(3, start=-1)
-    assert dataset[0].actions.tolist() == [-5, -3]
-    assert len(dataset[0].infos["extras"]["log_probability"]) == 3
-    task = environments.describe(config_loader.load(run_dir / run_folder.CONFIG))
-    (read,) = dataset_minari.Reader(tmp_path / "steps", dataset_columns.of_task(task))
-    assert read["actions"].tolist() == [-5, -3]
     path = saved(tmp_path, {"obs": [0], "actions": [[0]], "rewards": [0], "dones": [1]})
     with pytest.raises(ConfigError, match=r"actions\[0\] holds 0, outside .*start=-5"):
-        list(dataset_numpy.Reader(path, dataset_columns.of_task(task)))
+        load(path, run_dir, config)
+    load(tmp_path / "steps", run_dir, config)
+    assert export(run_dir, tmp_path / "back.npz")["actions"].tolist() == [-5, -3]
 
 
 def test_gaps_damage_and_eviction_never_join_unrelated_rows(tmp_path, run_dir, caplog):
