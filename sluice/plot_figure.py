@@ -95,7 +95,8 @@ def _draw(above: Any, below: Any, curves: Curves, colour: Any) -> float:
     for resumed_at in curves.resumes:
         for axes in (above, below):
             axes.axvline(resumed_at, color=colour, clip_on=False, **_RESUME)
-    return throughput[:, 1].max(initial=0)
+    rates = throughput[:, 1] if len(throughput) else np.zeros(1)
+    return rates[rates <= 4 * np.quantile(rates, 0.85, method="nearest")].max(initial=0)
 
 
 def _line(axes: Any, points: np.ndarray, colour: Any) -> None:
