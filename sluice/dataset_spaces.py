@@ -10,11 +10,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from sluice_core.config_agents import PpoConfig
-from sluice_core.config_env import EnvConfig
 
 from sluice_core import config_loader, environments, run_folder, spaces
 from sluice_core.config import Config
+from sluice_core.config_agents import PpoConfig
+from sluice_core.config_env import EnvConfig
 from sluice_core.layout import Field, Layout
 
 _log = logging.getLogger("sluice")
