@@ -6,7 +6,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,39 @@ def server(config: dict[str, Any], run_dir: Path | None = None) -> Iterator[tupl
         if control.SERVER_STATE in retry(connection.tables, server_wait(connection.address, 120)):
             control.await_server(connection, 10)
         yield connection.address, child.pid
+
+
+def sluice(*arguments: str) -> str:
+    command = [sys.executable, "-m", "sluice", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def train(config: dict[str, Any], folder: str, *arguments: str) -> None:
+    with config_file(config) as path:
+        sluice("train", f"--config={path}", f"--run_dir={folder}", *arguments)
+
+
+def evaluate(folder: str, episodes: int) -> float:
+    """On seeds that neither training nor its periodic evaluation has used."""
+    flags = f"--run_dir={folder}", f"--episodes={episodes}", "--seed=1000", "--json"
+    return json.loads(sluice("eval", *flags))["mean_return"]
+
+
+def metrics(folder: str) -> list[dict[str, Any]]:
+    return list(map(json.loads, (Path(folder) / "metrics.jsonl").read_text().splitlines()))
+
+
+def seconds_each(call: Callable[[], object], seconds: float) -> float:
+    """After one call to warm up."""
+    call()
+    count, began = 0, time.perf_counter()
+    while (passed := time.perf_counter() - began) < seconds:
+        call()
+        count += 1
+    return passed / count
 
 
 def spread(values: Sequence[float], digits: int = 0) -> str:

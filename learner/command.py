@@ -54,7 +54,8 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
 
 def with_tensorflow(module: str) -> ModuleType:
     """TensorFlow takes seconds to import, so every refusal that can comes before it."""
-    logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
     warnings.filterwarnings("ignore", category=SyntaxWarning)  # TF-Agents', with no bytecode.
     return importlib.import_module(f".{module}", __package__)
 

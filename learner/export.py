@@ -91,7 +91,7 @@ class Export:
     def _check(self, run: Any, what: str) -> None:
         space, rng, differing = self._task.action_space, np.random.default_rng(0), 0
         for count in _BATCHES:
-            inputs = [_sample(leaf, count, rng) for leaf in self._task.observations]
+            inputs = [sample(leaf, count, rng) for leaf in self._task.observations]
             inputs += [rng.random((count, s.shape[1]), np.float32) for s in self._state]
             got, live = run(inputs), self.live(inputs)
             wanted = {"action": np.array(spaces.for_environment(space, live["action"].numpy()))}
@@ -114,7 +114,7 @@ class Export:
             )
 
 
-def _sample(leaf: spaces.Leaf, count: int, rng: np.random.Generator) -> np.ndarray:
+def sample(leaf: spaces.Leaf, count: int, rng: np.random.Generator) -> np.ndarray:
     leaf.space.seed(int(rng.integers(2**31)))
     with np.errstate(over="ignore"):
         frames = np.array([leaf.space.sample() for _ in range(count * leaf.frames)])

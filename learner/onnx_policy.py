@@ -12,6 +12,22 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 _OPSET = 17
 
 
+@tf2onnx.handler.tf_op("BroadcastArgs")
+class _BroadcastShapes:
+    """tf2onnx lacks this operator, which TF-Agents' deterministic policies use."""
+
+    @classmethod
+    def version_9(cls, graph: Any, node: Any, **_: Any) -> None:
+        def make(kind: str, *inputs: str, **attributes: int) -> str:
+            return graph.make_node(kind, list(inputs), attributes).output[0]
+
+        first, second = (make("Cast", shape, to=onnx.TensorProto.INT64) for shape in node.input)
+        both = make("Shape", make("Expand", make("ConstantOfShape", first), second))
+        graph.replace_inputs(node, [both])
+        node.type = "Cast"
+        node.set_attr("to", graph.get_dtype(node.output[0]))
+
+
 class OnnxPolicy:
     def __init__(
         self,
@@ -45,7 +61,7 @@ class OnnxPolicy:
                 node.attr["shape"].shape.CopyFrom(variable.shape.as_proto())
         names = [*self._names, *sorted(traced.structured_outputs)]
         ends = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
-        logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+        logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
         self._model = tf2onnx.convert.from_graph_def(
             graph,
             input_names=[*ends[: len(inputs)], *variables],

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
 from gymnasium.spaces import Discrete
 from tf_agents.policies import PolicySaver, TFPolicy
 from tf_agents.specs import BoundedTensorSpec
@@ -14,21 +13,24 @@ from tf_agents.trajectories import PolicyStep, StepType, time_step
 
 from sluice_core import spaces
 from sluice_core.environments import Task
-from sluice_core.policy import NEXT_STATE
+from sluice_core.policy import NEXT_STATE, STATE, observation_input
 
 
 class _Policy(TFPolicy):
     def __init__(self, task: Task, act: Callable, state: list[Any], variables: list[Any]) -> None:
         leaves, space = task.observations, task.action_space
-        observation = [tf.TensorSpec(leaf.seen.shape, leaf.field.dtype) for leaf in leaves]
+        observation = [
+            tf.TensorSpec(leaf.seen.shape, leaf.field.dtype, observation_input(index))
+            for index, leaf in enumerate(leaves)
+        ]
         is_discrete = isinstance(space, Discrete)
         bounds = (
             (space.start, space.start + space.n - 1) if is_discrete else (space.low, space.high)
         )
         super().__init__(
             time_step.time_step_spec(spaces.nest(leaves, observation)),
-            BoundedTensorSpec(space.shape, space.dtype, *bounds),
-            tf.TensorSpec(state[0].shape[1:]) if state else (),
+            BoundedTensorSpec(space.shape, space.dtype, *bounds, "action"),
+            tf.TensorSpec(state[0].shape[1:], name=STATE) if state else (),
             clip=False,
         )
         self._call = lambda seen, state: act(*spaces.unnest(leaves, seen), *tf.nest.flatten(state))
@@ -41,16 +43,14 @@ class _Policy(TFPolicy):
         outputs = self._call(time_step.observation, policy_state)
         return PolicyStep(outputs["action"], outputs.get(NEXT_STATE, ()))
 
-    def _distribution(self, time_step: Any, policy_state: Any) -> PolicyStep:
-        step = self._action(time_step, policy_state)
-        return step._replace(action=tfp.distributions.Deterministic(step.action))
-
 
 def save(
     folder: Path, task: Task, act: Callable, state: list[Any], variables: list[Any], steps: int
 ) -> None:
     metadata = {"env_step": tf.Variable(steps, dtype=tf.int64)}
-    PolicySaver(_Policy(task, act, state, variables), metadata=metadata).save(str(folder))
+    # Paths as the names of signatures' inputs would fail on keys that TensorFlow cannot spell.
+    policy = _Policy(task, act, state, variables)
+    PolicySaver(policy, use_nest_path_signatures=False, metadata=metadata).save(str(folder))
 
 
 def load(folder: Path, task: Task) -> Callable[[list[np.ndarray]], dict[str, np.ndarray]]:

@@ -159,13 +159,13 @@ def survey(folder: Path) -> tuple[list[Segment], int | None, list[str]]:
     segments = []
     for reading in read_all(folder, index):
         segments.append(reading.found)
-        if reading.damage is not None and _still_listed(folder, reading.found.name):
+        if reading.damage is not None and still_listed(folder, reading.found.name):
             problems.append(reading.damage)
     total = None if index is None else sum(steps for _, steps in index.marks.values())
     return segments, total, problems
 
 
-def _still_listed(folder: Path, name: str) -> bool:
+def still_listed(folder: Path, name: str) -> bool:
     """A live server may have evicted a segment since the index was read."""
     try:
         return any(segment.name == name for segment in read_index(folder).segments)

@@ -35,7 +35,7 @@ def read_messages(folder: Path) -> Iterator[Message]:
         index = None
     marks: dict[int, int] = {}
     for reading in files.read_all(folder, index):
-        if reading.damage is not None and files._still_listed(folder, reading.found.name):
+        if reading.damage is not None and files.still_listed(folder, reading.found.name):
             _log.warning("Saved replay is damaged: %s.", reading.damage)
         for data, _ in reading.records:
             message = messages.decode(bytes(data))

@@ -27,6 +27,7 @@ PATIENCE_SECONDS = 150
 _AGENTS = {
     "ppo": {"rollout_steps": 96, "batch_size": 32, "epochs": 2},
     "sac": {"batch_size": 16, "steps_per_update": 10, "updates_per_publish": 4},
+    "dqn": {"batch_size": 16, "steps_per_update": 10, "updates_per_publish": 4},
 }
 
 
@@ -156,8 +157,8 @@ def await_steps(address, steps):
     until(lambda: (state := states(address)[1]) and state.env_steps >= steps, f"{steps} steps")
 
 
-def metrics(run_dir):
-    return [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
+def metrics(run_dir, name="metrics.jsonl"):
+    return [json.loads(line) for line in (run_dir / name).read_text().splitlines()]
 
 
 def fingerprint(folder):

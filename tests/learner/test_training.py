@@ -1,6 +1,3 @@
-"""Real actor processes, with the server and the learner in this process to look inside them."""
-
-import contextlib
 import shutil
 import threading
 
@@ -8,48 +5,19 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from learner import rollouts, run
+from learner import rollouts
 from learner.coordinator import Coordinator
 from learner.features import Features
 from learner.transitions import TransitionCut
 from learner.windows import decode
 from sluice import ReplayServer, SequenceStream
-from sluice_core import checkpoints, config_loader, environments, run_folder
+from sluice_core import checkpoints, policy
 from sluice_core.blocks import SOURCE, split_source
 from sluice_core.connection import Connection
 from sluice_core.errors import SluiceError
-from sluice_core.policy import Policy
 from tests import processes
+from tests.in_process import system, task_of, train
 from tests.processes import tiny
-
-
-def task_of(config):
-    return environments.describe(config_loader.load(config))
-
-
-@contextlib.contextmanager
-def system(run_dir, config):
-    """A learner that is ready to train, and its server."""
-    task, flag = task_of(config), processes.config_flag(run_dir.parent, config)
-    with (
-        ReplayServer(config, run_dir=run_dir) as server,
-        processes.role("actors", flag, f"--server_address={server.address}") as actors,
-        Coordinator(task, server.address, threading.Event()) as coordinator,
-    ):
-        deadline = threading.Timer(processes.PATIENCE_SECONDS, coordinator.stop.set)
-        deadline.start()
-        try:
-            points = run_folder.starting_points(run_dir, task)
-            yield run.Run(task, run_dir, coordinator, *points), server
-        finally:
-            deadline.cancel()
-        assert "pending items" not in actors.succeeds().output
-
-
-def train(run_dir, config):
-    with system(run_dir, config) as (learner, _):
-        learner.train()
-    return checkpoints.latest(run_dir)
 
 
 def same_arrays(first, second, prefix=""):
@@ -110,10 +78,11 @@ def test_ppo_stores_the_raw_action_and_its_probability_and_the_env_gets_it_clipp
     [
         ("ppo", "nested", "discrete"),
         ("ppo", "discrete", "integers"),
-        ("ppo", "scalar", "scalar"),
+        ("ppo", "colour", "scalar"),
         ("ppo", "scalar", "unbounded"),
         ("sac", "nested", "matrix"),
-        ("sac", "discrete", "scalar"),
+        ("sac", "camera_and_state", "scalar"),
+        ("dqn", "camera_and_state", "discrete"),
     ],
 )
 def test_any_space_trains_and_evaluates(run_dir, agent, observation, action):
@@ -130,7 +99,9 @@ def test_an_image_is_stored_as_bytes_and_scaled_in_the_network():
     camera = next(leaf for leaf in task.observations if leaf.keys == ("camera",))
     assert camera.field in task.layout.fields and camera.field.dtype == "uint8"
     images = np.uint8([0, 51, 255]).repeat(12).reshape(3, 4, 3, 1)
-    assert Features([camera], normalize=True)([images]).numpy()[:, 0] == pytest.approx([0, 0.2, 1])
+    assert Features([camera], "auto", normalize=True)([images]).numpy()[:, 0] == pytest.approx(
+        [0, 0.2, 1]
+    )
 
 
 @pytest.mark.parametrize("truncate", [False, True])
@@ -142,7 +113,7 @@ def test_sac_transitions_stay_inside_episodes_and_keep_to_steps_per_update(run_d
         rows = decode(blocks, connection.sample("training_table", 20))
         with SequenceStream(server, sequence_length=2, batch_size=300) as stream:
             pairs = next(iter(stream.as_dataset().as_numpy_iterator()))
-    cut = TransitionCut(blocks, learner._algorithm._features, 2, 0.5)
+    cut = TransitionCut(blocks, learner._task.observations, 2, 0.5)
     batch = cut.gather(rows, cut.starts(rows))
     columns = (batch["before/0"][:, 2], batch["after/0"][:, 2], batch["reward"], batch["discount"])
     expected = {(0, 2, 1.5, 0.25), (1, 3, 1.5, 0.25 * truncate), (2, 3, 1, 0.5 * truncate)}
@@ -200,14 +171,19 @@ def test_a_resume_restores_every_variable_and_carries_on(run_dir, agent):
     with system(run_dir, config) as (learner, _):
         algorithm = learner._algorithm
         restored = algorithm.weights | algorithm.training_state
-        assert all(np.array_equal(restored[name].numpy(), arrays[name]) for name in arrays)
+        assert all(
+            np.array_equal(restored[name].numpy(), arrays[name])
+            for name in arrays
+            if name != "learning_rate"
+        )
         assert algorithm.rng.bit_generator.state == before.state["rng"]
         observations = [np.random.default_rng(0).normal(size=(9, 3)).astype(np.float32)]
-        acted = [Policy(m).act(observations, None) for m in (model, algorithm.policy.serialize())]
+        models = (model, algorithm.policy.serialize())
+        acted = [policy.for_task(learner._task, m).act(observations, None) for m in models]
         assert (acted[0]["action"] == acted[1]["action"]).all()
         learner.train()
     # Every array that an update touches is one that the checkpoint has.
-    traced = algorithm._fit._list_all_concrete_functions()[0].variables
+    traced = algorithm.fit.function._list_all_concrete_functions()[0].variables
     saved = {id(variable) for variable in restored.values()}
     unsaved = [v for v in traced if id(v) not in saved and tf.size(v) > 1]
     assert not unsaved

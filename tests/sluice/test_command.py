@@ -7,10 +7,9 @@ import sysconfig
 import pytest
 
 import sluice
+from sluice.command import _COMMANDS as COMMANDS
 from tests import processes
 from tests.processes import ROOT, Process, finished
-
-COMMANDS = ["train", "eval", "status", "inspect", "server", "actors", "learner"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -19,6 +18,7 @@ def test_help_needs_no_tensorflow_and_its_flags_are_documented(command):
     assert "numpy" in process.output and "tensorflow" not in process.output
     flags = re.findall(r"^ +(--\w+):", process.stdout, re.MULTILINE)
     manual = (ROOT / "docs/interface.md").read_text()
+    manual = next(line for line in manual.splitlines() if line.startswith(f"| `sluice {command}`"))
     assert flags and [flag for flag in flags if f"`{flag}" not in manual] == []
 
 
@@ -41,6 +41,13 @@ def test_help_needs_no_tensorflow_and_its_flags_are_documented(command):
         ("actors --config=ppo_cartpole --server_address=8008", "HOST:PORT"),
         ("eval --run_dir=D", "holds no checkpoint"),
         ("eval --run_dir=D --episodes=0", "--episodes must be at least 1"),
+        ("eval --policy=missing.onnx", "Cannot read missing.onnx"),
+        ("export --run_dir=D", "--output=FILE.onnx"),
+        ("export --run_dir=D --output=policy", "--saved_model"),
+        ("train --config=dqn_cartpole --run_dir=D --set=env.id=Pendulum-v1", "Discrete actions"),
+        ("train --config=ppo_cartpole --run_dir=D --flush_interval=fast", "whole number or auto"),
+        ("train --config=ppo_cartpole --run_dir=D --metrics_port=http", "PORT or HOST:PORT"),
+        ("actors --config=ppo_cartpole --server_address=a:1,a:1", "given twice"),
         ("inspect --run_dir=D", "holds no checkpoints"),
     ],
 )
@@ -64,6 +71,11 @@ def test_the_examples_train_on_every_sequence(observer):
         counts = re.findall(r"trained on (\d+) sequences", example.succeeds().stdout)
     assert len(counts) == 2 and int(counts[0]) >= 512 - 99 and int(counts[1]) >= 512
     assert "pending items" not in example.output
+
+
+def test_the_numpy_example_learns_without_tensorflow():
+    with Process(sys.executable, ROOT / "examples/numpy_learner.py") as example:
+        assert "return 1, TensorFlow imported: False" in example.succeeds().stdout.replace(".0", "")
 
 
 def test_an_unsupported_platform_is_told_what_is_needed():

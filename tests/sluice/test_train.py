@@ -24,11 +24,23 @@ def test_a_preset_learns_quietly_and_leaves_no_process(run_dir, preset, steps, g
     with sluice("train", f"--config={preset}", f"--run_dir={run_dir}") as train:
         lines = train.succeeds().output.splitlines()
         assert not train.group()
-    expected = ("Serving at", "Training on the", "steps/s", "Saved ", "Finished", "Waiting for")
+    expected = (
+        "Serving at",
+        "Training on the",
+        "steps/s",
+        "Saved ",
+        "Finished",
+        "Waiting for",
+        "To watch",
+    )
     assert [line for line in lines if not any(text in line for text in expected)] == []
     assert f"{steps:,}/{steps:,} steps" in lines[-2] and "\x1b" not in train.output
     result = report("eval", f"--run_dir={run_dir}", "--episodes=20")
     assert result["mean_return"] >= goal and result["episodes"] == 20
+    evaluations = processes.metrics(run_dir, "evaluations.jsonl")
+    best = report("eval", f"--run_dir={run_dir}", "--checkpoint=best")
+    assert len(evaluations) > 1 and evaluations[-1]["env_steps"] == steps
+    assert best["mean_return"] == max(line["mean_return"] for line in evaluations)
     assert report("inspect", f"--run_dir={run_dir}")["env_steps"] == steps
     events = EventAccumulator(str(run_dir / "tensorboard")).Reload().Scalars("mean_return")
     last = processes.metrics(run_dir)[-1]

@@ -1,0 +1,44 @@
+"""Real actor processes, with the server and the learner in this process to look inside them."""
+
+import contextlib
+import threading
+
+import tensorflow as tf
+
+from learner import run
+from learner.coordinator import Coordinator
+from learner.devices import Devices
+from sluice import ReplayServer
+from sluice_core import checkpoints, config_loader, environments, run_folder
+from tests import processes
+
+
+def task_of(config):
+    return environments.describe(config_loader.load(config))
+
+
+@contextlib.contextmanager
+def system(run_dir, config):
+    """A learner that is ready to train, and its server."""
+    task, flag = task_of(config), processes.config_flag(run_dir.parent, config)
+    with (
+        ReplayServer(config, run_dir=run_dir) as server,
+        processes.role("actors", flag, f"--server_address={server.address}") as actors,
+        Coordinator(task, server.address, threading.Event()) as coordinator,
+    ):
+        deadline = threading.Timer(processes.PATIENCE_SECONDS, coordinator.stop.set)
+        deadline.start()
+        try:
+            points = run_folder.starting_points(run_dir, task)
+            devices = Devices(tf.distribute.get_strategy())
+            yield run.Run(task, run_dir, coordinator, devices, *points), server
+        finally:
+            deadline.cancel()
+        if task.config.learner.max_steps:
+            assert "pending items" not in actors.succeeds().output
+
+
+def train(run_dir, config):
+    with system(run_dir, config) as (learner, _):
+        learner.train()
+    return checkpoints.latest(run_dir)
