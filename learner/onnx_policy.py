@@ -8,11 +8,12 @@ import onnx
 import tensorflow as tf
 import tf2onnx
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tf2onnx.handler import tf_op
 
 _OPSET = 17
 
 
-@tf2onnx.handler.tf_op("BroadcastArgs")
+@tf_op("BroadcastArgs")
 class _BroadcastShapes:
     """tf2onnx lacks this operator, which TF-Agents' deterministic policies use."""
 

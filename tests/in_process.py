@@ -18,24 +18,33 @@ def task_of(config):
 
 
 @contextlib.contextmanager
-def system(run_dir, config):
-    """A learner that is ready to train, and its server."""
-    task, flag = task_of(config), processes.config_flag(run_dir.parent, config)
-    with (
-        ReplayServer(config, run_dir=run_dir) as server,
-        processes.role("actors", flag, f"--server_address={server.address}") as actors,
-        Coordinator(task, server.address, threading.Event()) as coordinator,
-    ):
+def learner_on(address, run_dir, config):
+    """A learner that is ready to train."""
+    task = task_of(config)
+    run_dir.mkdir(exist_ok=True)
+    with Coordinator(task, address, threading.Event()) as coordinator:
         deadline = threading.Timer(processes.PATIENCE_SECONDS, coordinator.stop.set)
         deadline.start()
         try:
             points = run_folder.starting_points(run_dir, task)
-            devices = Devices(tf.distribute.get_strategy())
-            yield run.Run(task, run_dir, coordinator, devices, *points), server
+            yield run.Run(
+                task, run_dir, coordinator, Devices(tf.distribute.get_strategy()), *points
+            )
         finally:
             deadline.cancel()
-        if task.config.learner.max_steps:
-            assert "pending items" not in actors.succeeds().output
+
+
+@contextlib.contextmanager
+def system(run_dir, config):
+    """That learner and its server, with actors that must have ended well on the way out."""
+    flag = processes.config_flag(run_dir.parent, config)
+    with (
+        ReplayServer(config, run_dir=run_dir) as server,
+        processes.role("actors", flag, f"--server_address={server.address}") as actors,
+        learner_on(server.address, run_dir, config) as learner,
+    ):
+        yield learner, server
+        assert "pending items" not in actors.succeeds().output
 
 
 def train(run_dir, config):

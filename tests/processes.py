@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,16 @@ def config_flag(folder, config):
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", dir=folder, delete=False) as file:
         json.dump(config, file)
     return f"--config={file.name}"
+
+
+def free_ports(count):
+    """The first of that many in a row, below those that the kernel hands out by itself."""
+    for first in range(20_000 + os.getpid() % 1000 * 10, 32_000, count):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            for port in range(first, first + count):
+                stack.enter_context(socket.create_server(("127.0.0.1", port)))
+            return first
+    raise AssertionError("no free ports")
 
 
 def until(condition, what, timeout_seconds=PATIENCE_SECONDS):
