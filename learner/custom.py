@@ -73,7 +73,7 @@ class Custom:
         signature = {f.name: tf.TensorSpec((*outer, *f.shape), f.dtype) for f in fields}
         compiled = bool(task.config.learner.compile)
         with tf.summary.record_if(False):
-            function = tf.function(self._update, jit_compile=compiled)
+            function = tf.function(self._update, jit_compile=compiled, autograph=False)
             self._step = function.get_concrete_function(signature)
         # Tracing made the optimizers' variables. The order of capture is the same in each run.
         by_handle = {id(variable.handle): variable for variable in self._step.variables}

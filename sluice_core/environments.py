@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from . import images, spaces, user_code, wrappers
+from . import children, images, spaces, user_code, wrappers
 from .config import Config
 from .config_agents import AgentConfig, CustomConfig, PpoConfig
 from .config_env import EnvConfig
@@ -127,7 +127,8 @@ def _extras(
     agent: AgentConfig, observations: tuple[spaces.Leaf, ...], action_space: Any
 ) -> list[Field]:
     if isinstance(agent, CustomConfig):
-        from . import user_agent  # It imports TensorFlow, which the other agents' actors never do.
+        with children.without_noise():
+            from . import user_agent  # It imports TensorFlow, as other agents' actors never do.
 
         return user_agent.extras(user_agent.build(agent, observations, action_space))
     if not isinstance(agent, PpoConfig):

@@ -138,7 +138,7 @@ class UserPolicy:
         self._step_types = np.full(count, StepType.FIRST)
         self._rewards = np.zeros(count, np.float32)
 
-        @tf.function
+        @tf.function(autograph=False)  # As TF-Agents compiles its policies.
         def call(inputs: Any, step_types: Any, rewards: Any, state: Any) -> Any:
             observation = spaces.nest(self._leaves, inputs)
             step = policy.action(
