@@ -7,7 +7,9 @@ from absl import app, flags
 
 from . import harness
 
-_PRESETS = flags.DEFINE_list("presets", "ppo_cartpole,sac_pendulum,dqn_cartpole", "The presets to train.")
+_PRESETS = flags.DEFINE_list(
+    "presets", "ppo_cartpole,sac_pendulum,dqn_cartpole", "The presets to train."
+)
 _SEEDS = flags.DEFINE_list("seeds", "0,1,2", "The seeds to train each with.")
 
 
