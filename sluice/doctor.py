@@ -1,0 +1,64 @@
+"""`sluice doctor`."""
+
+import json
+from collections.abc import Iterator
+
+from sluice_core import cli, environments
+from sluice_core.config import Config
+from sluice_core.connection import check_address
+from sluice_core.errors import ConfigError, Interrupted, SluiceError
+from sluice_core.stopping import StopRequest
+
+from . import doctor_machine, doctor_server
+from .doctor_finding import Finding
+
+
+def _define(flags: cli.Flags) -> None:
+    flags.add_config()
+    flags.add_text("server_address", "Also check these servers, as HOST:PORT[,HOST:PORT...].")
+    flags.add_switch("json", "Print one JSON object.")
+
+
+def _run(flags: cli.Flags, stop: StopRequest) -> int:
+    config = flags.load_config() if flags.config is not None or flags["set"].value else None
+    addresses = [] if flags.server_address is None else flags.server_address.split(",")
+    for address in addresses:
+        check_address(address)
+    output = cli.reserve_stdout()
+    findings = []
+    for finding in _examine(config, addresses, stop):
+        if stop.is_set():
+            raise Interrupted
+        findings.append(finding)
+        if not flags.json:
+            line = f"{finding.status:8}{finding.check:13}{finding.detail}"
+            print(line + (f"\n{'':21}Fix: {finding.fix}" if finding.fix else ""), file=output)
+            output.flush()
+    ok = all(finding.status != "fault" for finding in findings)
+    if flags.json:
+        report = {"ok": ok, "checks": [finding._asdict() for finding in findings]}
+        print(json.dumps(report), file=output, flush=True)
+    return 0 if ok else SluiceError.exit_code
+
+
+def _examine(config: Config | None, addresses: list[str], stop: StopRequest) -> Iterator[Finding]:
+    yield doctor_machine.system()
+    yield doctor_machine.pins()
+    yield from doctor_machine.tensorflow(config.learner.device if config else "auto", stop)
+    task = None
+    if config is not None and config.agent is not None:
+        try:
+            task = environments.describe(config)
+            yield Finding("environment", "ok", f"{task.env.id} suits {task.agent.type}.")
+        except ConfigError as error:
+            yield Finding("environment", "fault", str(error), "Correct `env` in the config.")
+    yield doctor_machine.memory(task)
+    for address in addresses:
+        yield doctor_server.examine(address, task)
+
+
+COMMAND = cli.Command(
+    "Checks this machine, and a config and servers if given. Says how to fix each fault.",
+    _define,
+    _run,
+)
