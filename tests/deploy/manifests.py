@@ -1,0 +1,29 @@
+"""The manifests, as kubectl renders them."""
+
+import re
+
+from ruamel.yaml import YAML
+
+from tests.deploy.hosts import need, run
+from tests.processes import ROOT
+
+FOLDER = ROOT / "docker/k8s"
+
+
+def render(overlay):
+    """The objects by kind and name."""
+    need("kubectl")
+    documents = YAML(typ="safe").load_all(run("kubectl", "kustomize", FOLDER / overlay))
+    return {(item["kind"], item["metadata"]["name"]): item for item in documents}
+
+
+def command_line(objects, container):
+    """A container's command and arguments, with variables filled in as the kubelet does."""
+    variables = {}
+    for source in container.get("envFrom", ()):
+        variables |= objects["ConfigMap", source["configMapRef"]["name"]]["data"]
+    variables |= {item["name"]: item["value"] for item in container.get("env", ())}
+    return [
+        [re.sub(r"\$\((\w+)\)", lambda m: variables[m[1]], word) for word in container.get(key, ())]
+        for key in ("command", "args")
+    ]

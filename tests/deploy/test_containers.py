@@ -1,0 +1,175 @@
+"""The image, running what the Compose file and the manifests tell it to."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests import processes
+from tests.deploy import images, manifests
+from tests.deploy.hosts import audit, need, run
+from tests.processes import ROOT, until
+
+
+@pytest.fixture(scope="module")
+def store(heavy, tmp_path_factory):
+    need("buildah", "debootstrap")
+    folder = tmp_path_factory.mktemp("images")
+    store = images.Store(folder, Path(os.environ.get("SLUICE_TEST_BASE", folder / "base")))
+    yield store
+    store.close()
+
+
+@pytest.fixture(scope="module")
+def image(store):
+    return store.build("cpu")
+
+
+@pytest.fixture
+def work(tmp_path):
+    """A user's folder, with a config and an environment of their own."""
+    (work := tmp_path / "work").mkdir(mode=0o755)
+    shutil.copy(ROOT / "tests/toy_envs.py", work)
+    config = processes.tiny("sac", env__id="toy_envs:Counting-v0", actors__count=3,
+                            env__kwargs={"log": "/mnt", "delay": 0.002})  # fmt: skip
+    (work / "config.yaml").write_text(json.dumps(config))
+    return work
+
+
+def _compose(*files, **variables):
+    need("docker-compose")
+    files = [f"--file={name}" for name in ("compose.yaml", *files)]
+    text = run("docker-compose", *files, "config", "--format=json", cwd=ROOT,
+               env={**os.environ, **variables})  # fmt: skip
+    return json.loads(text)["services"]
+
+
+def _is_healthy(image, host):
+    kind, *command = image.settings["Healthcheck"]["Test"]
+    assert kind == "CMD"
+    return image.start(host, [], entrypoint=command).wait() == 0
+
+
+class Project:
+    """Does the engine's part of `docker compose up --scale actor=3`."""
+
+    def __init__(self, image, network, folder):
+        self._image, self.runs = image, image.new_volume(folder / "runs")
+        names = "server", "learner", "actor-1", "actor-2", "actor-3"
+        self.hosts = {name: network.host(name) for name in names}
+        self.logs = {name: image.new_volume(folder / f"log-{name}") for name in names}
+
+    def start(self, services, name):
+        service = services[name.partition("-")[0]]
+        mounts = [
+            (self.runs if v["type"] == "volume" else v["source"], v["target"],
+             "ro" if v.get("read_only") else "rw")
+            for v in service["volumes"]
+        ]  # fmt: skip
+        mounts.append((self.logs[name], "/mnt", "rw"))
+        return self._image.start(self.hosts[name], service["command"], mounts=mounts)
+
+    def up(self, services):
+        server = self.start(services, "server")
+        until(lambda: _is_healthy(self._image, self.hosts["server"]), "a healthy server")
+        return [server, *(self.start(services, name) for name in list(self.hosts)[1:])]
+
+
+def test_compose_resolves_its_variables_and_the_gpu_override():
+    variables = {"SLUICE_CONFIG": "my run.yaml", "SLUICE_FLUSH_INTERVAL": "7"}
+    plain, gpu = _compose(**variables), _compose("docker/compose.gpu.yaml", **variables)
+    assert "--flush_interval=7" in plain["actor"]["command"]
+    for service in plain.values():
+        assert "--config=my run.yaml" in service["command"] and "ports" not in service
+        assert Path(service["build"]["context"], service["build"]["dockerfile"]).is_file()
+    learner = gpu.pop("learner")
+    assert learner["build"] == plain["learner"]["build"] | {"target": "gpu"}
+    assert set(learner["command"]) == {*plain["learner"]["command"], "--set=learner.device=gpu"}
+    assert learner["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+    assert gpu == {name: plain[name] for name in ("server", "actor")}
+
+
+def test_the_image_passes_its_own_doctor_with_mujoco(image, network):
+    host = network.host("host")
+    image.start(host, ["doctor", "--config=ppo_halfcheetah"]).succeeds()
+    assert not _is_healthy(image, host)
+
+
+def test_compose_trains_its_default_preset_and_every_container_exits(image, network, tmp_path):
+    project, services = Project(image, network, tmp_path), _compose(SLUICE_WORK=str(tmp_path))
+    tmp_path.chmod(0o755)
+    containers = project.up(services)
+    containers[1].popen.wait(900)
+    for container in containers:
+        container.succeeds()
+    last = processes.metrics(project.runs / "default")[-1]
+    print(last)
+    assert last["env_steps"] >= 100_000 and last["mean_return"] > 200
+    assert {path.stat().st_uid for path in project.runs.rglob("*")} == {10001}
+
+    late = project.start(services, "actor-1")
+    assert late.wait() == 3 and "Gave up waiting for the replay server" in late.output
+
+
+def test_compose_stops_on_a_signal_and_resumes_with_every_step(image, network, tmp_path, work):
+    project, run_dir = Project(image, network, tmp_path), tmp_path / "runs/mine"
+
+    def services(max_steps):
+        return _compose(SLUICE_WORK=str(work), SLUICE_CONFIG="config.yaml", SLUICE_RUN="mine",
+                        SLUICE_FLUSH_INTERVAL="5",
+                        SLUICE_FLAGS=f"--set=learner.max_steps={max_steps}")  # fmt: skip
+
+    server, *clients = project.up(services(10**9))
+    actors = list(project.logs.values())[2:]
+    until(lambda: all(any(log.iterdir()) for log in actors), "every replica to take steps")
+    until(lambda: "temperature" in (run_dir / "metrics.jsonl").read_text(), "updates")
+    for container in clients:
+        images.first_process(container).terminate()
+    assert [container.wait() for container in clients] == [143] * 4
+    images.first_process(server).terminate()
+    server.succeeds()
+    stopped_at = audit([run_dir], *actors)
+
+    containers = project.up(services(stopped_at + 500))
+    for container in containers:
+        container.succeeds()
+    assert "Resuming from step" in containers[1].output
+    assert audit([run_dir], *actors) >= stopped_at + 500
+
+
+def test_the_pods_train_and_an_actor_that_comes_late_leaves(image, network, tmp_path, work):
+    objects = manifests.render("cpu")
+
+    def start(kind, name, host):
+        container = objects[kind, name]["spec"]["template"]["spec"]["containers"][0]
+        command, arguments = manifests.command_line(objects, container)
+        mounts = [(work, "/work", "ro"), (log, "/mnt", "rw")]
+        if any(mount["mountPath"] == "/runs" for mount in container["volumeMounts"]):
+            mounts.append((image.new_volume(tmp_path / name), "/runs", "rw"))
+        return image.start(network.host(host), arguments, mounts=mounts, entrypoint=command)
+
+    log = image.new_volume(tmp_path / "log")
+    pods = [start("Job", "actors", "actors-0"), start("Job", "learner", "learner")]
+    server = start("StatefulSet", "server", "server-0.server")
+    for pod in pods:
+        pod.succeeds()
+    assert "The run is over" in start("Job", "actors", "actors-1").succeeds().output
+    images.first_process(server).terminate()
+    server.succeeds()
+    assert audit([tmp_path / "server/default"], log) >= 400
+
+
+def test_the_gpu_image_loads_its_cuda_libraries(store, network):
+    image, host = store.build("gpu"), network.host("host")
+    names = "cudart.so.12 cublas.so.12 cufft.so.11 cusolver.so.11 cusparse.so.12 cudnn.so.8"
+    script = (
+        "import ctypes, glob, sys\n"
+        "for name in sys.argv[1:]:\n"
+        "    ctypes.CDLL(*glob.glob(f'/opt/sluice/lib/*/site-packages/nvidia/*/lib/lib{name}'))"
+    )
+    image.start(host, ["-c", script, *names.split()], entrypoint=["python"]).succeeds()
+    doctor = image.start(host, ["doctor", "--config=ppo_cartpole", "--set=learner.device=gpu"])
+    assert doctor.wait() == 3 and "no NVIDIA driver" in doctor.output
+    assert "and-cuda" not in doctor.output
