@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from sluice_core import cli, environments
 from sluice_core.config import Config
-from sluice_core.connection import check_address
 from sluice_core.errors import ConfigError, Interrupted, SluiceError
 from sluice_core.stopping import StopRequest
 
@@ -15,15 +14,13 @@ from .doctor_finding import Finding
 
 def _define(flags: cli.Flags) -> None:
     flags.add_config()
-    flags.add_text("server_address", "Also check these servers, as HOST:PORT[,HOST:PORT...].")
+    flags.add_servers()
     flags.add_switch("json", "Print one JSON object.")
 
 
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
     config = flags.load_config() if flags.config is not None or flags["set"].value else None
-    addresses = [] if flags.server_address is None else flags.server_address.split(",")
-    for address in addresses:
-        check_address(address)
+    addresses = [] if flags.server_address is None else flags.address().split(",")
     output = cli.reserve_stdout()
     findings = []
     for finding in _examine(config, addresses, stop):
@@ -51,7 +48,7 @@ def _examine(config: Config | None, addresses: list[str], stop: StopRequest) -> 
             task = environments.describe(config)
             yield Finding("environment", "ok", f"{task.env.id} suits {task.agent.type}.")
         except ConfigError as error:
-            yield Finding("environment", "fault", str(error), "Correct `env` in the config.")
+            yield Finding("environment", "fault", str(error), "Correct that in the config.")
     yield doctor_machine.memory(task)
     for address in addresses:
         yield doctor_server.examine(address, task)

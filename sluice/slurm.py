@@ -10,7 +10,6 @@ from pathlib import Path
 from absl import flags as absl_flags
 
 from sluice_core import cli, environments, run_folder, storage
-from sluice_core.blocks import BlockFormat
 from sluice_core.config import Config
 from sluice_core.environments import Task
 from sluice_core.errors import ConfigError, SluiceError
@@ -24,6 +23,7 @@ _log = logging.getLogger("sluice")
 _SUBMIT_SECONDS = 60.0
 _LEARNER_CPUS = 2
 _SERVER_CPUS = 2
+_HEADROOM_BYTES = 1e9
 _MEMORY_OPTIONS = {"mem", "mem-per-cpu", "mem-per-gpu"}
 
 
@@ -105,9 +105,11 @@ def _groups(flags: cli.Flags, task: Task) -> dict[str, Options]:
 
 
 def _server_bytes(task: Task) -> float:
-    config, layout = task.config, task.layout
-    blocks = BlockFormat(layout, config.context_rows, config.block_length(layout.row_bytes))
-    return _roles.load("replay_server.memory").estimate_bytes(config, blocks) + 1e9
+    # The login node's memory says nothing about that of the server's node.
+    replay = dataclasses.replace(task.config.replay, check_memory=False)
+    config = dataclasses.replace(task.config, replay=replay)
+    memory = _roles.load("replay_server.memory")
+    return memory.estimate_bytes(config, memory.plan_blocks(config, task.layout)) + _HEADROOM_BYTES
 
 
 def _add_option(groups: dict[str, Options], text: str) -> None:

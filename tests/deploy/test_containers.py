@@ -91,9 +91,10 @@ def test_compose_resolves_its_variables_and_the_gpu_override():
     assert gpu == {name: plain[name] for name in ("server", "actor")}
 
 
-def test_the_image_passes_its_own_doctor_with_mujoco(image, network):
+@pytest.mark.parametrize("preset", ["ppo_halfcheetah", "ppo_breakout", "sac_pixels"])
+def test_the_image_passes_its_own_doctor(image, network, preset):
     host = network.host("host")
-    image.start(host, ["doctor", "--config=ppo_halfcheetah"]).succeeds()
+    image.start(host, ["doctor", f"--config={preset}"]).succeeds()
     assert not _is_healthy(image, host)
 
 
@@ -105,7 +106,7 @@ def test_compose_trains_its_default_preset_and_every_container_exits(image, netw
     for container in containers:
         container.succeeds()
     last = processes.metrics(project.runs / "default")[-1]
-    print(last)
+    print(last["env_steps"], last["mean_return"])
     assert last["env_steps"] >= 100_000 and last["mean_return"] > 200
     assert {path.stat().st_uid for path in project.runs.rglob("*")} == {10001}
 

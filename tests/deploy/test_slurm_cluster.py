@@ -136,6 +136,21 @@ def test_a_job_that_is_interrupted_half_way_finishes(
     print(f"stopped at {stopped_at}, audited {audit(shards, log)}")
 
 
+@pytest.mark.parametrize("nodes", [3])
+def test_a_cancelled_job_lets_a_slow_actor_flush(cluster, tmp_path, run_dir):
+    """The signal also reaches srun, which must not kill its tasks while they save."""
+    (log := tmp_path / "log").mkdir()
+    config = processes.tiny("sac", actors__envs_per_actor=1,
+                            env__kwargs={"log": str(log), "delay": 6, "length": 100})  # fmt: skip
+    job = cluster.submit(processes.config_flag(tmp_path, config), f"--run_dir={run_dir}",
+                         "--listen=all")  # fmt: skip
+    until(lambda: any(log.iterdir()), "the first step")
+    time.sleep(1)
+    cluster.run("scancel", job)
+    until(lambda: not cluster.run("squeue", "-h"), "the job to end")
+    assert audit([run_dir], log) >= 2
+
+
 @pytest.mark.parametrize("text", [HOSTILE, HOSTILE + " \\ \\n"], ids=["percent", "backslash"])
 def test_text_stays_text(cluster, tmp_path, text):
     (work := tmp_path / f"work {text}").mkdir()

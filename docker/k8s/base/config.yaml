@@ -1,4 +1,4 @@
-# The run's config, for every role. This is the sac_pendulum preset.
+# The run's config, for every role.
 env:
   id: Pendulum-v1
 agent:
