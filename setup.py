@@ -53,6 +53,7 @@ setup(
         "ruamel.yaml==0.19.1",
         "rich==15.0.0",
         "prometheus-client==0.27.0",
+        "packaging>=23",
         "absl-py>=2.1",
         "cramjam>=2.8,<3",
         "dm-tree>=0.1.8",

@@ -24,6 +24,12 @@ _CHANNEL_OPTIONS = (
     ("grpc.max_send_message_length", -1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
+    # A host that vanishes sends no reset, and may come back at another address. With keepalive,
+    # gRPC drops a connection whose data goes unacknowledged for the time-out, and resolves anew.
+    ("grpc.keepalive_time_ms", 600_000),  # Reverb hangs up on pings under five minutes apart.
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    ("grpc.min_reconnect_backoff_ms", 3000),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),  # An http_proxy meant for downloads would swallow replay.
     ("grpc.enable_retries", 0),
