@@ -80,6 +80,13 @@ class Network(contextlib.ExitStack):
         host.run("mount", "-t", "tmpfs", "none", "/dev/shm")
         return host
 
+    def readdress(self, host, address):
+        """Its name now leads elsewhere, and packets to its old address vanish."""
+        host.run("ip", "address", "flush", "dev", "eth0")
+        host.run("ip", "address", "add", f"{address}/24", "dev", "eth0")
+        self._names.write_text(self._names.read_text().replace(f"{host.address} ", f"{address} "))
+        host.address = address
+
     @contextlib.contextmanager
     def partitioned(self, *hosts):
         """The switch drops their packets. Their links stay up, so nobody is told."""

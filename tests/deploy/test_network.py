@@ -101,6 +101,18 @@ def test_ppo_rides_out_a_partition(network):
     assert taken == last["env_steps"] + last["dropped_steps"]
 
 
+def test_a_server_that_vanishes_and_returns_at_another_address_is_found(network):
+    job = Run(network, "sac", max_steps=6000)
+    server, clients = job.start_server("--listen=all"), job.start_clients("server:8008")
+    job.await_progress()
+    with network.partitioned(job.server):
+        server.kill_all()
+        network.readdress(job.server, "10.77.0.99")
+    for role in (job.start_server("--listen=all"), *clients):
+        role.succeeds()
+    assert job.audit() >= job.max_steps
+
+
 def _tunnel(host, home, bundle, port):
     shutil.copytree(bundle, host.disk / "tls")
     tunnel = host.start("stunnel4", "stunnel.conf", cwd=home / "tls")
