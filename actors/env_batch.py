@@ -95,6 +95,8 @@ class EnvBatch:
                     observation, reward, terminated, truncated, _ = slot.env.step(action)
                 else:
                     observation, reward, terminated, truncated = self._reset(slot), 0, False, False
+        except DataError as error:
+            raise DataError(f"{self._where(index)}: {error}. Fix the environment.") from None
         except SluiceError:
             raise
         except Hung:

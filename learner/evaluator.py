@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import shutil
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -59,6 +60,8 @@ class Evaluator:
             self._running = None
             if child.exit_code == 0:
                 self._conclude(copy)
+            elif child.exit_code == -signal.SIGALRM:
+                _log.warning("An evaluation hung (env.step_timeout_seconds). Training goes on.")
             elif child.failed:
                 _log.warning("An evaluation failed. Training goes on.")
             shutil.rmtree(copy, ignore_errors=True)

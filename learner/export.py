@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 import tensorflow as tf
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 from sluice_core import exported, spaces
 from sluice_core.checkpoints import Checkpoint
@@ -115,9 +115,14 @@ class Export:
 
 
 def sample(leaf: spaces.Leaf, count: int, rng: np.random.Generator) -> np.ndarray:
-    leaf.space.seed(int(rng.integers(2**31)))
-    with np.errstate(over="ignore"):
-        frames = np.array([leaf.space.sample() for _ in range(count * leaf.frames)])
-    if frames.dtype.kind == "f":  # Some spaces write infinity as the largest float32.
-        frames = np.where(np.abs(frames) < 1e6, frames, rng.standard_normal(frames.shape))
-    return frames.astype(leaf.field.dtype).reshape(count, *leaf.seen.shape)
+    space, shape = leaf.space, (count, *leaf.seen.shape)
+    if not isinstance(space, Box):
+        space.seed(int(rng.integers(2**31)))
+        frames = [space.sample() for _ in range(count * leaf.frames)]
+        return np.array(frames, leaf.field.dtype).reshape(shape)
+    # Box.sample fails where a space writes infinity as its dtype's largest number.
+    low, high = (bound.astype(np.float64).clip(-1e30, 1e30) for bound in (space.low, space.high))
+    values = low + (high - low) * rng.random(shape, np.float32)
+    if (is_wide := high - low > 1e5).any():
+        values = np.where(is_wide, np.clip(3 * rng.standard_normal(shape), low, high), values)
+    return (values if leaf.field.dtype[0] == "f" else np.rint(values)).astype(leaf.field.dtype)

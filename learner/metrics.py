@@ -15,6 +15,7 @@ from sluice_core import figures, run_folder, storage
 from sluice_core.connection import Connection
 from sluice_core.errors import Unavailable
 
+from .algorithm import Progress
 from .coordinator import Coordinator
 
 VERSION = 1
@@ -47,6 +48,13 @@ class MetricsLog:
     def write_evaluation(self, result: dict[str, Any]) -> None:
         self._append(self._evaluations, result)
         self._plot(result["env_steps"], {"evaluation_return": result["mean_return"]})
+
+    def has_evaluated(self, progress: Progress) -> bool:
+        try:
+            last = json.loads(self._evaluations.read_bytes().splitlines()[-1])
+            return (last["env_steps"], last["updates"]) == (progress.env_steps, progress.updates)
+        except (OSError, LookupError, ValueError):
+            return False
 
     def write_system(self, step: int, coordinator: Coordinator) -> None:
         """Now and then, what Prometheus would get: summed over shards, and averaged over actors."""

@@ -125,7 +125,9 @@ class Run:
     def _evaluate_last(self) -> None:
         wait = Wait("the last evaluation", stop=self._coordinator.stop, quiet_seconds=15.0)
         self._evaluator.finish(wait)
-        if self._task.config.learner.eval_interval and self._now() != self._evaluated:
+        if self._task.config.learner.eval_interval and not self._metrics.has_evaluated(
+            self._progress
+        ):
             self._evaluate()
             self._evaluator.finish(wait)
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 from pathlib import Path
+from typing import Any
 
 from sluice_core import checkpoints, cli, environments, evaluation, exported, policy, run_folder
 from sluice_core.config import Config
@@ -16,7 +17,7 @@ from .video import Recorder
 
 def _define(flags: cli.Flags) -> None:
     flags.add_text("run_dir", "The folder of a training run.")
-    flags.add_text("checkpoint", "latest (the default), best, or the step of one that was kept.")
+    flags.add_text("checkpoint", "latest (the default), best, a kept one's step, or its folder.")
     flags.add_text("policy", "An exported .onnx file, in place of --run_dir.")
     flags.add_text("episodes", "How many episodes to run (default 10).")
     flags.add_text("video", "Record the episodes to this .mp4 or .webm file.")
@@ -29,10 +30,11 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     output = cli.reserve_stdout()
     task, player, steps = _from_file(flags) if flags.policy else _from_run(flags)
     with contextlib.ExitStack() as stack:
-        film = None
+        filming: dict[str, Any] = {}
         if flags.video:
-            film = stack.enter_context(Recorder(Path(flags.video).expanduser(), task.env)).film
-        report = evaluation.play(task, player, count, stop, film) | {"env_steps": steps}
+            recorder = stack.enter_context(Recorder(Path(flags.video).expanduser(), task.env))
+            filming = {"after_call": recorder.film, "render": True}
+        report = evaluation.play(task, player, count, stop, **filming) | {"env_steps": steps}
     summary = (
         "Mean return {mean_return:,.1f} (deviation {std_return:,.1f}) over {episodes} episodes, "
         "at step {env_steps:,}."

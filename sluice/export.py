@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from sluice_core import checkpoints, children, cli, environments, run_folder, storage
@@ -17,7 +18,7 @@ _log = logging.getLogger("sluice")
 
 def _define(flags: cli.Flags) -> None:
     flags.add_text("run_dir", "The folder of a training run.")
-    flags.add_text("checkpoint", "latest (the default), best, or the step of one that was kept.")
+    flags.add_text("checkpoint", "latest (the default), best, a kept one's step, or its folder.")
     flags.add_text("output", "The .onnx file to write.")
     flags.add_text("saved_model", "The folder to write a TF-Agents policy to.")
 
@@ -29,6 +30,9 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     _check_targets(onnx, saved_model)
     checkpoint = checkpoints.choose(flags.folder(), flags.checkpoint)
     with children.without_noise(), contextlib.ExitStack() as stack:
+        # A live run may prune the checkpoint while TensorFlow is imported.
+        copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / checkpoint.path.name
+        checkpoint = checkpoints.verify(shutil.copytree(checkpoint.path, copy))
         task = environments.describe(checkpoint.config())
         run_folder.check_policy_fits(checkpoint, task)
         export = _roles.load("learner.command").with_tensorflow("export").Export(task, checkpoint)

@@ -95,10 +95,15 @@ def require_latest(run_dir: Path) -> Checkpoint:
 
 
 def choose(run_dir: Path, which: str | None) -> Checkpoint:
-    """`which` is latest, best, a kept checkpoint's step or its folder's name."""
+    """`which` is latest, best, a kept checkpoint's step or its folder's name or path."""
     if which is None or which == "latest":
         return require_latest(run_dir)
-    best, wanted = best_paths(run_dir), Path(which).name.replace("_", "")
+    if "/" in which.rstrip("/") or (Path(which) / storage.MANIFEST).exists():
+        path = Path(which).expanduser()
+        if not (path / storage.MANIFEST).exists():
+            raise ConfigError(f"{path} is not a checkpoint. Give the folder of one, or its step.")
+        return verify(path)
+    best, wanted = best_paths(run_dir), which.rstrip("/").replace("_", "")
     found = best
     if wanted != BEST:
         kept = best + paths(run_dir)

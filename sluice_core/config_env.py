@@ -10,7 +10,8 @@ from .config_bounds import Bounds, Count, Fraction, NonNegative, Seconds, Size
 @dataclass(frozen=True, kw_only=True)
 class _Parameter:
     attribute: str | None = None  # Its dotted path in the environment, if that is not its name.
-    scale: bool = False  # The draw multiplies the original value.
+    scale: bool | None = None  # The draw multiplies the original value.
+    integer: bool | None = None  # The result is rounded.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +64,12 @@ class RandomizeConfig:
         found = dict(self.parameters)
         for entered in self.curriculum[:stage]:
             for name, parameter in entered.parameters.items():
-                attribute = parameter.attribute or (name in found and found[name].attribute)
-                found[name] = dataclasses.replace(parameter, attribute=attribute or None)
+                kept = {
+                    key: getattr(found[name], key)
+                    for key in ("attribute", "scale", "integer")
+                    if name in found and getattr(parameter, key) is None
+                }
+                found[name] = dataclasses.replace(parameter, **kept)
         return found
 
     def at_last_stage(self) -> "RandomizeConfig":

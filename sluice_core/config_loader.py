@@ -78,6 +78,9 @@ def _with(values: Any, key: Key, value: Any) -> Any:
     """A copy of `values` with `key` set. YAML aliases share sections, so none is changed."""
     if not key:
         return value
+    if isinstance(values, list | tuple) and key[0].isdecimal() and int(key[0]) < len(values):
+        place = int(key[0])
+        return [*values[:place], _with(values[place], key[1:], value), *values[place + 1 :]]
     if values is not None and not isinstance(values, dict):
         return {key[0]: _with(None, key[1:], value)}
     values = values or {}

@@ -29,7 +29,8 @@ def convert(kind: Any, value: Any, key: Key = ()) -> Any:
         return _within(arguments[1], convert(arguments[0], value, key), key)
     if origin in (typing.Union, types.UnionType):
         options = [option for option in arguments if option is not type(None)]
-        if value is None and len(options) < len(arguments):
+        is_none = value is None or (value in ("none", "None") and str not in options)
+        if is_none and len(options) < len(arguments):
             return None
         return convert(_choose(options, value, key), value, key)
     if origin is Literal:
@@ -44,6 +45,9 @@ def convert(kind: Any, value: Any, key: Key = ()) -> Any:
     if origin is dict:
         return {k: convert(arguments[1], v, (*key, k)) for k, v in _mapping(value, key).items()}
     if dataclasses.is_dataclass(kind):
+        if not isinstance(value, dict | None) and key:
+            names = ", ".join(f"{field.name}: …" for field in dataclasses.fields(kind)[:2])
+            raise _wrong(key, f"a section, such as {{{names}}}", value)
         return _section(kind, _mapping(value, key), key)
     return _plain(value, key) if kind is Any else _scalar(kind, value, key)
 

@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import logging
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium
@@ -52,7 +53,9 @@ def _make_bare(env: EnvConfig, extra: dict[str, Any]) -> gymnasium.Env:
     try:
         if ":" in env.id:
             user_code.import_module(env.id.partition(":")[0])
-        elif env.id.startswith("ALE/"):
+        elif env.id.startswith("ALE/") or (
+            env.id not in gymnasium.registry and find_spec("ale_py")
+        ):
             ale = importlib.import_module("ale_py")  # Which registers the games.
             ale.ALEInterface.setLoggerMode(ale.LoggerMode.Warning)
         if "mujoco" in str(getattr(gymnasium.registry.get(env.id), "entry_point", "")):

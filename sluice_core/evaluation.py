@@ -4,7 +4,10 @@ As a program, it evaluates one checkpoint for the learner and writes the result 
 """
 
 import dataclasses
+import logging
+import math
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -24,6 +27,8 @@ from .waiting import Wait
 
 _VERSION = 1
 _RESULT = "evaluation.json"
+_MOST_STEPS = 20_000  # Of an episode in a periodic evaluation, if it has no time limit.
+_SLACK_SECONDS = 5.0  # This process yields to training.
 _RESET, _STEP = (np.array([kind.value]) for kind in (Kind.RESET, Kind.STEP))
 
 
@@ -40,15 +45,23 @@ def play(
     player: Policy,
     count: int,
     stop: threading.Event,
-    film: Callable[[Any], None] | None = None,
+    *,
+    after_call: Callable[[Any], object] = lambda env: None,
+    render: bool = False,
+    most_steps: float = math.inf,
 ) -> dict[str, Any]:
-    """`film` is called with the environment after each call to it."""
+    """An episode of an environment without a time limit is cut off after `most_steps`."""
     returns: list[float] = []
     lengths: list[int] = []
     last_stage = len(task.env.randomize.curriculum)
-    with environments.make(task.env, stage=lambda: last_stage, render=film is not None) as env:
+    with environments.make(task.env, stage=lambda: last_stage, render=render) as env:
+        limit = math.inf if env.spec and env.spec.max_episode_steps else most_steps
         for seed in (np.random.SeedSequence(task.config.seed).generate_state(count) >> 1).tolist():
-            total, steps = _episode(task, player, env, seed, stop, film or (lambda _: None))
+            total, steps = _episode(task, player, env, seed, stop, after_call, limit)
+            if steps == limit and limit not in lengths:
+                logging.getLogger("sluice").warning(
+                    "Cut an episode off after %d steps. Set env.max_episode_steps.", steps
+                )
             if not np.isfinite(total):
                 raise DataError(
                     f"reward is not finite in episode {len(returns)}. Fix the environment."
@@ -65,14 +78,20 @@ def play(
 
 
 def _episode(
-    task: Task, player: Policy, env: Any, seed: int, stop: threading.Event, film: Callable
+    task: Task,
+    player: Policy,
+    env: Any,
+    seed: int,
+    stop: threading.Event,
+    after_call: Callable,
+    limit: float,
 ) -> tuple[float, int]:
     observation, total, steps, ended = env.reset(seed=seed)[0], 0.0, 0, False
     player.advance(_RESET, np.zeros(1))
-    film(env)
+    after_call(env)
     wait = Wait("an episode to end (env.max_episode_steps sets a limit)", stop=stop,
                 quiet_seconds=15.0)  # fmt: skip
-    while not ended:
+    while not ended and steps < limit:
         wait.check()
         seen = [
             leaf.extract(observation).astype(leaf.field.dtype)[None] for leaf in task.observations
@@ -81,7 +100,7 @@ def _episode(
         observation, reward, terminated, truncated, _ = env.step(action[0])
         reward = np.asarray(reward, float).reshape(1)
         player.advance(_STEP, reward)
-        film(env)
+        after_call(env)
         total, steps, ended = total + reward.item(), steps + 1, terminated or truncated
     return total, steps
 
@@ -94,8 +113,14 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     os.nice(10)  # Training comes first.
     checkpoint = checkpoints.verify(Path(flags.checkpoint))
     task = environments.describe(config := at_last_stage(checkpoint.config()))
-    count = config.learner.eval_episodes
-    result = play(task, policy.for_task(task, checkpoint.policy()), count, stop)
+    player, count = policy.for_task(task, checkpoint.policy()), config.learner.eval_episodes
+
+    def arm(_: object) -> None:  # SIGALRM ends the process, also in native code.
+        signal.setitimer(signal.ITIMER_REAL, task.env.step_timeout_seconds + _SLACK_SECONDS)
+
+    arm(None)
+    result = play(task, player, count, stop, after_call=arm, most_steps=_MOST_STEPS)
+    signal.alarm(0)
     result |= {name: checkpoint.state[name] for name in ("env_steps", "updates")}
     conditions = config.settings(
         ("env.randomize", "env.max_episode_steps", "learner.eval_episodes")

@@ -30,36 +30,52 @@ class _Target:
     """A number or an array in an environment, with the value that it had at first."""
 
     def __init__(self, env: gymnasium.Env, name: str, path: str) -> None:
+        self._env, self._parts = env, path.split(".")
         self._refusal = f"env.randomize: {name} cannot be set"
-        parts = path.split(".")
-        owner: Any = env
-        while isinstance(owner, gymnasium.Wrapper) and not hasattr(owner, parts[0]):
-            owner = owner.env
-        for depth, part in enumerate(parts):
-            self._owner = owner
-            self._key, owner = self._child(owner, part, ".".join(parts[:depth]))
-        if np.asarray(owner).dtype.kind not in "iuf":
-            raise ConfigError(f"{self._refusal}: {path} is a {type(owner).__name__}, not a number.")
-        self._original = np.array(owner)
-        self._is_array = isinstance(owner, np.ndarray) and owner.ndim > 0
+        original = self._find()[2]
+        if np.asarray(original).dtype.kind not in "iuf":
+            kind = type(original).__name__
+            raise ConfigError(f"{self._refusal}: {path} is a {kind}, not a number.")
+        if _is_cartpole(env.unwrapped) and path in ("total_mass", "polemass_length"):
+            raise ConfigError(f"{self._refusal}: it follows from masspole, masscart and length.")
+        self._original = np.array(original)
+        self._is_array = isinstance(original, np.ndarray) and original.ndim > 0
         try:
-            self.set(1.0, scale=True)
+            self._assign(self._original.copy())
         except (AttributeError, TypeError, ValueError):
             raise ConfigError(f"{self._refusal}: {path} is read-only. Give it a setter.") from None
 
-    def set(self, drawn: float, *, scale: bool) -> None:
-        value = self._original * drawn if scale else np.full(self._original.shape, drawn)
-        plain = value.tolist()
-        if self._is_array:
-            value = value.astype(
-                self._original.dtype if self._original.dtype.kind == "f" else float
-            )
-        elif self._original.dtype.kind != "f" and isinstance(plain, float) and plain.is_integer():
-            plain = int(plain)  # A count stays usable as one.
-        if self._is_indexed(self._owner):
-            self._owner[self._key] = value if self._is_array else plain
+    def set(self, drawn: float, parameter: Parameter) -> None:
+        original = self._original
+        value = np.asarray(original * drawn if parameter.scale else np.full(original.shape, drawn))
+        if parameter.integer or (original.dtype.kind != "f" and (value == np.rint(value)).all()):
+            value = np.asarray(np.rint(value), int)  # A count stays usable as one.
+        self._assign(value.astype(original.dtype) if original.dtype.kind == "f" else value)
+
+    def restore(self) -> bool:
+        """Sets the last draw again, if the environment has changed it. Returns whether it had."""
+        if changed := not np.array_equal(self._find()[2], self._held):
+            self._assign(self._value)
+        return changed
+
+    def _assign(self, value: np.ndarray) -> None:
+        owner, key, _ = self._find()
+        given = value.copy() if self._is_array else value.tolist()
+        if self._is_indexed(owner):
+            owner[key] = given
         else:
-            setattr(self._owner, self._key, value if self._is_array else plain)
+            setattr(owner, key, given)
+        self._value, self._held = value, np.array(self._find()[2])
+
+    def _find(self) -> tuple[Any, Any, Any]:
+        """Its owner, its key and its value. Anew each time, as a reset may replace the owner."""
+        value: Any = self._env
+        while isinstance(value, gymnasium.Wrapper) and not hasattr(value, self._parts[0]):
+            value = value.env
+        for depth, part in enumerate(self._parts):
+            owner = value
+            key, value = self._child(owner, part, ".".join(self._parts[:depth]))
+        return owner, key, value
 
     @staticmethod
     def _is_indexed(owner: Any) -> bool:
@@ -98,6 +114,7 @@ class Randomized(gymnasium.Wrapper):
         self._rng = np.random.default_rng()
         self._stage: int | None = None
         self._since_draw = 0
+        self._drawn: list[_Target] = []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if seed is not None:  # Not the stream that the environment makes of the same seed.
@@ -107,7 +124,10 @@ class Randomized(gymnasium.Wrapper):
             self._stage = stage
             self._draw()
         self._since_draw += self._config.unit == "episodes"
-        return self.env.reset(seed=seed, options=options)
+        result = self.env.reset(seed=seed, options=options)
+        if sum(target.restore() for target in self._drawn):
+            _derive(self.env.unwrapped)
+        return result
 
     def step(self, action: Any) -> Any:
         if self._is_due("steps"):
@@ -122,15 +142,19 @@ class Randomized(gymnasium.Wrapper):
     def _draw(self) -> None:
         self._since_draw = 0
         parameters = self._config.at_stage(self._stage or 0)
-        for name, parameter in parameters.items():
-            target = self._targets[parameter.attribute or name]
-            target.set(draw(parameter, self._rng), scale=parameter.scale)
+        self._drawn = [self._targets[p.attribute or name] for name, p in parameters.items()]
+        for target, parameter in zip(self._drawn, parameters.values(), strict=True):
+            target.set(draw(parameter, self._rng), parameter)
         _derive(self.env.unwrapped)
+
+
+def _is_cartpole(env: Any) -> bool:
+    return any(kind.__name__ == "CartPoleEnv" for kind in type(env).__mro__)
 
 
 def _derive(env: Any) -> None:
     """Recomputes what stock environments work out from their parameters once, when made."""
-    if any(kind.__name__ == "CartPoleEnv" for kind in type(env).__mro__):
+    if _is_cartpole(env):
         env.total_mass, env.polemass_length = env.masspole + env.masscart, env.masspole * env.length
     if type(getattr(env, "model", None)).__name__ == "MjModel":
         mujoco = importlib.import_module("mujoco")

@@ -1,6 +1,5 @@
 """Gymnasium's wrappers, as the config's `env` section asks for them."""
 
-import copy
 import difflib
 import os
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from gymnasium import spaces, wrappers
 from . import user_code
 from .config_env import EnvConfig, WrapperConfig
 from .errors import ConfigError
+from .spaces import nest, observation_leaves
 
 _Transform = tuple[Any, Callable[[Any], Any]]  # The new space, and the way into it.
 
@@ -29,18 +29,30 @@ def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
         if config.resize is not None or config.grayscale:
             if (transform := _on_images(env.observation_space, config)) is None:
                 raise ConfigError(
-                    f"env.resize and env.grayscale need uint8 images from 0 to 255, but "
-                    f"{config.id} observes {env.observation_space}. Set env.pixels, or remove them."
+                    f"env.resize and env.grayscale need uint8 images from 0 to 255 with their "
+                    f"channels last, but {config.id} observes {env.observation_space}. "
+                    "Set env.pixels, or remove them."
                 )
-            env = wrappers.TransformObservation(env, transform[1], transform[0])
+            env = wrappers.TransformObservation(_checked(env), transform[1], transform[0])
     except gymnasium.error.DependencyNotInstalled as error:
         missing = str(error).split(",")[0]
         raise ConfigError(f"env: {missing}. Install Sluice with its `all` extra.") from None
     if config.frame_stack > 1:
-        # The stack keeps what it is given, and some environments draw into one buffer.
-        env = wrappers.TransformObservation(env, copy.deepcopy, env.observation_space)
-        env = wrappers.FrameStackObservation(env, config.frame_stack)
+        env = wrappers.FrameStackObservation(_checked(env), config.frame_stack)
     return env
+
+
+def _checked(env: gymnasium.Env) -> gymnasium.Env:
+    """Names what is wrong with an observation, which the next wrapper would hide or choke on.
+
+    It also copies: a stack keeps what it is given, and some environments draw into one buffer.
+    """
+    leaves = list(observation_leaves(env.observation_space))
+
+    def check(observation: Any) -> Any:
+        return nest(leaves, [leaf.extract(observation).astype(leaf.field.dtype) for leaf in leaves])
+
+    return wrappers.TransformObservation(env, check, env.observation_space)
 
 
 def _named(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env:
@@ -48,6 +60,11 @@ def _named(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env
         wrapper = user_code.find_callable(key, config.name)
     elif config.name == "FrameStackObservation":
         raise ConfigError(f"{key} would store each frame many times. Use env.frame_stack.")
+    elif config.name in ("NormalizeObservation", "NormalizeReward"):
+        raise ConfigError(
+            f"{key} keeps statistics that a resume, an evaluation and an export would not have. "
+            "Use PPO's agent.normalize_observations and agent.normalize_rewards."
+        )
     elif config.name in wrappers.__all__:
         wrapper = getattr(wrappers, config.name)
     else:
@@ -57,7 +74,7 @@ def _named(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env
     kwargs = {k: tuple(v) if isinstance(v, list) else v for k, v in config.kwargs.items()}
     try:
         return wrapper(env, **kwargs)
-    except (TypeError, ValueError, AssertionError) as error:
+    except (TypeError, ValueError, AssertionError, AttributeError) as error:
         raise ConfigError(
             f"{key}: {config.name} refused its kwargs or the environment: {error!r}."
         ) from None
@@ -98,7 +115,10 @@ def _on_images(space: Any, config: EnvConfig) -> _Transform | None:
         return None
     stand_in: Any = gymnasium.Env()
     stand_in.observation_space = space
-    steps = []
+    steps: list[Callable[[Any], Any]] = []
+    if config.grayscale and space.shape[2:] == (4,):  # RGBA.
+        stand_in.observation_space = space = spaces.Box(0, 255, (*space.shape[:2], 3), np.uint8)
+        steps.append(lambda image: image[..., :3])
     if config.resize is not None:  # First, as grayscale is slow on a large frame.
         stand_in = wrappers.ResizeObservation(stand_in, (config.resize.height, config.resize.width))
         steps.append(stand_in.func)
@@ -107,7 +127,6 @@ def _on_images(space: Any, config: EnvConfig) -> _Transform | None:
         steps.append(stand_in.func)
 
     def transform(image: Any) -> Any:
-        image = np.asarray(image, np.uint8)
         for step in steps:
             image = step(image)
         return image.reshape(stand_in.observation_space.shape)  # OpenCV drops a single channel.

@@ -86,6 +86,7 @@ class Counting(gymnasium.Env):
         raise AssertionError(self.fault)
 
 
+LARGEST = np.finfo(np.float64).max
 OBSERVATION_SPACES = {
     "scalar": spaces.Box(-1, 1, (), np.float64),
     "discrete": spaces.Discrete(3, start=-1),
@@ -103,11 +104,12 @@ OBSERVATION_SPACES = {
     ),
     "gray": spaces.Box(0, 255, (36, 40), np.uint8),
     "colour": spaces.Box(0, 255, (37, 36, 3), np.uint8),
+    "rgba": spaces.Box(0, 255, (5, 6, 4), np.uint8),
     "planes": spaces.Box(0, 1, (2, 36, 38), np.float32),
     "camera_and_state": spaces.Dict(
         camera=spaces.Box(0, 255, (36, 36, 1), np.uint8), state=spaces.Box(-9, 9, (3,), np.float64)
     ),
-    "tuple": spaces.Tuple([spaces.Discrete(2), spaces.Box(-np.inf, np.inf, (2,))]),
+    "tuple": spaces.Tuple([spaces.Discrete(2), spaces.Box(-LARGEST, LARGEST, (2,), np.float64)]),
     "text": spaces.Text(5),
 }
 ACTION_SPACES = {
@@ -174,10 +176,10 @@ class Film(gymnasium.Env):
 
     def __init__(self, length=5, render_mode=None):
         self.length, self.render_mode, self.frame = length, render_mode, np.zeros((4, 4), np.uint8)
-        self.pay = 1.0
+        self.pay, self.props = 1.0, {"lamp": 1.0}
 
     def reset(self, *, seed=None, options=None):
-        self.frame[:] = 0
+        self.frame[:], self.props = 0, {"lamp": 1.0}
         return self.frame, {}
 
     def step(self, action):

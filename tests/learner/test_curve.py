@@ -8,11 +8,12 @@ import pytest
 from learner import curve
 from learner.algorithm import Progress
 from replay_server.cohorts import Cohorts
+from sluice import ReplayServer
 from sluice_core import checkpoints
 from sluice_core.layout import Kind, Layout
 from sluice_core.message import Episode, Header, Message
 from tests import processes
-from tests.in_process import system, train
+from tests.in_process import learner_on, system, train
 from tests.processes import report, tiny
 
 
@@ -114,3 +115,14 @@ def test_the_best_checkpoint_outlasts_pruning_and_a_resume(run_dir):
     ]
     assert len(lines) == 3 and len(checkpoints.best_paths(run_dir)) == 1
     assert checkpoints.choose(run_dir, "best").state["env_steps"] == 96 * (np.argmax(scores) + 1)
+
+
+def test_an_evaluation_that_hangs_is_given_up_and_made_at_the_next_start(tmp_path, run_dir, caplog):
+    kwargs = {"fault": "hang_with_gil", "fault_at": 100, "once": str(tmp_path / "once")}
+    config = tiny("ppo", env__kwargs=kwargs, env__step_timeout_seconds=0.5, learner__max_steps=96,
+                  learner__eval_interval=96, learner__eval_episodes=40)  # fmt: skip
+    train(run_dir, config)
+    assert "An evaluation hung" in caplog.text and not checkpoints.best_paths(run_dir)
+    with ReplayServer(config) as server, learner_on(server.address, run_dir, config) as learner:
+        learner.train()
+    assert [line["mean_return"] for line in processes.metrics(run_dir, "evaluations.jsonl")] == [3]

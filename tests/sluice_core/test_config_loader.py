@@ -138,6 +138,12 @@ def test_a_saved_config_reads_back_the_same(load, name):
     assert load(config_loader.to_yaml(config)) == config
 
 
+def test_an_override_reaches_into_a_list(load):
+    assert load(
+        CLEAN, "agent.hidden_sizes=[3, 4]", "agent.hidden_sizes.1=9"
+    ).agent.hidden_sizes == (3, 9)
+
+
 def test_a_misspelt_preset_gets_a_suggestion():
     with pytest.raises(ConfigError, match="Did you mean ppo_cartpole"):
         config_loader.load("ppo_cartpol")

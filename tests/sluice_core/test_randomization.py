@@ -84,6 +84,7 @@ def test_a_seed_decides_the_draws_and_a_stage_replaces_only_what_it_names():
     ("env_id", "name", "sampler", "message"),
     [
         ("CartPole-v1", "lenght", UNIFORM, "has no 'lenght'. Did you mean length"),
+        ("CartPole-v1", "total_mass", UNIFORM, "follows from masspole"),
         ("CartPole-v1", "kinematics_integrator", UNIFORM, "is a str, not a number"),
         ("CartPole-v1", "length", {**UNIFORM, "low": 9}, "from 9 down to 1.5"),
         ("CartPole-v1", "length", {"type": "ranges", "ranges": [[1]]}, "must be pairs"),
@@ -97,3 +98,17 @@ def test_a_seed_decides_the_draws_and_a_stage_replaces_only_what_it_names():
 def test_a_parameter_that_cannot_work_is_refused(env_id, name, sampler, message):
     with pytest.raises(ConfigError, match=message):
         make(env_id, {name: sampler})
+
+
+def test_a_stage_still_scales_and_a_count_stays_whole():
+    later = [{"at_progress": 0, "parameters": {"frame_skip": {**UNIFORM, "low": 1.25}}}]
+    first = {"frame_skip": {**UNIFORM, "scale": True, "integer": True}}
+    env = make("Hopper-v5", first, lambda: 1, curriculum=later)
+    assert set(draws(env, lambda e: e.frame_skip, 50)) == {5, 6}
+    env.step(env.action_space.sample())
+
+
+def test_a_draw_outlasts_a_reset_that_builds_its_owner_anew():
+    env = make("tests.toy_envs:Film-v0", {"props.lamp": {"type": "uniform", "low": 2, "high": 3}})
+    drawn = draws(env, lambda e: e.props["lamp"], 5)
+    assert len(set(drawn)) == 5 and drawn.min() >= 2

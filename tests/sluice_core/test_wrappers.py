@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sluice_core import config_loader, environments
-from sluice_core.errors import ConfigError
+from sluice_core.errors import ConfigError, DataError
 from tests.processes import tiny
 
 FILM = {"id": "tests.toy_envs:Film-v0"}
@@ -55,9 +55,31 @@ def test_repeats_sum_rewards_and_stacks_survive_an_environment_that_reuses_its_b
         ({"id": "tests.toy_envs:Counting-v0", "pixels": "only"}, "auto", "cannot render"),
         ({**FILM, "wrappers": [{"name": "ClipActon"}]}, "auto", "Did you mean ClipAction"),
         ({**FILM, "wrappers": [{"name": "ClipAction", "kwargs": {"x": 1}}]}, "auto", "its kwargs"),
+        ({**FILM, "wrappers": [{"name": "NormalizeReward"}]}, "auto", "agent.normalize_rewards"),
+        ({**FILM, "wrappers": [{"name": "AtariPreprocessing"}]}, "auto", "or the environment"),
+        ({**FILM, "resize": [84, 84]}, "auto", "width: …, height: …"),
         ({**FILM, "wrappers": [{"name": "FrameStackObservation"}]}, "auto", "env.frame_stack"),
     ],
 )
 def test_images_that_cannot_work_are_refused(env, encoder, message):
     with pytest.raises(ConfigError, match=message):
         describe(env, agent__encoder=encoder)
+
+
+def test_rgba_becomes_gray_and_the_older_atari_ids_are_found():
+    kwargs = {"observation": "rgba", "action": "scalar"}
+    env = {"id": "tests.toy_envs:AnySpaces-v0", "kwargs": kwargs, "grayscale": True}
+    with environments.make(describe({**env, "pixels": "none"}).env) as made:
+        assert made.reset(seed=0)[0].shape == (5, 6)
+    assert describe({"id": "PongNoFrameskip-v4"}).observation_space.shape == (210, 160, 3)
+
+
+def test_a_stack_converts_dtypes_and_names_a_wrong_shape():
+    kwargs = {"fault": "wrong_shape", "fault_at": 1}
+    task = describe({"id": "tests.toy_envs:Counting-v0", "kwargs": kwargs, "frame_stack": 2})
+    with environments.make(task.env) as env:
+        assert env.reset(seed=0)[0].dtype == np.float32
+        with pytest.raises(
+            DataError, match=r"observation has shape \(3,\), but its space has \(4,\)"
+        ):
+            env.step(np.zeros(2, np.float32))
