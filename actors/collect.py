@@ -11,7 +11,7 @@ import numpy as np
 from sluice_core import figures
 from sluice_core.config import SHARED_KEYS
 from sluice_core.connection import Connection
-from sluice_core.control import Grant
+from sluice_core.control import Agreement, Grant
 from sluice_core.environments import Task
 from sluice_core.errors import SluiceError, WaitTimeout
 from sluice_core.shards import Shards
@@ -47,16 +47,18 @@ class Actor:
         """Returns when the learner is done. Raises `Interrupted`, after flushing, when stopped."""
         try:
             with self._watchdog.running():
+                better = None
                 while not self._feed.done:
-                    self._stay(self._choose_shard())
+                    better = self._stay(better or self._choose_shard())
         finally:
             self._close_writers()
 
     def _choose_shard(self) -> Connection:
         return placement.choose(self._shards, self._config.connect_timeout_seconds, self._stop)
 
-    def _stay(self, home: Connection) -> None:
-        """Writes to one shard until the run is done, the shard is down or another needs actors."""
+    def _stay(self, home: Connection) -> Connection | None:
+        """Writes to one shard until the run is done, the shard is down or there is a better one."""
+        better = None
         config, alone = self._config, len(self._shards.connections) == 1
         patience = config.connect_timeout_seconds if alone else config.actors.silence_seconds
         try:
@@ -68,15 +70,21 @@ class Actor:
                 flush_interval=config.actors.flush_interval,
                 timeout_seconds=patience if alone else None,
                 stall_seconds=None if alone else patience,
-                settings=config.settings(SHARED_KEYS),
+                agreement=Agreement(
+                    home.address,
+                    config.settings(SHARED_KEYS),
+                    self._task.layout,
+                    is_shard=not alone,
+                ),
                 stop=self._stop,
                 stats=lambda: (
                     {"policy_version": self._feed.policy_version} | self._stopwatch.read()
                 ),
             )
             self._writers.append(writer)
-            with placement.watching(self._shards, home, writer.id) as should_move:
-                self._run(writer, should_move)
+            with placement.Scout(self._shards, home, writer.id, patience) as scout:
+                self._run(writer, scout)
+            better = scout.better
         except WaitTimeout:
             if alone:
                 raise
@@ -84,10 +92,11 @@ class Actor:
                          "has not saved until it is back.", home.address)  # fmt: skip
         for writer in self._writers:
             writer.finish()
+        return better
 
-    def _run(self, writer: RowWriter, should_move: threading.Event) -> None:
+    def _run(self, writer: RowWriter, scout: placement.Scout) -> None:
         feed, switch = self._feed, self._stopwatch.switch
-        grant = self._await_grant(writer, 0, should_move)
+        grant = self._await_grant(writer, 0, scout)
         if grant is None or feed.state is None:
             return
         writer.name = f"actor {grant.number} (process {os.getpid()} on {socket.gethostname()})"
@@ -106,11 +115,9 @@ class Actor:
                 switch("flush")
                 writer.append(envs.kinds, envs.columns.values(), episodes)
                 if envs.steps >= grant.steps or feed.stale or self._stop.is_set():
-                    grant = self._await_grant(writer, envs.steps, should_move)
+                    grant = self._await_grant(writer, envs.steps, scout)
 
-    def _await_grant(
-        self, writer: RowWriter, steps: int, should_move: threading.Event
-    ) -> Grant | None:
+    def _await_grant(self, writer: RowWriter, steps: int, scout: placement.Scout) -> Grant | None:
         """A grant that allows more than `steps`, or None once the stay is over."""
         self._stopwatch.switch("waiting")
         what = "the learner to allow more steps" if steps else "the learner to start"
@@ -118,7 +125,7 @@ class Actor:
         wait.check()
         while True:
             self._feed.refresh()
-            if self._feed.done or should_move.is_set():
+            if self._feed.done or scout.better is not None:
                 return None
             grant = None if self._feed.state is None else self._feed.state.grants.get(writer.id)
             if grant is not None and grant.steps > steps:

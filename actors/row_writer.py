@@ -38,7 +38,7 @@ class RowWriter:
         *,
         flush_interval: int | Literal["auto"],
         timeout_seconds: float | None,
-        settings: dict[str, str] | None = None,
+        agreement: Agreement | None = None,
         stop: threading.Event | None = None,
         cut_when_idle: bool = False,
         stall_seconds: float | None = None,
@@ -74,7 +74,7 @@ class RowWriter:
         self._withheld: DataError | None = None
         self._lock = threading.Lock()
         with self._lock:  # The outbox's thread may tick before it is assigned.
-            agreement = Agreement(address, settings or {}, layout)
+            agreement = agreement or Agreement(address, {}, layout)
             self._outbox = Outbox(address, self.id, agreement, timeout_seconds, self._tick)
 
     def append(

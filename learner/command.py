@@ -36,7 +36,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     if os.environ.get("TF_CONFIG") and not devices().is_chief:
         agent = with_tensorflow("agents").build_own(task, devices())
         variables = agent.weights | agent.training_state
-        with_tensorflow("fit").follow(devices().peers, agent.fit, variables, stop)
+        with_tensorflow("fit").follow(devices().peers, config, agent.fit, variables, stop)
         return 0
     with storage.locked(run_dir / run_folder.LEARNER_LOCK, "learner"):
         points = run_folder.starting_points(run_dir, task)

@@ -41,13 +41,16 @@ class Coordinator:
 
     def __init__(self, task: Task, address: str, stop: threading.Event) -> None:
         self.stop = stop
-        self.shards = Shards(address.split(","), quiet=False)
+        self.shards = Shards(address.split(","))
         self.stopwatch = Stopwatch("waiting", "training")
         self.servers: dict[Connection, ServerState] = {}  # Those that are serving now.
         self.numbers: dict[int, int] = {}  # The order in which the actors got their first grant.
         self._config = task.config
         settings, connections = task.config.settings(LEARNER_KEYS), self.shards.connections
-        self._agreements = {c: Agreement(c.address, settings, task.layout) for c in connections}
+        self._agreements = {
+            c: Agreement(c.address, settings, task.layout, is_shard=len(connections) > 1)
+            for c in connections
+        }
         self._publishers = {connection: Publisher(connection, stop) for connection in connections}
         self._id = secrets.randbits(62)
         self._lock = threading.RLock()
@@ -209,11 +212,14 @@ class Coordinator:
             }
 
             def publish(shard: Connection) -> None:
-                own = {key: grant for key, grant in grants.items() if key in servers[shard].writers}
+                own = {k: grant for k, grant in grants.items() if k in servers[shard].writers}
                 self._publishers[shard].publish(self._policy[1], self._state(own))
 
             with contextlib.suppress(Unavailable):
-                return bool(self.shards.each(publish, servers))
+                # The end is also news for a shard that has come back since the last refresh.
+                return bool(
+                    self.shards.each(publish, servers if self._status == "running" else None)
+                )
         return False
 
     def _state(self, grants: dict[int, Grant]) -> LearnerState:

@@ -92,7 +92,10 @@ class Custom:
         for rollout in rollouts.each(coordinator, progress, run, self.policy):
             # TF-Agents does not train on a sequence's last step, so that one begins the next.
             cut = self._cut(rollout.blocks, stride=max(self._length - 1, 1))
-            sequences = cut.gather(rollout.rows, cut.starts(rollout.rows))
+            starts = cut.starts(rollout.rows)
+            versions = rollout.rows["policy_version"][starts + self._length]
+            current = versions == progress.policy_version
+            sequences = cut.gather(rollout.rows, starts[current])
             updates = min(len(sequences["reward"]), 1)
             metrics = updates and self.learn({k: v[None] for k, v in sequences.items()}, 1)[0]
             rollout.count_into(progress, updates)

@@ -1,16 +1,18 @@
 """Many updates in one compiled call, each split over every device of every learner."""
 
+import contextlib
+import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from sluice_core.config import Config
-from sluice_core.errors import Interrupted, SluiceError
+from sluice_core.config import SHARED_KEYS, Config
+from sluice_core.errors import ConfigError, Interrupted, SluiceError
 from sluice_core.waiting import Wait, in_thread
 
 from . import layers
@@ -25,7 +27,30 @@ Batch = dict[str, tf.Tensor]
 Update = Callable[[Batch], tuple[tf.Tensor, tf.Tensor]]
 
 _XLA_MOST_PRODUCTS = 8e6
-_CHIEF_STOP_SECONDS = 60.0
+_CHIEF_STOP_SECONDS = 20.0
+
+
+class PeerLost(SluiceError):
+    exit_code = 1  # Starting again cures it.
+
+
+@contextlib.contextmanager
+def minding(peers: Peers | None) -> Iterator[None]:
+    """Turns the failure of an exchange with the other learners into advice."""
+    errors = tf.errors
+    try:
+        yield
+    except (
+        errors.UnavailableError, errors.AbortedError, errors.CancelledError,
+        errors.DeadlineExceededError, errors.FailedPreconditionError, errors.InternalError,
+    ) as error:  # fmt: skip
+        if peers is None:
+            raise
+        cause = next((line for line in error.message.splitlines() if "ollective" in line), "")
+        raise PeerLost(
+            "Another learner of TF_CONFIG has gone. Start them all again, and the run resumes. "
+            f"TensorFlow said: {cause[:300] or error.message[:300]}"
+        ) from None
 
 
 def nth_batch(data: Batch, index: tf.Tensor) -> Batch:
@@ -127,8 +152,22 @@ def _values(variables: Variables) -> dict[str, np.ndarray]:
     return {f"variable/{name}": variable.numpy() for name, variable in variables.items()}
 
 
-def share(peers: Peers, variables: Variables) -> None:
-    peers.send(_values(variables))
+def _settings(config: Config) -> dict[str, str]:
+    """What must be the same for two learners to make one update."""
+    names = [f"agent.{name}" for name in vars(config.agent)]
+    return config.settings((*names, *SHARED_KEYS, "replay.prioritized", "learner.mixed_precision"))
+
+
+def share(peers: Peers, config: Config, variables: Variables) -> None:
+    peers.send(_values(variables) | {"settings": np.array(json.dumps(_settings(config)))})
+
+
+def _check(config: Config, chiefs: dict[str, str]) -> None:
+    for key, value in _settings(config).items():
+        if (theirs := chiefs.get(key, "not set")) != value:
+            raise ConfigError(
+                f"{key} is {value} here, but {theirs} on the chief. Give all the same config."
+            )
 
 
 def dismiss(peers: Peers, status: str) -> None:
@@ -141,11 +180,15 @@ def dismiss(peers: Peers, status: str) -> None:
         _log.warning("Another learner has already gone.")
 
 
-def follow(peers: Peers, fit: Fit, variables: Variables, stop: threading.Event) -> None:
+def follow(
+    peers: Peers, config: Config, fit: Fit, variables: Variables, stop: threading.Event
+) -> None:
     """Makes this learner's part of each of the chief's updates, until the chief ends."""
 
     def serve() -> str:
         while "status" not in (arrays := in_thread(peers.receive, _idle())):
+            if "settings" in arrays:
+                _check(config, json.loads(str(arrays["settings"])))
             for name in variables.keys() & {key.removeprefix("variable/") for key in arrays}:
                 variables[name].assign(arrays[f"variable/{name}"])
             if "updates" in arrays:
@@ -162,7 +205,8 @@ def follow(peers: Peers, fit: Fit, variables: Variables, stop: threading.Event) 
         overdue.set()
 
     threading.Thread(target=count_down, daemon=True).start()
-    status = in_thread(serve, Wait("the chief", stop=overdue, quiet_seconds=float("inf")))
+    with minding(peers):
+        status = in_thread(serve, Wait("the chief", stop=overdue, quiet_seconds=float("inf")))
     if status == "stopped":
         raise Interrupted
     if status != "done":

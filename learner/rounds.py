@@ -37,7 +37,7 @@ class RoundStream:
         rng: np.random.Generator,
     ) -> None:
         self.blocks = blocks
-        self._shards = Shards(address.split(","))
+        self._shards = Shards(address.split(","), quiet=True)  # The coordinator reports them.
         self._pool = WindowPool(
             self._shards, TRAINING_TABLE, blocks, cut,
             read_once=False, with_odds=config.replay.prioritized, rng=rng,

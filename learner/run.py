@@ -62,12 +62,15 @@ class Run:
 
     def train(self) -> None:
         """Saves on every way out but divergence, and tells the other roles which it was."""
-        if self._peers is not None:
-            fit.share(self._peers, self._algorithm.weights | self._algorithm.training_state)
-        rounds = self._algorithm.train(self._coordinator, self._progress)
+        algorithm, peers = self._algorithm, self._peers
+        rounds = algorithm.train(self._coordinator, self._progress)
         with self._evaluator:
             try:
-                with contextlib.closing(rounds):
+                with contextlib.closing(rounds), fit.minding(peers):
+                    if peers is not None:
+                        fit.share(
+                            peers, self._task.config, algorithm.weights | algorithm.training_state
+                        )
                     for losses in rounds:
                         self._after_round(losses)
                 self._finish()
@@ -75,7 +78,7 @@ class Run:
             except Diverged:
                 self._end("failed")
                 raise
-            except (Interrupted, WaitTimeout, ConfigError):
+            except (Interrupted, WaitTimeout, ConfigError, fit.PeerLost):
                 self._finish()
                 self._end("stopped")
                 raise

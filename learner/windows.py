@@ -9,6 +9,7 @@ import numpy as np
 from sluice_core import chunks
 from sluice_core.blocks import BlockFormat
 from sluice_core.connection import Connection, Drawn
+from sluice_core.errors import Unavailable
 from sluice_core.shards import Shards
 from sluice_core.spaces import Leaf, as_input
 
@@ -119,6 +120,8 @@ class WindowPool:
         if (takers := self._takers) is not None:
             taken = self._shards.each(lambda shard: takers[shard].take(-(-most // len(takers))))
             drawn = [(chunk, 1.0) for part in taken.values() for chunk in part]
+            if not drawn and (down := self._shards.down):
+                raise Unavailable(f"The shard at {down[0]} may hold more, and does not answer.")
         else:
             drawn = self._draw(most)
         if not drawn:

@@ -9,9 +9,14 @@ _FULL_INBOX = 0.5
 def find(report: dict[str, Any], *, read_once: bool) -> dict[str, str] | None:
     """Its `name`, the `evidence` and the `advice`. None while there is nothing to go by."""
     actors, learner = report["actors"], report["learner"]
+    if learner is not None and learner["status"] in ("silent", "stopped"):
+        return _named(
+            "learner", f"it is {learner['status']}", "Start it again with `sluice learner`."
+        )
     if learner is not None and learner["status"] != "running":
         return None
-    if learner is not None and not actors and learner["env_steps"] < learner["max_steps"]:
+    is_training = learner is not None and (learner["time"] or {}).get("training", 0) > 0.5
+    if learner and not actors and not is_training and learner["env_steps"] < learner["max_steps"]:
         return _named("actors", "none is alive", "Start some with `sluice actors`.")
     if any((shard["inbox_fill"] or 0) >= _FULL_INBOX for shard in report["shards"]):
         advice = "Raise --flush_interval, or add a shard to --server_address."
@@ -33,7 +38,7 @@ def find(report: dict[str, Any], *, read_once: bool) -> dict[str, str] | None:
     acting = max(1 - t.get("waiting", 0) for t in times) if read_once else 1 - mean["waiting"]
     idle = 1 - training - acting
     if training >= max(acting, idle):
-        lower = "--set=agent.epochs" if read_once else "--set=agent.batch_size"
+        lower = "PPO's --set=agent.epochs" if read_once else "--set=agent.batch_size"
         advice = f"Give it a GPU, or lower {lower}"
         advice += "." if read_once else ", or raise --set=agent.steps_per_update."
         return _named("learner", f"it trains {training:.0%} of the time", advice)

@@ -32,7 +32,7 @@ def _define(flags: cli.Flags) -> None:
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
     patience, seconds = flags.count("connect_timeout") or 5, flags.count("seconds")
     console = Console(highlight=False)
-    with Shards(flags.address().split(",")) as shards:
+    with Shards(flags.address().split(","), quiet=True) as shards:
 
         def read() -> Reading:
             return retry(

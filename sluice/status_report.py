@@ -13,6 +13,8 @@ from sluice_core.shards import Shards
 
 from . import bottleneck
 
+_SILENT_SECONDS = 1.9  # A learner writes twice a second.
+
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
@@ -44,8 +46,12 @@ def read(shards: Shards) -> Reading:
         [shard.address for shard in shards.connections],
         {address: tables for address, (tables, _, _) in found.items()},
         {address: server for address, (_, server, _) in found.items() if server},
-        next((learner for _, _, learner in found.values() if learner), None),
+        max((learner for *_, learner in found.values()), key=_newness, default=None),
     )
+
+
+def _newness(learner: LearnerState | None) -> tuple[int, int]:
+    return (-1, 0) if learner is None else (learner.start, learner.beat)
 
 
 def compare(before: Reading, now: Reading) -> dict[str, Any]:
@@ -60,7 +66,7 @@ def compare(before: Reading, now: Reading) -> dict[str, Any]:
         "mean_return": now.learner and now.learner.mean_return,
         "shards": shards,
         "actors": _actors(before, now),
-        "learner": now.learner and _learner(before.learner, now.learner),
+        "learner": now.learner and _learner(before.learner, now.learner, now.time - before.time),
     }
     read_once = any(server.read_once for server in now.servers.values())
     return report | {"bottleneck": bottleneck.find(report, read_once=read_once)}
@@ -126,12 +132,14 @@ def _actors(before: Reading, now: Reading) -> list[dict[str, Any]]:
     return report
 
 
-def _learner(before: LearnerState | None, now: LearnerState) -> dict[str, Any]:
+def _learner(before: LearnerState | None, now: LearnerState, passed: float) -> dict[str, Any]:
+    is_silent = before == now and now.status == "running" and passed >= _SILENT_SECONDS
     before = before if before is not None and before.learner_id == now.learner_id else now
     change = _change(before.stats, now.stats)
     seconds = sum(change.values())
     return {
-        **{name: getattr(now, name) for name in ("status", "env_steps", "max_steps", "updates")},
+        "status": "silent" if is_silent else now.status,
+        **{name: getattr(now, name) for name in ("env_steps", "max_steps", "updates")},
         "stage": now.stage,
         "updates_per_second": (now.updates - before.updates) / seconds if seconds else None,
         "time": _shares(change, ("training", "waiting"), seconds),

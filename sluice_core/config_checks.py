@@ -111,6 +111,11 @@ def _check_agent(config: Config) -> None:
                 "agent.batch_size",
                 "agent.recurrent_steps",
             )
+    if isinstance(agent, CustomConfig) and config.learner.mixed_precision:
+        raise _refuse(
+            "learner.mixed_precision does not reach a custom agent. Set its layers' dtype instead.",
+            "learner.mixed_precision",
+        )
     if isinstance(agent, CustomConfig) and not all(agent.factory.partition(":")):
         raise _refuse(
             f"agent.factory is {agent.factory!r}. Give it as module:function.", "agent.factory"

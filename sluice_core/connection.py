@@ -1,5 +1,6 @@
 """A Reverb client on grpcio: every call has a deadline or can be left."""
 
+import collections
 import contextlib
 import os
 import queue
@@ -64,10 +65,10 @@ class Connection:
 
     def __init__(self, address: str) -> None:
         self.address = address
-        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
         self._closed = self._down = False
-        # Reverb finishes a sample request before it notices that no second one follows.
-        self._sample = self._channel.unary_stream(wire.SERVICE + "SampleStream")
+        # Earlier channels stay open for the calls in them, which a slow server may yet answer.
+        self._channels: collections.deque[grpc.Channel] = collections.deque(maxlen=8)
+        self._dial()
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +79,8 @@ class Connection:
     def close(self) -> None:
         """Also ends the calls that other threads are blocked in."""
         self._closed = True
-        self._channel.close()
+        for channel in self._channels.copy():
+            channel.close()
 
     def tables(self) -> dict[str, Any]:
         """Each table's `size` and `max_size`, by name."""
@@ -120,6 +122,12 @@ class Connection:
         self._prepare()
         return InsertStream(self._channel, self._translate)
 
+    def _dial(self) -> None:
+        self._channel = grpc.insecure_channel(self.address, _CHANNEL_OPTIONS)
+        self._channels.append(self._channel)
+        # Reverb finishes a sample request before it notices that no second one follows.
+        self._sample = self._channel.unary_stream(wire.SERVICE + "SampleStream")
+
     def _prepare(self) -> None:
         if self._closed:
             raise Unavailable(f"The connection to {self.address} has been closed.")
@@ -138,6 +146,8 @@ class Connection:
             )
         if error.code() in _REFUSALS:
             return SluiceError(f"The server at {self.address} refused a call: {error.details()}")
+        if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and not self._closed:
+            self._dial()  # Behind a proxy, a dead connection can stay open for ever.
         self._down = True
         return Unavailable(f"The server at {self.address} did not answer: {error.details()}")
 

@@ -1,6 +1,7 @@
 """What the server and the learner publish, in one-item tables that reading does not consume."""
 
 import itertools
+import logging
 import threading
 from collections.abc import Callable
 from typing import Literal, TypeVar
@@ -14,6 +15,8 @@ from .errors import ConfigError, DataError
 from .layout import Layout
 from .shards import Shards
 from .waiting import Wait, retry, server_wait
+
+_log = logging.getLogger("sluice")
 
 VERSION = 1
 
@@ -176,7 +179,11 @@ def _await(
 class Agreement:
     """Refuses a server whose environment, agent or rows differ, or that begins another run."""
 
-    def __init__(self, address: str, settings: dict[str, str], layout: Layout) -> None:
+    def __init__(
+        self, address: str, settings: dict[str, str], layout: Layout, *, is_shard: bool = False
+    ) -> None:
+        """A shard may come back with a new folder, since the run goes on in the others."""
+        self._is_shard = is_shard
         self._address = address
         self._settings = settings
         self._layout = layout
@@ -187,6 +194,9 @@ class Agreement:
         if state.server_id == self._checked_server_id:
             return
         self._first = self._first or state
+        if self._is_shard and state.run_id != self._first.run_id:
+            _log.warning("The shard at %s has come back without its replay.", self._address)
+            self._first = state
         if (difference := self._difference(state, self._first.run_id)) is not None:
             raise ConfigError(
                 f"This process does not match the server at {self._address}: {difference}. "

@@ -16,7 +16,7 @@ _PROBE_SECONDS = 0.25
 
 
 class Shards:
-    def __init__(self, addresses: Sequence[str], *, quiet: bool = True) -> None:
+    def __init__(self, addresses: Sequence[str], *, quiet: bool = False) -> None:
         self.connections = [Connection(address) for address in addresses]
         self.address = ",".join(addresses)
         self._quiet = quiet
@@ -34,6 +34,10 @@ class Shards:
         self._closed.set()
         for connection in self.connections:
             connection.close()
+
+    @property
+    def down(self) -> list[str]:
+        return [connection.address for connection in self._down.copy()]
 
     def each(
         self, call: Callable[[Connection], _T], among: Iterable[Connection] | None = None

@@ -54,7 +54,7 @@ def one_round(chosen, names=tuple(CONFIGS), **learner):
     for name in names:
         config = CONFIGS[name] | {"learner": {"compile": False, **learner}}
         config["agent"] = config["agent"] | {"learning_rate": 0.03}
-        agent = agents.build(task_of(config), chosen)
+        agent = agents.build(task := task_of(config), chosen)
         variables = agent.weights | agent.training_state
         # Adam's first steps are the gradient's sign, which would hide its size and magnify noise.
         for key, variable in agent.training_state.items():
@@ -62,10 +62,10 @@ def one_round(chosen, names=tuple(CONFIGS), **learner):
                 variable.assign(tf.ones_like(variable))
         before = {key: variable.numpy() for key, variable in agent.weights.items()}
         if not chosen.is_chief:
-            fit.follow(chosen.peers, agent.fit, variables, threading.Event())
+            fit.follow(chosen.peers, task.config, agent.fit, variables, threading.Event())
         else:
             if chosen.peers:
-                fit.share(chosen.peers, variables)
+                fit.share(chosen.peers, task.config, variables)
             losses, errors = agent.fit(data_for(name), 3)
             results |= {f"{name}/losses": list(losses.values()), f"{name}/errors": errors}
             if chosen.peers:

@@ -31,14 +31,15 @@ def assert_same(path, expected):
     )
 
 
-def together(*commands):
+def together(*commands, exit_code=0):
     """Runs them side by side in a network of their own, as tf.distribute listens everywhere."""
     if subprocess.run([*campaign.UNSHARE, "ip", "-V"], capture_output=True).returncode:
         pytest.skip("needs `ip`, and permission to make namespaces")
     lines = [f"{shlex.join(map(str, command))} & pids+=($!)" for command in commands]
     script = ["ip link set lo up", *lines, 'for p in "${pids[@]}"; do wait $p || exit; done']
     with Process(*campaign.UNSHARE, "bash", "-c", "\n".join(script)) as process:
-        return process.succeeds()
+        assert process.wait() == exit_code
+    return process
 
 
 def as_worker(index):
@@ -72,6 +73,21 @@ def test_of_two_learners_only_the_chief_reads_publishes_and_saves(tmp_path):
     lines = processes.metrics(tmp_path / "0")
     assert output.count("split over 2 devices") == 2 and not (tmp_path / "1").exists()
     assert lines[-1]["env_steps"] == 400 and max(m["first_ratio_error"] for m in lines) < 1e-4
+
+
+def test_a_learner_with_another_config_is_refused_and_the_chief_says_that_it_has_gone(tmp_path):
+    flag = config_flag(tmp_path, tiny("sac", learner__max_steps=10**8))
+    learner = processes.SLUICE, "learner", flag, "--server_address=127.0.0.1:8008"
+    learner += (f"--run_dir={tmp_path / 'run'}",)
+    output = together(
+        (*as_worker(0), *learner),
+        (*as_worker(1), *learner, "--set=agent.tau=0.5"),
+        (processes.SLUICE, "server", flag),
+        (processes.SLUICE, "actors", flag, "--server_address=127.0.0.1:8008"),
+        exit_code=1,
+    ).output
+    assert "agent.tau is 0.5 here" in output and "Another learner of TF_CONFIG has gone" in output
+    assert "Saved step" in output
 
 
 def test_mixed_precision_makes_nearly_the_same_update(on_one_device):

@@ -107,3 +107,27 @@ def test_ppo_gathers_its_rollouts_from_every_shard(tmp_path, run_dir):
                 learner._coordinator.stop.set()
     lines = processes.metrics(run_dir)
     assert lines[-1]["dropped_steps"] == 0 and max(m["first_ratio_error"] for m in lines) < 1e-4
+
+
+def test_an_actor_leaves_a_shard_that_the_learner_does_not_reach(tmp_path, run_dir):
+    config = tiny("sac", actors__count=2, actors__silence_seconds=2, learner__max_steps=10**8)
+    with ReplayServer(config) as a, ReplayServer(config) as b:
+        both = f"--server_address={a.address},{b.address}"
+        with role("actors", config_flag(tmp_path, config), both):
+            until(lambda: actors_on(a.address) == actors_on(b.address) == 1, "the actors to spread")
+            with learner_on(a.address, run_dir, config) as learner:
+                learner._coordinator.set_policy(learner._algorithm.policy.serialize())
+                until(lambda: actors_on(a.address) == 2, "the actor to move")
+        assert report("status", both, "--seconds=2")["learner"]["status"] == "silent"
+
+
+def test_reading_until_empty_does_not_end_while_a_shard_is_down(port, caplog):
+    with ReplayServer({"replay": {"read_once": True}}) as server:
+        steps.write(server, steps.episodes([9]))
+        shards, options = [server, f"127.0.0.1:{port}"], {"batch_size": 9, "timeout_seconds": 1}
+        with SequenceStream(shards, sequence_length=2, **options) as stream:
+            batches = stream.as_numpy(until_empty=True)
+            assert len(next(batches)["reward"]) == 9
+            with pytest.raises(TimeoutError):
+                next(batches)
+    assert f"The shard at 127.0.0.1:{port} does not answer" in caplog.text
