@@ -1,5 +1,6 @@
 """The learner's loop: train, check, log, evaluate and save."""
 
+import collections
 import contextlib
 import logging
 import time
@@ -50,7 +51,7 @@ class Run:
         self._evaluator = Evaluator(run_dir, task.config, self._metrics.write_evaluation)
         self._losses: dict[str, float] = {}
         self._logged = self._saved = self._evaluated = self._now()
-        self._logged_steps, self._logged_at = self._progress.env_steps, time.monotonic()
+        self._history = collections.deque([(time.monotonic(), self._progress.env_steps)])
         curve.advance_curriculum(self._progress, task.config)
         coordinator.begin(self._progress, self._start)
         if resumed is None:
@@ -142,7 +143,10 @@ class Run:
 
     def _write_metrics(self) -> None:
         progress, coordinator, now = self._progress, self._coordinator, time.monotonic()
-        rate = (progress.env_steps - self._logged_steps) / (now - self._logged_at)
+        # Steps arrive in bursts, so a rate over less than a second would be a spike.
+        while len(self._history) > 1 and now - self._history[1][0] >= 1.0:
+            self._history.popleft()
+        rate = (progress.env_steps - self._history[0][1]) / (now - self._history[0][0])
         self._metrics.write(
             {
                 "env_steps": progress.env_steps,
@@ -157,7 +161,8 @@ class Run:
             }
         )
         self._metrics.write_system(progress.env_steps, coordinator)
-        self._logged, self._logged_steps, self._logged_at = self._now(), progress.env_steps, now
+        self._logged = self._now()
+        self._history.append((now, progress.env_steps))
 
     def _report_resume(self, resumed: Checkpoint) -> None:
         config, coordinator = self._task.config, self._coordinator
