@@ -11,9 +11,10 @@ import dataclasses
 import numpy as np
 
 from sluice_core.control import Cohort
-from sluice_core.layout import Kind
+from sluice_core.layout import Field, Kind
 from sluice_core.message import Episode, Message
 
+_ENDS = {Field((name,), "bool") for name in ("terminated", "truncated")}  # Only actors have them.
 _LEAST_SIZE = 4
 _MOST_WAITING = 100_000  # Episodes held up behind one that never ends.
 _REPORTED = 16
@@ -34,7 +35,7 @@ class Cohorts:
         self._running: dict[tuple[int, int], _Open] = {}  # By writer and environment.
 
     def add(self, message: Message, live_envs: int) -> None:
-        if message.layout.alignment != "gymnasium" or not message.header.calls:
+        if not message.header.calls or not _ENDS.issubset(message.layout.fields):
             return
         over = message.columns["terminated"] | message.columns["truncated"]
         ends, begins = over & (message.kinds == Kind.STEP.value), message.kinds == Kind.RESET.value

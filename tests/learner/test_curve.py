@@ -10,7 +10,7 @@ from learner.algorithm import Progress
 from replay_server.cohorts import Cohorts
 from sluice import ReplayServer
 from sluice_core import checkpoints
-from sluice_core.layout import Kind, Layout
+from sluice_core.layout import Field, Kind, Layout
 from sluice_core.message import Episode, Header, Message
 from tests import processes
 from tests.in_process import learner_on, system, train
@@ -23,7 +23,12 @@ def row(writer, kind, total=None):
     header = Header(writer=writer, name="", sequence=1, steps=0, calls=1, first_rows=(0,),
                     layout=msgspec.Raw(), episodes=episodes)  # fmt: skip
     ends = {"terminated": np.array([[total is not None]]), "truncated": np.array([[False]])}
-    return Message(header, Layout("gymnasium", ()), np.array([[kind.value]]), ends)
+    return Message(
+        header,
+        Layout("gymnasium", tuple(Field((name,), "bool") for name in ends)),
+        np.array([[kind.value]]),
+        ends,
+    )
 
 
 def collect(rng, envs, calls, progress, latest):
