@@ -131,7 +131,10 @@ class Actor:
             if grant is not None and grant.steps > steps:
                 return grant
             writer.cut(wait=False)
-            wait.pause()
+            # Many actors that all asked at once would keep the server from the work they wait on.
+            wait.pause(
+                least_seconds=0.001 * len(self._feed.state.grants if self._feed.state else ())
+            )
 
     def _close_writers(self) -> None:
         deadline = time.monotonic() + _CLOSE_SECONDS

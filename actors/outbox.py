@@ -17,6 +17,9 @@ _MOST_IN_FLIGHT = 32
 _MOST_KEPT_BYTES = 256 << 20
 _POLL_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 0.5
+# What all the writers of a server share, so that their number does not eat its time or memory.
+_POLLS_PER_SECOND = 40
+_SHARED_IN_FLIGHT = 256
 
 
 class Outbox:
@@ -52,7 +55,8 @@ class Outbox:
         self._round_trips: collections.deque[float] = collections.deque([0.0], maxlen=5)
         self._stream: InsertStream | None = None
         self._server_id: int | None = None
-        self._polled_at = self._spoke_at = 0.0
+        self._polled_at = self._ticked_at = self._spoke_at = 0.0
+        self._writers = 1
         threading.Thread(target=self._run, name="sluice-outbox", daemon=True).start()
 
     @property
@@ -145,27 +149,37 @@ class Outbox:
 
     def _turn(self) -> None:
         with self._changed:
-            if not (self._unsent and self._stream) and (pause := self._until_poll()) > 0:
+            if not (self._unsent and self._stream) and (pause := self._until_chore()) > 0:
                 self._changed.wait(pause)
-        if self._until_poll() <= 0:
+        if polls := self._until_poll() <= 0:
             self._poll()
-            heartbeat = self._tick()
-            quiet = time.monotonic() - self._spoke_at >= _HEARTBEAT_SECONDS
+        if polls or self._until_chore() <= 0:
+            self._ticked_at, heartbeat = time.monotonic(), self._tick()
+            interval = min(max(self._share_of_polls(), _HEARTBEAT_SECONDS), 1.0)
+            quiet = self._ticked_at - self._spoke_at >= interval
             # A heartbeat counts the writer's steps, so it must not overtake them.
             if heartbeat is not None and quiet and not self._unsent:
                 self._send(heartbeat)
-        while self._unsent and self._until_poll() > 0 and self._send(self._unsent[0][1]):
+        while self._unsent and self._until_chore() > 0 and self._send(self._unsent[0][1]):
             with self._changed:
                 self._sent.append(self._unsent.popleft())
                 self._update()
 
+    def _share_of_polls(self) -> float:
+        """The least time between two polls. A few writers may poll as they like."""
+        return min(self._writers / _POLLS_PER_SECOND, 2.0) if self._writers > 8 else 0.0
+
     def _until_poll(self) -> float:
         now, since = time.monotonic(), self._waiting_since
         pause = _POLL_SECONDS if since is None else min(max((now - since) / 4, 0.001), 0.1)
-        return self._polled_at + pause - now
+        return self._polled_at + max(pause, self._share_of_polls()) - now
+
+    def _until_chore(self) -> float:
+        return min(self._until_poll(), self._ticked_at + _POLL_SECONDS - time.monotonic())
 
     def _send(self, message: bytes) -> bool:
-        if self._stream is None or not self._stream.wait(0.1, _MOST_IN_FLIGHT - 1):
+        most = min(max(_SHARED_IN_FLIGHT // self._writers, 2), _MOST_IN_FLIGHT)
+        if self._stream is None or not self._stream.wait(0.1, most - 1):
             return False
         self._stream.send(chunks.bytes_request(control.INBOX, message))
         self._spoke_at = time.monotonic()
@@ -182,6 +196,7 @@ class Outbox:
             return
         self._agreement.check(state)
         self._server_id = state.server_id
+        self._writers = max(sum(writer.alive for writer in state.writers.values()), 1)
         if (mine := state.writers.get(self._writer)) is not None:
             if mine.problem is not None:
                 raise DataError(f"The server dropped a message of this writer: {mine.problem}.")

@@ -26,12 +26,12 @@ def many_writers() -> None:
     rates, shares = collections.defaultdict(list), collections.defaultdict(list)
     endless = {"capacity_steps": 10**9, "check_memory": False}
     for _ in range(_ROUNDS.value):
-        for count in (1, 2, 4, 16, 64):
+        for count in (1, 2, 16, 64):
             with (
                 harness.server(_CONFIG | {"replay": endless}) as (address, _),
                 writers.ready(count, address, _FLOATS, _ENVS, 100) as group,
             ):
-                steps, seconds = writers.race(group, 5)
+                steps, seconds = writers.race(group, 15)
                 with Connection(address) as connection:
                     held = control.await_server(connection, 10).table_steps["training_table"]
             if held != sum(steps) + count * _ENVS:

@@ -49,9 +49,9 @@ class Wait:
             self._next_notice = waited + min(4 * waited, _LONGEST_SILENCE_SECONDS)
         return waited
 
-    def pause(self) -> None:
+    def pause(self, least_seconds: float = 0.0) -> None:
         """Checks, then sleeps for a tenth of the time waited, so that polling stays cheap."""
-        time.sleep(min(max(self.check() / 10, 0.002), 0.1))
+        time.sleep(min(max(self.check() / 10, least_seconds, 0.002), 0.1))
 
 
 def server_wait(
