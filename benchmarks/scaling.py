@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import statistics
 import tempfile
 from pathlib import Path
@@ -16,22 +17,34 @@ from tests.delay import delayed
 
 from . import harness, writers
 
-_ROUNDS = flags.DEFINE_integer("rounds", 3, "How often each case is measured.")
+_ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each case is measured.")
+_SHARE = flags.DEFINE_bool("share_cores", False, "Let the writers take the server's cores too.")
 
 _FLOATS, _ENVS = 25, 16
-_CONFIG = {"replay": {"capacity_steps": 1_000_000}, "actors": {"silence_seconds": 60}}
+_CONFIG = {"replay": {"capacity_steps": 1_000_000}}
+
+
+def _pin(pid: int, cores: set[int]) -> None:
+    for thread in psutil.Process(pid).threads():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread.id, cores)
 
 
 def many_writers() -> None:
     rates, shares = collections.defaultdict(list), collections.defaultdict(list)
+    cores = sorted(os.sched_getaffinity(0))
     endless = {"capacity_steps": 10**9, "check_memory": False}
     for _ in range(_ROUNDS.value):
-        for count in (1, 2, 16, 64):
+        for count in (1, 8, 64):
             with (
-                harness.server(_CONFIG | {"replay": endless}) as (address, _),
+                harness.server(_CONFIG | {"replay": endless}) as (address, pid),
                 writers.ready(count, address, _FLOATS, _ENVS, 100) as group,
             ):
-                steps, seconds = writers.race(group, 15)
+                if not _SHARE.value:  # As when the writers are on other machines.
+                    _pin(pid, set(cores[: len(cores) // 2]))
+                    for process in group:
+                        _pin(process.pid, set(cores[len(cores) // 2 :]))
+                steps, seconds = writers.race(address, group, 12)
                 with Connection(address) as connection:
                     held = control.await_server(connection, 10).table_steps["training_table"]
             if held != sum(steps) + count * _ENVS:
@@ -67,7 +80,7 @@ def costs() -> None:
                 writers.ready(1, address, floats, envs, interval) as group,
             ):
                 before = sum(psutil.Process(pid).cpu_times()[:2])
-                steps = sum(writers.race(group, 3)[0])
+                steps = sum(writers.race(address, group, 3)[0])
                 seconds.append(sum(psutil.Process(pid).cpu_times()[:2]) - before)
             work.append((steps / envs / interval, steps, steps * floats * 4 / 1000))
         fits.append(np.linalg.lstsq(np.array(work), np.array(seconds) * 1e6, rcond=None)[0])
@@ -83,16 +96,17 @@ def costs() -> None:
 
 
 def auto() -> None:
-    intervals, rows = (10, 100, 1000, 10_000, "auto"), []
+    intervals, rows = (100, 1000, 10_000, "auto"), []
     for milliseconds in (0, 5, 50):
         rates = collections.defaultdict(list)
-        with harness.server(_CONFIG) as (address, _), contextlib.ExitStack() as stack:
-            if milliseconds:
-                address = stack.enter_context(delayed(address, milliseconds / 1000))
+        with harness.server(_CONFIG) as (near, _), contextlib.ExitStack() as stack:
+            far = stack.enter_context(delayed(near, milliseconds / 1000)) if milliseconds else near
+            with writers.ready(1, near, _FLOATS, 16, 100) as group:  # Fresh memory is slower.
+                writers.race(near, group, 3)
             for _ in range(_ROUNDS.value):
                 for interval in intervals:
-                    with writers.ready(1, address, _FLOATS, 1, interval) as group:
-                        steps, seconds = writers.race(group, 2)
+                    with writers.ready(1, far, _FLOATS, 1, interval) as group:
+                        steps, seconds = writers.race(near, group, 2)
                     rates[interval].append(steps[0] / seconds)
         best = max((rates[interval] for interval in intervals[:-1]), key=statistics.median)
         medians = (f"{statistics.median(rate):,.0f}" for rate in rates.values())

@@ -10,7 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from actors.row_writer import RowWriter
+from sluice_core import control
+from sluice_core.connection import Connection
 from sluice_core.layout import Field, Layout
+from sluice_core.waiting import Wait
 
 
 def write(address: str, floats: int, envs: int, interval: int | str) -> None:
@@ -26,10 +29,9 @@ def write(address: str, floats: int, envs: int, interval: int | str) -> None:
     while time.monotonic() < end:
         writer.append(kinds, [values[calls % 256]])
         calls += 1
-    writer.cut(wait=True)
-    stored_at = time.monotonic()
-    writer.close()
-    print(json.dumps({"steps": calls * envs, "stored_at": stored_at}), flush=True)
+    writer.cut(wait=False)
+    print(calls * envs, flush=True)
+    sys.stdin.readline()
 
 
 @contextlib.contextmanager
@@ -46,13 +48,20 @@ def ready(count: int, *arguments: object) -> Iterator[list[subprocess.Popen]]:
         yield group
 
 
-def race(group: list[subprocess.Popen], seconds: float) -> tuple[list[int], float]:
+def race(address: str, group: list[subprocess.Popen], seconds: float) -> tuple[list[int], float]:
     """Each writer's steps, and the seconds until all of them could be sampled."""
-    began = time.monotonic()
-    for process in group:
-        print(began + seconds, file=process.stdin, flush=True)
-    results = [json.loads(process.stdout.readline()) for process in group]
-    return [r["steps"] for r in results], max(r["stored_at"] for r in results) - began
+    with Connection(address) as connection:
+        before, began = control.await_server(connection, 10).total_steps, time.monotonic()
+        for process in group:
+            print(began + seconds, file=process.stdin, flush=True)
+        steps = [int(process.stdout.readline()) for process in group]
+        wait = Wait("the last steps", timeout_seconds=60, quiet_seconds=30)
+        while True:
+            state = control.await_server(connection, 10)
+            is_cut = not any(writer.uncut for writer in state.writers.values())
+            if is_cut and state.total_steps - before == sum(steps):
+                return steps, time.monotonic() - began
+            wait.pause()
 
 
 if __name__ == "__main__":

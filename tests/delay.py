@@ -21,7 +21,7 @@ async def _carry(reader, writer, seconds):
     loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError):
         while data := await reader.read(1 << 20):
-            loop.call_later(seconds, writer.write, data)
+            loop.call_later(seconds, lambda data=data: writer.is_closing() or writer.write(data))
     loop.call_later(seconds, writer.close)
 
 
