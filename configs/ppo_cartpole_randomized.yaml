@@ -21,7 +21,7 @@ agent:
   rollout_steps: 1024
   batch_size: 128
   learning_rate: 1e-3
-  gae_lambda: 0.9
+  gamma: 0.995
 learner:
   max_steps: 150_000
   eval_interval: 25_000

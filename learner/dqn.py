@@ -7,6 +7,7 @@ import tensorflow as tf
 from tf_agents.agents.dqn.dqn_agent import DdqnAgent, DqnAgent
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import PolicyStep, Transition, time_step
+from tf_agents.utils import common
 
 from sluice_core.config_agents import DqnConfig
 from sluice_core.environments import Task
@@ -65,6 +66,10 @@ class Dqn:
             target_q_network=target,
             gamma=1.0,  # Each transition's discount has it, once for each of its steps.
         )
+        is_huber = config.loss == "huber"
+        self._errors = (
+            common.element_wise_huber_loss if is_huber else common.element_wise_squared_loss
+        )
         trained = self._q.named_variables("q") | self._features.trained
         targets = target.named_variables("target") | self._target_features.trained
         networks.blend(targets.values(), trained.values(), 1)
@@ -120,7 +125,9 @@ class Dqn:
             features = self._features(side(batch, "before"))
             action = PolicyStep(batch["action"] - self._first)
             loss = self._agent._loss(
-                Transition(step(features, features), action, after), weights=batch.get("weight")
+                Transition(step(features, features), action, after),
+                self._errors,
+                weights=batch.get("weight"),
             )
         self._optimizer.descend(tape, loss.loss)
         return loss.loss[None], loss.extra.td_error

@@ -65,6 +65,7 @@ class DqnConfig:
     updates_per_publish: Size = 32
     tau: Rate = 0.005
     max_gradient_norm: Positive = 10.0
+    loss: Literal["squared", "huber"] = "squared"
     double: bool = True
     dueling: bool = True
     epsilon: Fraction = 0.4

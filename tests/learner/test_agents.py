@@ -66,7 +66,12 @@ def test_each_dqn_actor_explores_at_its_own_rate_and_evaluation_not_at_all():
 
 @pytest.mark.parametrize(("double", "target"), [(True, 1 + 0.5 * 10), (False, 1 + 0.5 * 30)])
 def test_double_dqn_values_the_online_networks_choice_by_the_target_network(double, target):
-    changes = {"agent__double": double, "agent__hidden_sizes": [], "replay__prioritized": True}
+    changes = {
+        "agent__double": double,
+        "agent__loss": "huber",
+        "agent__hidden_sizes": [],
+        "replay__prioritized": True,
+    }
     dqn = agents.build(task_of(tiny("dqn", env=CARTPOLE, **changes)))
     dqn.weights["q/0/bias"].assign([2, 1, -1])  # A value, and two advantages: Q is 3 and 1.
     dqn.weights["target/0/bias"].assign([20, 0, 20])  # 10 and 30.
