@@ -16,7 +16,7 @@ from sluice_core.environments import Task
 from sluice_core.errors import SluiceError, WaitTimeout
 from sluice_core.shards import Shards
 from sluice_core.stopwatch import Stopwatch
-from sluice_core.waiting import Wait
+from sluice_core.waiting import Rhythm, Wait
 
 from . import placement
 from .env_batch import EnvBatch
@@ -35,6 +35,7 @@ class Actor:
         self._feed = LearnerFeed(task, stop)
         self._stopwatch = Stopwatch("waiting", "policy", "environment", "flush")
         self._watchdog = Watchdog(task.env.step_timeout_seconds, self._close_writers)
+        self._rhythm = Rhythm()  # Of the waits for a grant.
         self._writers: list[RowWriter] = []  # One for each stay on a shard.
 
     def figures(self) -> list[figures.Figure]:
@@ -123,18 +124,20 @@ class Actor:
         what = "the learner to allow more steps" if steps else "the learner to start"
         wait = Wait(what, stop=self._stop, quiet_seconds=60.0 if steps else 30.0)
         wait.check()
+        has_paused = False
         while True:
             self._feed.refresh()
             if self._feed.done or scout.better is not None:
                 return None
-            grant = None if self._feed.state is None else self._feed.state.grants.get(writer.id)
-            if grant is not None and grant.steps > steps:
+            grants = {} if self._feed.state is None else self._feed.state.grants
+            if (grant := grants.get(writer.id)) is not None and grant.steps > steps:
+                if has_paused:
+                    self._rhythm.record(wait)
                 return grant
             writer.cut(wait=False)
             # Many actors that all asked at once would keep the server from the work they wait on.
-            wait.pause(
-                least_seconds=0.001 * len(self._feed.state.grants if self._feed.state else ())
-            )
+            wait.pause(0.001 * len(grants), self._rhythm.seconds)
+            has_paused = True
 
     def _close_writers(self) -> None:
         deadline = time.monotonic() + _CLOSE_SECONDS

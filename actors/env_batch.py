@@ -12,7 +12,7 @@ import numpy as np
 from sluice_core import environments, spaces
 from sluice_core.environments import REWARD, Task
 from sluice_core.errors import DataError, SluiceError
-from sluice_core.layout import Kind, first_not_finite
+from sluice_core.layout import Kind
 from sluice_core.message import Episode
 
 from .watchdog import Hung, Watchdog
@@ -20,6 +20,7 @@ from .watchdog import Hung, Watchdog
 _log = logging.getLogger("sluice")
 
 _STEPS_THAT_CLEAR_FAULTS = 1000
+_STEP, _RESET, _IDLE = Kind.STEP.value, Kind.RESET.value, Kind.IDLE.value  # Enums are slow.
 
 
 class _Slot:
@@ -50,7 +51,7 @@ class EnvBatch:
     ) -> None:
         count = task.config.actors.envs_per_actor
         self.steps = 0
-        self.kinds = np.full(count, Kind.IDLE.value, np.uint8)
+        self.kinds = np.full(count, _IDLE, np.uint8)
         self.columns = {f.name: np.zeros((count, *f.shape), f.dtype) for f in task.layout.fields}
         self.observations = [
             np.zeros((count, *leaf.seen.shape), leaf.seen.dtype) for leaf in task.observations
@@ -75,7 +76,7 @@ class EnvBatch:
     def step(self, actions: np.ndarray, most_steps: float = math.inf) -> list[Episode]:
         """Calls each environment, until `most_steps` have stepped. Returns the ended episodes."""
         taken = spaces.for_environment(self._task.action_space, actions)
-        self.kinds[:] = Kind.IDLE.value
+        self.kinds.fill(_IDLE)
         count = len(self._slots)
         # Taking turns shares a grant evenly, even one with fewer steps than environments.
         for turn in range(self._turn, self._turn + count):
@@ -117,7 +118,7 @@ class EnvBatch:
         self.columns["reward"][index] = reward
         self.columns["terminated"][index] = terminated
         self.columns["truncated"][index] = truncated
-        self.kinds[index] = Kind.STEP.value if slot.running else Kind.RESET.value
+        self.kinds[index] = _STEP if slot.running else _RESET
 
     def _reset(self, slot: _Slot) -> Any:
         seed, slot.stage = None, self._stage()
@@ -128,17 +129,18 @@ class EnvBatch:
 
     def _withhold_not_finite(self) -> None:
         for field in self._floats:
-            if (found := first_not_finite([field], self.columns, outer_rank=1)) is not None:
-                for index in np.flatnonzero(found[1]).tolist():
+            finite = np.isfinite(self.columns[field.name])
+            if np.count_nonzero(finite) < finite.size:
+                for index in np.unique(np.nonzero(~finite)[0]).tolist():
                     self._fault(index, f"{field.name} is not finite")
 
     def _account(self) -> Iterator[Episode]:
         rewards = self.columns["reward"].tolist()
         ended = (self.columns["terminated"] | self.columns["truncated"]).tolist()
         for index, (slot, kind) in enumerate(zip(self._slots, self.kinds.tolist(), strict=True)):
-            if kind == Kind.RESET:
+            if kind == _RESET:
                 slot.running, slot.total_reward, slot.episode_steps = True, 0.0, 0
-            elif kind == Kind.STEP:
+            elif kind == _STEP:
                 self.steps += 1
                 slot.total_reward += rewards[index]
                 slot.episode_steps += 1
@@ -151,7 +153,7 @@ class EnvBatch:
     def _fault(self, index: int, problem: str, trace: str = "") -> None:
         """Leaves the call out. The episode stops at its last good row, as at a time limit."""
         slot, description = self._slots[index], f"{self._where(index)}: {problem}"
-        self.kinds[index] = Kind.IDLE.value
+        self.kinds[index] = _IDLE
         for column in (*self.columns.values(), *self.observations):
             column[index] = 0
         self._discard(slot)

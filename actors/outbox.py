@@ -196,7 +196,7 @@ class Outbox:
             return
         self._agreement.check(state)
         self._server_id = state.server_id
-        self._writers = max(sum(writer.alive for writer in state.writers.values()), 1)
+        self._writers = max(len(state.actors), 1)
         if (mine := state.writers.get(self._writer)) is not None:
             if mine.problem is not None:
                 raise DataError(f"The server dropped a message of this writer: {mine.problem}.")

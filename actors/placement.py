@@ -50,7 +50,7 @@ class Scout:
             self._learner, self._heard_at = learner, time.monotonic()
         is_neglected = time.monotonic() - self._heard_at > self._patience_seconds
         # One actor of a shard looks for balance, so that they do not all leave at once.
-        is_first = server is not None and self._writer == max(_actors(server), default=None)
+        is_first = server is not None and self._writer == max(server.actors, default=None)
         if not is_neglected and not is_first:
             return
         before = self._shards.each(control.read_learner)
@@ -66,12 +66,8 @@ class Scout:
                 self.better = best
 
 
-def _actors(state: ServerState) -> list[int]:
-    return [key for key, writer in state.writers.items() if writer.alive]
-
-
 def _loads(states: dict[Connection, ServerState]) -> dict[Connection, int]:
-    return {shard: len(_actors(state)) for shard, state in states.items()}
+    return {shard: len(state.actors) for shard, state in states.items()}
 
 
 def _emptiest(loads: dict[Connection, int]) -> Connection:

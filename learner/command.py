@@ -1,6 +1,7 @@
 """`python -m learner`."""
 
 import functools
+import gc
 import importlib
 import logging
 import os
@@ -10,6 +11,7 @@ from typing import Any
 
 from sluice_core import cli, environments, prometheus, run_folder, storage
 from sluice_core.config_agents import CustomConfig
+from sluice_core.images import choose_encoders
 from sluice_core.stopping import StopRequest
 
 from .coordinator import Coordinator
@@ -33,6 +35,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     if isinstance(config.agent, CustomConfig):
         devices()  # Before the factory starts TensorFlow.
     task = environments.describe(config)
+    _share_cores(task)
     if os.environ.get("TF_CONFIG") and not devices().is_chief:
         agent = with_tensorflow("agents").build_own(task, devices())
         variables = agent.weights | agent.training_state
@@ -52,12 +55,28 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     return 0
 
 
+def _share_cores(task: environments.Task) -> None:
+    """A perceptron's products are too small to split well, but several can run side by side."""
+    agent = task.agent
+    if not isinstance(agent, CustomConfig) and not choose_encoders(
+        task.observations, agent.encoder
+    ):
+        half = max(len(os.sched_getaffinity(0)) // 2, 1)
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(half))
+
+
 def with_tensorflow(module: str) -> ModuleType:
     """TensorFlow takes seconds to import, so every refusal that can comes before it."""
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
     warnings.filterwarnings("ignore", category=SyntaxWarning)  # TF-Agents', with no bytecode.
-    return importlib.import_module(f".{module}", __package__)
+    # The import makes half a million objects that all stay. Each collection would walk them.
+    gc.disable()
+    try:
+        return importlib.import_module(f".{module}", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 COMMAND = cli.Command("Trains an agent on the experience in a replay server.", _define, _run)

@@ -24,7 +24,7 @@ from sluice_core.environments import Task
 from sluice_core.errors import ConfigError, Interrupted, SluiceError, Unavailable
 from sluice_core.shards import Shards
 from sluice_core.stopwatch import Stopwatch
-from sluice_core.waiting import Wait
+from sluice_core.waiting import Rhythm, Wait
 
 from . import curve
 from .algorithm import Progress
@@ -43,6 +43,7 @@ class Coordinator:
         self.stop = stop
         self.shards = Shards(address.split(","))
         self.stopwatch = Stopwatch("waiting", "training")
+        self.rhythm = Rhythm()  # Of the waits for a rollout.
         self.servers: dict[Connection, ServerState] = {}  # Those that are serving now.
         self.numbers: dict[int, int] = {}  # The order in which the actors got their first grant.
         self._config = task.config
@@ -81,8 +82,7 @@ class Coordinator:
 
     @property
     def actors(self) -> dict[int, WriterState]:
-        writers = (entry for server in self.servers.values() for entry in server.writers.items())
-        return {key: writer for key, writer in writers if writer.alive}
+        return control.actors_of(self.servers.values())
 
     def table_steps(self, table: str) -> int:
         return sum(server.table_steps[table] for server in self.servers.values())

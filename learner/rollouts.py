@@ -100,8 +100,9 @@ def _grant_and_wait(coordinator: Coordinator, steps: int) -> None:
     coordinator.grant({key: share for (key, _), share in zip(actors, shares, strict=True)})
     wait = Wait("the actors to finish a rollout", stop=coordinator.stop, quiet_seconds=30.0)
     while any(coordinator.unused().values()) or any(a.uncut for a in coordinator.actors.values()):
-        wait.pause()
+        wait.pause(expected_seconds=coordinator.rhythm.seconds)
         coordinator.refresh()
+    coordinator.rhythm.record(wait)
 
 
 def _empty_table(coordinator: Coordinator, table: str) -> Columns | None:

@@ -25,7 +25,7 @@ def _define(flags: cli.Flags) -> None:
 
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
     config = flags.load_config()
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Reverb brings TensorFlow, which would claim them.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Snapshots use TensorFlow, which would claim them.
     port = flags.port or str(_DEFAULT_PORT)
     if not port.isdecimal() or len(port) > 5:
         raise ConfigError(f"--port must be a number from 0 to 65535, but it is {port!r}.")

@@ -239,5 +239,5 @@ class Ingest:
             stopping=self.stopping,
         )
         self._tables.publish(SERVER_STATE, msgspec.json.encode(self.state))
-        self._live_envs = sum(w.envs for w in self.state.writers.values() if w.alive)
+        self._live_envs = sum(actor.envs for actor in self.state.actors.values())
         self._published_at, self._urgent = self._clock, False

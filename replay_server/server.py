@@ -19,7 +19,7 @@ from sluice_core.errors import ConfigError, SluiceError, Unavailable
 from sluice_core.layout import Layout
 from sluice_core.waiting import Wait
 
-from . import identity, journal_files, listener, memory, snapshot_files
+from . import binding, identity, journal_files, listener, memory, snapshot_files, tables
 from .block_priorities import BlockPriorities
 from .block_writer import BlockWriter
 from .inbox import Inbox
@@ -99,21 +99,20 @@ class ReplayServer:
     def _start_reverb(
         self, stack: contextlib.ExitStack, blocks: BlockFormat | None, *, loopback_only: bool
     ) -> None:
-        # TensorFlow takes seconds to import, so every refusal comes before it.
-        import reverb
-
-        from . import tables
-        from .snapshots import Snapshots
-
         replay, built = self._config.replay, tables.build(self._config, blocks)
         snapshots = None
+        folder, fallback = (
+            os.path.join(tempfile.gettempdir(), f"sluice-{os.urandom(8).hex()}"),
+            None,
+        )
         if self._folder is not None and replay.tables and replay.save is not False:
+            from .snapshots import Snapshots  # It imports TensorFlow, which takes seconds.
+
             snapshots = Snapshots(self._folder / snapshot_files.FOLDER, self._config)
-            checkpointer = snapshots.checkpointer(built)
-        else:
-            scratch = os.path.join(tempfile.gettempdir(), f"sluice-{os.urandom(8).hex()}")
-            checkpointer = reverb.checkpointers.DefaultCheckpointer(scratch)
-        stack.callback(reverb.Server(built, self.port, checkpointer).stop)
+            folder, fallback = snapshots.checkpointer_folders(built)
+        reverb = binding.load()
+        checkpointer = reverb.create_default_checkpointer(folder, "", fallback)
+        stack.callback(reverb.Server(built, self.port, checkpointer).Stop)
         listener.restrict(self.port, loopback_only=loopback_only)
         self._connection = stack.enter_context(Connection(self.address))
         if snapshots is not None:
@@ -139,8 +138,8 @@ class ReplayServer:
         priorities = None
         if self._config.replay.prioritized:
             priorities = BlockPriorities(None if journal is None else self._folder)
-        tables = BlockWriter(self._connection, self._config, priorities)
-        ingest = self._ingest = Ingest(self._config, run_id, layout, tables, journal)
+        writer = BlockWriter(self._connection, self._config, priorities)
+        ingest = self._ingest = Ingest(self._config, run_id, layout, writer, journal)
         inbox = Inbox(self._connection)
 
         def run() -> None:
@@ -190,7 +189,7 @@ class ReplayServer:
                 time.sleep(1.0)  # For actors that are not writers to hear of it.
             deadline = time.monotonic() + grace_seconds
             while self._failure is None and time.monotonic() < deadline:
-                if not any(writer.alive for writer in self._ingest.state.writers.values()):
+                if not self._ingest.state.actors:
                     break
                 time.sleep(0.05)
 

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import reverb
 import tensorflow as tf
 from reverb.cc import schema_pb2
 from reverb.cc.checkpointing import checkpoint_pb2
@@ -35,16 +34,15 @@ class Snapshots:
         self._staging = folder / f"{storage.STAGING_PREFIX}dump"
         self._loading = folder / f"{storage.STAGING_PREFIX}load"
 
-    def checkpointer(self, tables: Sequence[reverb.Table]) -> Any:
-        """Makes a server start from the newest sound snapshot, with the settings of `tables`."""
+    def checkpointer_folders(self, tables: Sequence[Any]) -> tuple[str, str | None]:
+        """Where Reverb is to dump, and the newest sound snapshot with the settings of `tables`."""
         with storage.saving(self._folder):
             self._folder.mkdir(exist_ok=True)
             storage.clear_staging(self._folder)
             snapshot = self._newest_sound()
             if snapshot is not None:
                 self._prepare(snapshot, tables)
-        fallback = None if snapshot is None else str(self._loading)
-        return reverb.checkpointers.DefaultCheckpointer(str(self._staging), "", fallback)
+        return str(self._staging), None if snapshot is None else str(self._loading)
 
     def save(self, connection: Connection) -> None:
         earlier = files.paths(self._folder)
@@ -97,7 +95,7 @@ class Snapshots:
             _log.warning("No sound snapshot is left, so the plain tables start empty.")
         return None
 
-    def _prepare(self, snapshot: Path, tables: Sequence[reverb.Table]) -> None:
+    def _prepare(self, snapshot: Path, tables: Sequence[Any]) -> None:
         """Builds a checkpoint with the snapshot's newest plain items and today's settings."""
         items: dict[str, collections.deque[bytes]] = {
             name: collections.deque(maxlen=table.max_size) for name, table in self._plain.items()
@@ -108,9 +106,9 @@ class Snapshots:
         parse = checkpoint_pb2.PriorityTableCheckpoint.FromString
         saved = {table.table_name: table for table in map(parse, _read(snapshot / _TABLES))}
         current = [
-            _with_settings(saved[table.name], table.info, len(items[table.name]))
-            for table in tables
-            if table.name in items and table.name in saved
+            _with_settings(saved[info.name], info, len(items[info.name]))
+            for info in (schema_pb2.TableInfo.FromString(table.info()) for table in tables)
+            if info.name in items and info.name in saved
         ]
         self._loading.mkdir()
         _write(self._loading / _TABLES, (table.SerializeToString() for table in current))

@@ -1,76 +1,77 @@
 """The config's tables as Reverb tables."""
 
+import sys
 from typing import Any
 
-import reverb
-import tensorflow as tf
-
+from sluice_core import chunks
 from sluice_core.blocks import NORMALIZATION_TABLE, TRAINING_TABLE, BlockFormat
-from sluice_core.config import Config, TableConfig
+from sluice_core.config import Config, RateLimiterConfig, TableConfig
 from sluice_core.control import CONTROL_TABLES, INBOX
 
-_INBOX_MESSAGES = 64
+from . import binding
+
+_INBOX = TableConfig(
+    max_size=64, sampler="fifo", max_times_sampled=1, rate_limiter=RateLimiterConfig(type="queue")
+)
+_CONTROL = TableConfig(max_size=1, sampler="lifo")
+_UNBOUNDED = 2**31 - 1  # Blocks can be short, so ingest holds the capacity, in steps.
+# Read in order, a table's size says which blocks are left. Readers shuffle them anyway.
+_READ_ONCE = TableConfig(max_size=_UNBOUNDED, sampler="fifo", max_times_sampled=1)
 
 
-def build(config: Config, blocks: BlockFormat | None) -> list[reverb.Table]:
-    plain = [_plain(name, table) for name, table in config.replay.tables.items()]
+def build(config: Config, blocks: BlockFormat | None) -> list[Any]:
+    replay = config.replay
+    plain = [_table(name, table) for name, table in replay.tables.items()]
     if not config.has_blocks:
         return plain
-    sampler = reverb.selectors.Uniform()
-    if config.replay.prioritized:
-        sampler = reverb.selectors.Prioritized(config.replay.priority_exponent)
+    reusable = TableConfig(
+        max_size=_UNBOUNDED,
+        sampler="prioritized" if replay.prioritized else "uniform",
+        priority_exponent=replay.priority_exponent,
+    )
+    signature = None
+    if blocks is not None:
+        forms = {field.name: (field.dtype, (blocks.rows, *field.shape)) for field in blocks.fields}
+        signature = chunks.signature(forms)
     return [
-        _block_table(TRAINING_TABLE, blocks, None if config.read_once else sampler),
-        _block_table(NORMALIZATION_TABLE, blocks, None),
-        reverb.Table.queue(INBOX, _INBOX_MESSAGES),
-        *(_plain(name, TableConfig(max_size=1, sampler="lifo")) for name in CONTROL_TABLES),
+        _table(TRAINING_TABLE, _READ_ONCE if config.read_once else reusable, signature),
+        _table(NORMALIZATION_TABLE, _READ_ONCE, signature),
+        _table(INBOX, _INBOX),
+        *(_table(name, _CONTROL) for name in CONTROL_TABLES),
         *plain,
     ]
 
 
-def _block_table(name: str, blocks: BlockFormat | None, sampler: Any) -> reverb.Table:
-    """Without a sampler, it gives each block out once."""
-    signature = blocks and {
-        field.name: tf.TensorSpec((blocks.rows, *field.shape), field.dtype)
-        for field in blocks.fields
-    }
-    return reverb.Table(
-        name,
-        # Read in order, a table's size says which blocks are left. Readers shuffle them anyway.
-        sampler=reverb.selectors.Fifo() if sampler is None else sampler,
-        remover=reverb.selectors.Fifo(),
-        max_size=2**31 - 1,  # Blocks can be short, so ingest holds the capacity, in steps.
-        max_times_sampled=int(sampler is None),
-        rate_limiter=reverb.rate_limiters.MinSize(1),
-        signature=signature,
-    )
-
-
-def _plain(name: str, table: TableConfig) -> reverb.Table:
+def _table(name: str, table: TableConfig, signature: bytes | None = None) -> Any:
+    reverb = binding.load()
     selectors = {
-        "uniform": reverb.selectors.Uniform,
-        "fifo": reverb.selectors.Fifo,
-        "lifo": reverb.selectors.Lifo,
-        "max_heap": reverb.selectors.MaxHeap,
-        "min_heap": reverb.selectors.MinHeap,
-        "prioritized": lambda: reverb.selectors.Prioritized(table.priority_exponent),
+        "uniform": reverb.UniformSelector,
+        "fifo": reverb.FifoSelector,
+        "lifo": reverb.LifoSelector,
+        "max_heap": lambda: reverb.HeapSelector(min_heap=False),
+        "min_heap": lambda: reverb.HeapSelector(min_heap=True),
+        "prioritized": lambda: reverb.PrioritizedSelector(table.priority_exponent),
     }
     return reverb.Table(
-        name,
+        name=name,
         sampler=selectors[table.sampler](),
         remover=selectors[table.remover](),
         max_size=table.max_size,
         max_times_sampled=table.max_times_sampled,
-        rate_limiter=_rate_limiter(table),
+        rate_limiter=reverb.RateLimiter(*_limits(table)),
+        extensions=[],
+        signature=signature,
     )
 
 
-def _rate_limiter(table: TableConfig) -> reverb.rate_limiters.RateLimiter:
+def _limits(table: TableConfig) -> tuple[float, int, float, float]:
+    """Samples for each insert, the least size, and how far inserts may lead samples."""
     limiter = table.rate_limiter
     if limiter.type == "queue":
-        return reverb.rate_limiters.Queue(table.max_size)
+        return 1.0, 1, 0.0, table.max_size
     if limiter.type == "min_size":
-        return reverb.rate_limiters.MinSize(limiter.min_size)
-    return reverb.rate_limiters.SampleToInsertRatio(
-        limiter.samples_per_insert, limiter.min_size, limiter.error_buffer
-    )
+        return 1.0, limiter.min_size, -sys.float_info.max, sys.float_info.max
+    ratio, slack = limiter.samples_per_insert, limiter.error_buffer
+    assert ratio is not None and slack is not None  # The config's checks ask for both.
+    lead = ratio * limiter.min_size
+    return ratio, limiter.min_size, lead - slack, lead + slack

@@ -26,8 +26,7 @@ class Reading:
 
     @property
     def actors(self) -> dict[int, WriterState]:
-        writers = (entry for server in self.servers.values() for entry in server.writers.items())
-        return {key: writer for key, writer in writers if writer.alive}
+        return control.actors_of(self.servers.values())
 
     def total(self, name: str) -> int | None:
         return sum(getattr(s, name) for s in self.servers.values()) if self.servers else None

@@ -1,7 +1,7 @@
 """NumPy columns to and from Reverb's chunks, and the items that refer to them."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cramjam
@@ -29,6 +29,15 @@ def new_key() -> int:
 
 def is_storable(dtype: np.dtype) -> bool:
     return dtype.name in _DTYPE_NUMBERS and dtype.isnative
+
+
+def signature(forms: Mapping[str, tuple[str, tuple[int, ...]]]) -> bytes:
+    """A table's signature, from each column's dtype and shape."""
+    structure = reverb_protocol.Structure()
+    for name, (dtype, shape) in forms.items():
+        spec = {"dtype": _DTYPE_NUMBERS[dtype], "shape": {"dim": [{"size": n} for n in shape]}}
+        structure.dict.entries.add(key=name, value={"tensor": spec})
+    return structure.SerializeToString()
 
 
 def fill_chunk(chunk: Any, columns: Sequence[np.ndarray], episode: int = 0, start: int = 0) -> None:

@@ -110,9 +110,13 @@ class Connection:
         request = wire.SampleRequest(table=table, count=count)
         return (drawn.chunk for drawn in self._stream(request, None))
 
-    def sample(self, table: str, count: int, timeout_seconds: float = _CALL_SECONDS) -> list[Any]:
-        """The chunks of `count` items, or none if the table is empty."""
-        return [drawn.chunk for drawn in self.draw(table, count, timeout_seconds)]
+    def peek(self, table: str, timeout_seconds: float) -> Any | None:
+        """The chunk of one item, or None if the table is empty."""
+        # One item comes in one response, and a call that is not a stream starts no thread.
+        request = wire.SampleRequest(table=table, count=1, timeout={"milliseconds": 1})
+        response = self._call("SampleStream", request.SerializeToString(), timeout_seconds)
+        entries = wire.SampleResponse.FromString(response).entries
+        return entries[-1].chunks[-1] if entries else None
 
     def draw(self, table: str, count: int, timeout_seconds: float) -> list[Drawn]:
         request = wire.SampleRequest(table=table, count=count, timeout={"milliseconds": 1})
@@ -156,6 +160,8 @@ class Connection:
         try:
             return self._channel.unary_unary(wire.SERVICE + method)(request, timeout_seconds)
         except grpc.RpcError as error:
+            if _found_nothing(error):
+                return b""
             raise self._translate(error) from None
 
     def _stream(self, request: Any, timeout_seconds: float | None) -> Iterator[Drawn]:
@@ -166,8 +172,13 @@ class Connection:
                     if entry.last:  # Sluice's items have one chunk each.
                         yield Drawn(entry.chunks[-1], entry.info.probability)
         except grpc.RpcError as error:
-            if "Rate Limiter" not in (error.details() or ""):
+            if not _found_nothing(error):
                 raise self._translate(error) from None
+
+
+def _found_nothing(error: grpc.RpcError) -> bool:
+    """Whether a sample timed out on an empty table."""
+    return "Rate Limiter" in (error.details() or "")
 
 
 class InsertStream:

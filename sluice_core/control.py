@@ -3,7 +3,7 @@
 import itertools
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
 import msgspec
@@ -68,6 +68,15 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     cohorts: tuple[Cohort, ...]  # The latest.
     stopping: bool
 
+    @property
+    def actors(self) -> dict[int, WriterState]:
+        """The writers that are alive."""
+        return {key: writer for key, writer in self.writers.items() if writer.alive}
+
+
+def actors_of(servers: Iterable[ServerState]) -> dict[int, WriterState]:
+    return {key: actor for server in servers for key, actor in server.actors.items()}
+
 
 class Grant(msgspec.Struct, frozen=True):
     number: int  # The order in which the actor joined this learner, from which it seeds itself.
@@ -108,11 +117,10 @@ _State = TypeVar("_State", ServerState, LearnerState, PolicyHeader)
 def _read(
     connection: Connection, table: str, kind: type[_State], timeout_seconds: float = 5.0
 ) -> tuple[_State | None, list[bytes]]:
-    sampled = connection.sample(table, 1, timeout_seconds)
-    if not sampled:
+    if (chunk := connection.peek(table, timeout_seconds)) is None:
         return None, []
     try:
-        text, *attachments = chunks.read_bytes(sampled[0])
+        text, *attachments = chunks.read_bytes(chunk)
         head: _Versioned = msgspec.json.decode(text, type=_Versioned)
         if head.version != VERSION:
             raise DataError(f"it has version {head.version}, and this release speaks {VERSION}")

@@ -53,7 +53,7 @@ def of_server(state: ServerState | None, tables: Mapping[str, Any]) -> list[Figu
         figures += [
             Figure("server_steps_total", state.total_steps),
             Figure("server_durable_steps_total", state.durable_steps),
-            Figure("server_actors", sum(writer.alive for writer in state.writers.values())),
+            Figure("server_actors", len(state.actors)),
             Figure("server_memory_bytes", state.memory_bytes),
             *(Figure("table_steps", steps, name) for name, steps in state.table_steps.items()),
             *(Figure("table_bytes", size, name) for name, size in state.table_bytes.items()),

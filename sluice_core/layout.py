@@ -39,7 +39,7 @@ class Field(msgspec.Struct, frozen=True, array_like=True, dict=True):
     def nbytes(self) -> int:
         return np.dtype(self.dtype).itemsize * math.prod(self.shape)
 
-    @property
+    @functools.cached_property
     def must_be_finite(self) -> bool:
         return self.path[:1] in (("observation",), ("reward",)) and self.dtype.startswith("float")
 

@@ -88,8 +88,8 @@ class GraphPolicy:
                 feed[name] = rng.random(shape, np.float32)
             else:
                 feed[name] = rng.gumbel(size=shape).astype(np.float32)
-        outputs = dict(zip(self._outputs, self._session.run(None, feed), strict=True))
-        if not np.isfinite(outputs["action"]).all():
+        outputs = dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
+        if np.count_nonzero(np.isfinite(outputs["action"])) < outputs["action"].size:
             raise SluiceError(
                 "The policy gave an action that is not finite. Check that the observations fit "
                 "float32, or lower agent.learning_rate."

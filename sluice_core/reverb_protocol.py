@@ -71,6 +71,11 @@ _SCHEMA: dict[str, dict[str, tuple[int, str | list[str]]]] = {
     },
     "InfoResponse": {"tables": (2, ["TableInfo"])},
     "CheckpointResponse": {"path": (1, "string")},
+    # TensorFlow's StructuredValue, for a dict of tensor specs.
+    "TensorSpec": {"shape": (2, "Shape"), "dtype": (3, "int32")},
+    "Entry": {"key": (1, "string"), "value": (2, "Structure")},
+    "Entries": {"entries": (1, ["Entry"])},
+    "Structure": {"tensor": (33, "TensorSpec"), "dict": (53, "Entries")},
 }
 
 
@@ -109,3 +114,4 @@ SampleResponse = _message_class("SampleResponse")
 MutateRequest = _message_class("MutateRequest")
 InfoResponse = _message_class("InfoResponse")
 CheckpointResponse = _message_class("CheckpointResponse")
+Structure = _message_class("Structure")

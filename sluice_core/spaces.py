@@ -115,7 +115,7 @@ def for_environment(space: Any, actions: np.ndarray) -> list[Any]:
 def input_dtype(dtype: str | np.dtype) -> str:
     """Networks take bytes, integers or float32, because ONNX has few operators for the others."""
     dtype = np.dtype(dtype)
-    return "uint8" if dtype == np.uint8 else "float32" if dtype.kind == "f" else "int64"
+    return "float32" if dtype.kind == "f" else "uint8" if dtype == np.uint8 else "int64"
 
 
 def as_input(array: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Waits that say what they wait for, and end at a deadline or when asked to."""
 
+import collections
 import concurrent.futures
 import logging
 import threading
@@ -34,11 +35,15 @@ class Wait:
         self._began = time.monotonic()
         self._next_notice = quiet_seconds
 
+    @property
+    def waited(self) -> float:
+        return time.monotonic() - self._began
+
     def check(self) -> float:
         """Reports a long wait, raises if it is over, and returns the seconds waited."""
         if self._stop is not None and self._stop.is_set():
             raise Interrupted
-        waited = time.monotonic() - self._began
+        waited = self.waited
         if self._timeout_seconds is not None and waited >= self._timeout_seconds:
             raise WaitTimeout(
                 f"Gave up waiting for {self._what} after {self._timeout_seconds:g} s. "
@@ -49,9 +54,28 @@ class Wait:
             self._next_notice = waited + min(4 * waited, _LONGEST_SILENCE_SECONDS)
         return waited
 
-    def pause(self, least_seconds: float = 0.0) -> None:
-        """Checks, then sleeps for a tenth of the time waited, so that polling stays cheap."""
-        time.sleep(min(max(self.check() / 10, least_seconds, 0.002), 0.1))
+    def pause(self, least_seconds: float = 0.0, expected_seconds: float = 0.0) -> None:
+        """Checks, then sleeps: the longer, the further the wait is from its expected length.
+
+        So polling stays cheap, and adds about a twentieth to a wait of unknown length.
+        """
+        late = self.check() - expected_seconds
+        time.sleep(min(max(late / 10, -late / 2, least_seconds, 0.002), 0.1))
+
+
+class Rhythm:
+    """How long to expect a wait that recurs, such as that for each rollout, to take."""
+
+    def __init__(self) -> None:
+        self._latest = collections.deque([0.0], maxlen=5)
+
+    @property
+    def seconds(self) -> float:
+        """The shortest of the latest, as oversleeping costs more than a few polls."""
+        return min(self._latest)
+
+    def record(self, wait: Wait) -> None:
+        self._latest.append(wait.waited)
 
 
 def server_wait(

@@ -32,7 +32,7 @@ def test_frames_are_stored_once_and_read_back_as_the_stacks_that_the_policy_saw(
     with system(run_dir, config) as (learner, server), Connection(server.address) as connection:
         learner.train()
         blocks = learner._coordinator.blocks
-        rows = decode(blocks, connection.sample("training_table", 100))
+        rows = decode(blocks, [chunk for chunk, _ in connection.draw("training_table", 100, 30)])
         with SequenceStream(server, sequence_length=2, batch_size=300) as stream:
             pairs = next(iter(stream.as_dataset()))
     cut = TransitionCut(blocks, learner._task.observations, 1, 0.5)

@@ -110,7 +110,7 @@ def test_sac_transitions_stay_inside_episodes_and_keep_to_steps_per_update(run_d
     with system(run_dir, config) as (learner, server), Connection(server.address) as connection:
         learner.train()
         blocks = learner._coordinator.blocks
-        rows = decode(blocks, connection.sample("training_table", 20))
+        rows = decode(blocks, [chunk for chunk, _ in connection.draw("training_table", 20, 30)])
         with SequenceStream(server, sequence_length=2, batch_size=300) as stream:
             pairs = next(iter(stream.as_dataset().as_numpy_iterator()))
     cut = TransitionCut(blocks, learner._task.observations, 2, 0.5)
