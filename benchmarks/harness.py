@@ -1,6 +1,7 @@
 """Servers in other processes, and paired figures."""
 
 import contextlib
+import dataclasses
 import json
 import statistics
 import subprocess
@@ -98,6 +99,26 @@ def spread(values: Sequence[float], digits: int = 0) -> str:
 def ratios(ours: Sequence[float], peers: Sequence[float]) -> list[float]:
     """Round by round, so that a machine whose speed drifts affects both sides alike."""
     return [a / b for a, b in zip(ours, peers, strict=True)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """A row of the speed table: a rate for each round, on either side."""
+
+    work: str
+    peer: str
+    ours: Sequence[float]
+    peers: Sequence[float]
+    goal: float
+
+    HEADER = ("work", "against", "Sluice", "the peer", "ratio", "goal")
+
+    def cells(self) -> list[str]:
+        found = ratios(self.ours, self.peers)
+        digits = 2 if self.goal < 5 else 1 if self.goal < 100 else 0
+        goal = f"{self.goal:,g}{'' if statistics.median(found) >= self.goal else ', missed'}"
+        rates = spread(self.ours), spread(self.peers)
+        return [self.work, self.peer, *rates, spread(found, digits), goal]
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

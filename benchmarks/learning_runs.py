@@ -1,0 +1,96 @@
+"""The training runs of the learning table. Each gives its curve and its last policy's return."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from . import harness, peers
+
+_EPISODES = 20
+_SAC_STEPS, _SAC_WARMUP_STEPS = 100_000, 10_000  # The RL Baselines3 Zoo's warm-up.
+_SHORT_STEPS, _KILLS = 150_000, 5
+_SHORT = (
+    f"--max_steps={_SHORT_STEPS}",
+    "--set=learner.eval_interval=0",
+    "--set=learner.checkpoint_interval=10000",
+)
+_ONE_ACTOR = ("--num_actors=1", "--set=actors.envs_per_actor=16", *_SHORT)
+_EIGHT_ACTORS = ("--num_actors=8", "--set=actors.envs_per_actor=2", *_SHORT)
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    steps: list[int]
+    returns: list[float]  # In training, with exploration.
+    evaluated: float
+
+
+def train(preset: str, *flags: str, folder: Path, seed: int, kills: int = 0) -> Result:
+    arguments = ("train", f"--config={preset}", f"--run_dir={folder}", f"--seed={seed}", *flags)
+    for kill in range(1, kills + 1):
+        _kill_at(kill * _SHORT_STEPS // (kills + 1) + 2500, folder, arguments)
+    harness.sluice(*arguments)
+    lines = harness.metrics(str(folder))
+    if kills and lines[-1]["start"] < kills:
+        raise AssertionError(f"{folder} was resumed {lines[-1]['start']} times, not {kills}.")
+    return _result(lines, harness.evaluate(str(folder), _EPISODES))
+
+
+def train_sb3_sac(*, folder: Path, seed: int) -> Result:
+    *lines, last = peers.run(
+        "sb3", "sac", f"--steps={_SAC_STEPS}", f"--warmup_steps={_SAC_WARMUP_STEPS}", "--envs=1",
+        "--log_interval=1000", f"--seed={seed}", f"--eval_episodes={_EPISODES}",
+    )  # fmt: skip
+    return _result(lines, last["evaluated"])
+
+
+def _result(lines: list[dict], evaluated: float) -> Result:
+    """Where a resume took steps again, the later line counts."""
+    curve = {line["env_steps"]: line["mean_return"] for line in lines}
+    steps = sorted(step for step, value in curve.items() if value is not None)
+    return Result(steps, [round(curve[step], 1) for step in steps], round(evaluated, 1))
+
+
+def _kill_at(steps: int, folder: Path, arguments: tuple[str, ...]) -> None:
+    """Trains that far, and then ends every process of the run with SIGKILL."""
+    command = [sys.executable, "-m", "sluice", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
+        while _steps_logged(folder) < steps:
+            if run.poll() is not None:
+                sys.exit(
+                    f"The run in {folder} ended before step {steps}. Run {command} to see why."
+                )
+            time.sleep(0.2)
+        family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
+        for process in family:
+            process.kill()
+    psutil.wait_procs(family, timeout=10)
+
+
+def _steps_logged(folder: Path) -> int:
+    with contextlib.suppress(OSError, IndexError, json.JSONDecodeError):
+        return harness.metrics(str(folder))[-1]["env_steps"]
+    return 0
+
+
+# Any other case is a preset's name.
+CASES: dict[str, Callable[..., Result]] = {
+    "sac_100k": functools.partial(
+        train,
+        "sac_halfcheetah",
+        f"--max_steps={_SAC_STEPS}",
+        f"--set=replay.warmup_steps={_SAC_WARMUP_STEPS}",
+    ),
+    "sb3_sac_100k": train_sb3_sac,
+    "hopper_1_actor": functools.partial(train, "ppo_hopper", *_ONE_ACTOR),
+    "hopper_8_actors": functools.partial(train, "ppo_hopper", *_EIGHT_ACTORS),
+    "hopper_killed": functools.partial(train, "ppo_hopper", *_ONE_ACTOR, kills=_KILLS),
+}
