@@ -15,7 +15,7 @@ from typing import Any
 from replay_server.listener import reserved_port
 from sluice_core import control
 from sluice_core.connection import Connection
-from sluice_core.waiting import retry, server_wait
+from sluice_core.waiting import Wait, retry, server_wait
 
 
 @contextlib.contextmanager
@@ -80,6 +80,16 @@ def metrics(folder: str) -> list[dict[str, Any]]:
     return list(map(json.loads, (Path(folder) / "metrics.jsonl").read_text().splitlines()))
 
 
+def await_steps(run: subprocess.Popen, folder: str, steps: int) -> None:
+    wait = Wait(f"the run in {folder} to reach step {steps}", quiet_seconds=120.0)
+    while run.poll() is None:
+        with contextlib.suppress(OSError, IndexError, json.JSONDecodeError):
+            if metrics(folder)[-1]["env_steps"] >= steps:
+                return
+        wait.pause(0.1)
+    raise RuntimeError(f"The run ended before step {steps}. To see why, repeat {run.args!r}.")
+
+
 def seconds_each(call: Callable[[], object], seconds: float) -> float:
     """After one call to warm up."""
     call()
@@ -109,14 +119,15 @@ class Comparison:
     peer: str
     ours: Sequence[float]
     peers: Sequence[float]
-    goal: float
+    goal: float | None = None
 
     HEADER = ("work", "against", "Sluice", "the peer", "ratio", "goal")
 
     def cells(self) -> list[str]:
         found = ratios(self.ours, self.peers)
-        digits = 2 if self.goal < 5 else 1 if self.goal < 100 else 0
-        goal = f"{self.goal:,g}{'' if statistics.median(found) >= self.goal else ', missed'}"
+        middle = statistics.median(found)
+        digits = 2 if middle < 10 else 1 if middle < 100 else 0
+        goal = "" if self.goal is None else f"{self.goal:,g}" + ", missed" * (middle < self.goal)
         rates = spread(self.ours), spread(self.peers)
         return [self.work, self.peer, *rates, spread(found, digits), goal]
 

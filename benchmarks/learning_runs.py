@@ -1,12 +1,9 @@
 """The training runs of the learning table. Each gives its curve and its last policy's return."""
 
-import contextlib
 import dataclasses
 import functools
-import json
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -63,22 +60,11 @@ def _kill_at(steps: int, folder: Path, arguments: tuple[str, ...]) -> None:
     """Trains that far, and then ends every process of the run with SIGKILL."""
     command = [sys.executable, "-m", "sluice", *arguments]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
-        while _steps_logged(folder) < steps:
-            if run.poll() is not None:
-                sys.exit(
-                    f"The run in {folder} ended before step {steps}. Run {command} to see why."
-                )
-            time.sleep(0.2)
+        harness.await_steps(run, str(folder), steps)
         family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
         for process in family:
             process.kill()
     psutil.wait_procs(family, timeout=10)
-
-
-def _steps_logged(folder: Path) -> int:
-    with contextlib.suppress(OSError, IndexError, json.JSONDecodeError):
-        return harness.metrics(str(folder))[-1]["env_steps"]
-    return 0
 
 
 # Any other case is a preset's name.

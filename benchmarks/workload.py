@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -30,8 +31,9 @@ def block_config(capacity_steps: int) -> dict:
     }
 
 
-def episode(envs: int | None = None, observed: int = 17) -> list[Trajectory]:
-    """One episode of HalfCheetah's shapes, in random numbers, with PPO's policy info."""
+@functools.cache
+def episode(envs: int | None = None, *, policy_info: bool = True) -> list[Trajectory]:
+    """One episode of HalfCheetah's shapes, in random numbers. The policy info is PPO's."""
     rng, outer = np.random.default_rng(0), () if envs is None else (envs,)
     types = [StepType.FIRST, *[StepType.MID] * (EPISODE_CALLS - 2), StepType.LAST, StepType.FIRST]
 
@@ -41,9 +43,11 @@ def episode(envs: int | None = None, observed: int = 17) -> list[Trajectory]:
     return [
         Trajectory(
             step_type=np.full(outer, types[call]),
-            observation=floats(observed),
+            observation=floats(17),
             action=floats(6),
-            policy_info={"dist_params": {"loc": floats(6), "scale_diag": floats(6)}},
+            policy_info={"dist_params": {"loc": floats(6), "scale_diag": floats(6)}}
+            if policy_info
+            else (),
             next_step_type=np.full(outer, types[call + 1]),
             reward=floats(),
             discount=np.ones(outer, np.float32),

@@ -35,7 +35,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     if isinstance(config.agent, CustomConfig):
         devices()  # Before the factory starts TensorFlow.
     task = environments.describe(config)
-    _share_cores(task)
+    share_cores(task)
     if os.environ.get("TF_CONFIG") and not devices().is_chief:
         agent = with_tensorflow("agents").build_own(task, devices())
         variables = agent.weights | agent.training_state
@@ -55,7 +55,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     return 0
 
 
-def _share_cores(task: environments.Task) -> None:
+def share_cores(task: environments.Task) -> None:
     """A perceptron's products are too small to split well, but several can run side by side."""
     agent = task.agent
     if not isinstance(agent, CustomConfig) and not choose_encoders(
