@@ -171,12 +171,13 @@ class RowWriter:
         began, outer = time.monotonic(), (len(self._calls), len(self._rows))
         kinds = np.frombuffer(bytearray(b"".join([call[0] for call in self._calls])), np.uint8)
         kinds = kinds.reshape(outer)
-        columns = {
-            field.name: np.frombuffer(
-                b"".join([call[place] for call in self._calls]), field.dtype
-            ).reshape(outer + field.shape)
-            for place, field in enumerate(self._layout.fields, 1)
-        }
+        columns, parts = {}, [kinds]
+        for place, field in enumerate(self._layout.fields, 1):
+            pieces: list[Any] = [call[place] for call in self._calls]
+            if field.must_be_finite:  # Others, such as frames, are copied only into the message.
+                pieces = [np.ndarray(outer + field.shape, field.dtype, b"".join(pieces))]
+                columns[field.name] = pieces[0]
+            parts += pieces
         self._withhold_not_finite(kinds, columns)
         self._sequence += 1
         self.steps += np.count_nonzero(kinds == Kind.STEP.value)
@@ -187,7 +188,7 @@ class RowWriter:
             sequence=self._sequence, calls=outer[0], episodes=tuple(self._episodes), stats=stats,
             **flags,
         )  # fmt: skip
-        self._outbox.put(self._sequence, message.encode(header, [kinds, *columns.values()]))
+        self._outbox.put(self._sequence, message.encode(header, parts))
         self._rows += (kinds != Kind.IDLE.value).sum(axis=0)
         self._calls, self._episodes, self._uncut = [], [], not flags
         self._flushed_at = time.monotonic()

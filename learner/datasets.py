@@ -2,13 +2,13 @@
 
 import itertools
 import operator
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.data.ops import dataset_ops, iterator_ops
 from tensorflow.python.framework import ops
-from tensorflow.python.ops import gen_dataset_ops
 from tf_agents.trajectories import Trajectory
 
 from sluice_core.layout import Field, Path
@@ -51,41 +51,48 @@ def _nest(fields: Sequence[Field], path: Path) -> Any:
     return {key: _nest(below, (*path, key)) for key in keys}
 
 
-class QuickToIterate(dataset_ops.UnaryUnchangedStructureDataset):
-    """The same dataset, for a loop in Python.
+class Ungrouped(dataset_ops.UnaryUnchangedStructureDataset):
+    """The batches of an endless dataset of groups of them, prefetched to `device`.
 
-    TensorFlow's iterator checks each tensor's shape again and packs the nest generically, which for
-    a `Trajectory` takes longer than fetching and cutting the batch.
+    A loop in Python splits a whole group at once. TensorFlow's own iterator takes longer to hand
+    over one batch than it takes to fetch and cut it.
     """
 
-    def __init__(self, dataset: tf.data.Dataset) -> None:
-        super().__init__(dataset, dataset._variant_tensor)
+    def __init__(self, groups: tf.data.Dataset, device: str | None) -> None:
+        batches = prefetched(groups.prefetch(1).unbatch(), device)
+        super().__init__(batches, batches._variant_tensor)
+        self._groups = prefetched(groups, device)
 
     def __iter__(self) -> Any:
         if not tf.executing_eagerly():
             return super().__iter__()
         with ops.colocate_with(self._variant_tensor):
-            return _QuickIterator(self)
+            return _SplittingIterator(self, self._groups)
 
 
-class _QuickIterator(iterator_ops.OwnedIterator):
-    def __init__(self, dataset: tf.data.Dataset) -> None:
+class _SplittingIterator(iterator_ops.OwnedIterator):
+    """Inside a `tf.function` it is TensorFlow's own."""
+
+    def __init__(self, dataset: tf.data.Dataset, groups: tf.data.Dataset) -> None:
         super().__init__(dataset)
-        self._pack = _packer(dataset.element_spec, itertools.count())
+        pack = _packer(dataset.element_spec, itertools.count())
+        self._batches = map(pack, itertools.chain.from_iterable(map(_split, iter(groups))))
+        self._lock = threading.Lock()
 
     def __next__(self) -> Any:
-        if not tf.executing_eagerly() or not tf.config.experimental.get_synchronous_execution():
+        if not tf.executing_eagerly():
             return super().__next__()
-        try:
-            tensors = gen_dataset_ops.iterator_get_next(
-                self._iterator_resource, self._flat_output_types, self._flat_output_shapes
-            )
-        except tf.errors.OutOfRangeError:
-            raise StopIteration from None
-        return self._pack(tensors)
+        with self._lock:
+            return next(self._batches)
 
 
-def _packer(spec: Any, places: Iterator[int]) -> Callable[[list[tf.Tensor]], Any]:
+def _split(group: Any) -> Iterator[Sequence[tf.Tensor]]:
+    tensors = tf.nest.flatten(group)
+    with tf.device(tensors[0].device):
+        return zip(*map(tf.unstack, tensors), strict=True)
+
+
+def _packer(spec: Any, places: Iterator[int]) -> Callable[[Sequence[tf.Tensor]], Any]:
     """A function from flat tensors to a nest like `spec`."""
     if isinstance(spec, tf.TensorSpec):
         return operator.itemgetter(next(places))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("sluice")
 
-_MOST_BATCHES_AT_ONCE = 64
+_MOST_BATCHES_AT_ONCE = 128
 
 
 class SequenceStream:
@@ -133,7 +133,7 @@ class SequenceStream:
         batch_bytes = self._batch_size * self._length * step_bytes
         group = datasets.group_size(batch_bytes, _MOST_BATCHES_AT_ONCE)
         grouped = self._dataset((group, self._batch_size), until_empty=False)
-        return datasets.QuickToIterate(datasets.prefetched(grouped.prefetch(1).unbatch(), device))
+        return datasets.Ungrouped(grouped, device)
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Gives each sequence's block a new priority: the mean, if its key comes several times.

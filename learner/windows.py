@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sluice_core import chunks
-from sluice_core.blocks import BlockFormat
-from sluice_core.connection import Connection, Drawn
+from sluice_core.blocks import CONTEXT, SOURCE, BlockFormat
+from sluice_core.chunks import ColumnReader
+from sluice_core.connection import Connection
 from sluice_core.errors import Unavailable
 from sluice_core.shards import Shards
 from sluice_core.spaces import Leaf, as_input
@@ -31,14 +31,27 @@ class Cut(Protocol):
         """The first row of each window that is worth reading."""
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
-        """Those windows, along the first axis."""
+        """Copies of those windows, along the first axis."""
+
+
+def _reader(blocks: BlockFormat, capacity: int, without: Sequence[str] = ()) -> ColumnReader:
+    wanted = ((place, f) for place, f in enumerate(blocks.fields) if f.name not in without)
+    return ColumnReader(
+        {place: (f.dtype, (blocks.rows, *f.shape)) for place, f in wanted}, capacity
+    )
+
+
+def _named(blocks: BlockFormat, reader: ColumnReader) -> Columns:
+    fields = blocks.fields
+    return {fields[place].name: column for place, column in reader.columns().items()}
 
 
 def decode(blocks: BlockFormat, fetched: Sequence[Any]) -> Columns:
     """Blocks laid end to end."""
-    fields = blocks.fields
-    columns = chunks.read_columns(fetched, [(f.dtype, (blocks.rows, *f.shape)) for f in fields])
-    return {field.name: column for field, column in zip(fields, columns, strict=True)}
+    reader = _reader(blocks, len(fetched))
+    for chunk in fetched:
+        reader.add(chunk)
+    return _named(blocks, reader)
 
 
 def observations(
@@ -73,6 +86,8 @@ class WindowPool:
         self._takers = {c: Taker(c, table) for c in shards.connections} if read_once else None
         self._rng = rng
         self._lock = threading.Lock()  # Each iterator over a dataset has a thread of its own.
+        self._most = max(min(_POOL_BLOCKS, _POOL_BYTES // blocks.nbytes), 1)
+        self._reader = _reader(blocks, self._most, without=(SOURCE, CONTEXT))
         self._rows: Columns = {}
         self._starts = np.zeros(0, np.int64)
         self._gathered: list[Columns] = []  # What a batch that could not be filled has so far.
@@ -94,7 +109,8 @@ class WindowPool:
         """None if the table cannot fill the batch now. Neither that nor an error loses a window."""
         with self._lock:
             while self._gathered_count < count and (len(self._starts) or self._refill()):
-                starts, self._starts = np.split(self._starts, [count - self._gathered_count])
+                wanted = count - self._gathered_count
+                starts, self._starts = self._starts[:wanted], self._starts[wanted:]
                 if len(starts):
                     self._gathered.append(self._gather(self._rows, self._of_blocks, starts))
                     self._gathered_count += len(starts)
@@ -116,36 +132,38 @@ class WindowPool:
 
     def _refill(self) -> bool:
         """Whether it is worth looking for windows again."""
-        most = max(min(_POOL_BLOCKS, _POOL_BYTES // self._blocks.nbytes), 1)
-        if (takers := self._takers) is not None:
-            taken = self._shards.each(lambda shard: takers[shard].take(-(-most // len(takers))))
-            drawn = [(chunk, 1.0) for part in taken.values() for chunk in part]
-            if not drawn and (down := self._shards.down):
-                raise Unavailable(f"The shard at {down[0]} may hold more, and does not answer.")
-        else:
-            drawn = self._draw(most)
-        if not drawn:
+        if not (self._draw() if self._takers is None else self._take_out(self._takers)):
             return False
-        fetched, odds = zip(*drawn, strict=True)
-        self._rows = decode(self._blocks, fetched)
-        self._of_blocks = self._describe([chunk.key for chunk in fetched], odds)
         self._starts = self._rng.permutation(self._cut.starts(self._rows))
-        return takers is not None or len(self._starts) > 0
+        return self._takers is not None or len(self._starts) > 0
 
-    def _draw(self, most: int) -> list[tuple[Any, float]]:
-        """Blocks with their odds, from each shard in proportion to how many it holds."""
+    def _take_out(self, takers: dict[Connection, Taker]) -> bool:
+        taken = self._shards.each(lambda shard: takers[shard].take(-(-self._most // len(takers))))
+        fetched = [chunk for part in taken.values() for chunk in part]
+        if not fetched and (down := self._shards.down):
+            raise Unavailable(f"The shard at {down[0]} may hold more, and does not answer.")
+        self._rows = decode(self._blocks, fetched)
+        self._of_blocks = self._describe([chunk.key for chunk in fetched], [1.0] * len(fetched))
+        return bool(fetched)
+
+    def _draw(self) -> bool:
+        """From each shard in proportion to how many blocks it holds."""
         sizes = self._shards.each(lambda shard: shard.tables()[self._table].size)
         if not (total := sum(sizes.values())):
-            return []
+            return False
         # The pool is stale data, so it stays in proportion to a small table.
-        shares = self._rng.multinomial(min(2 * total, most), np.array([*sizes.values()]) / total)
+        odds_of_shards = np.array([*sizes.values()]) / total
+        shares = self._rng.multinomial(min(2 * total, self._most), odds_of_shards)
         counts = {shard: int(n) for shard, n in zip(sizes, shares, strict=True) if n}
+        self._reader.count, keys, odds = 0, [], []
 
-        def draw(shard: Connection) -> list[Drawn]:
-            return shard.draw(self._table, counts[shard], 120.0 if len(sizes) == 1 else 30.0)
+        def draw(shard: Connection) -> None:
+            timeout_seconds = 120.0 if len(sizes) == 1 else 30.0
+            for chunk, probability in shard.draw(self._table, counts[shard], timeout_seconds):
+                self._reader.add(chunk)  # While the server sends the next.
+                keys.append(chunk.key)
+                odds.append(probability * sizes[shard])
 
-        return [
-            (chunk, probability * sizes[shard])
-            for shard, drawn in self._shards.each(draw, counts).items()
-            for chunk, probability in drawn
-        ]
+        self._shards.each(draw, counts)
+        self._rows, self._of_blocks = _named(self._blocks, self._reader), self._describe(keys, odds)
+        return bool(keys)

@@ -10,7 +10,7 @@ from sluice_core.errors import ConfigError
 from sluice_core.layout import Layout
 from sluice_core.message import MAX_MESSAGE_BYTES
 
-_PROCESS_BYTES = 500e6
+_PROCESS_BYTES = 500e6  # An idle server takes 100 MB. The rest is for messages under way.
 _BLOCK_OVERHEAD_BYTES = 4000
 _ALLOCATOR_FACTOR = 1.15
 

@@ -1,5 +1,6 @@
 """NumPy columns to and from Reverb's chunks, and the items that refer to them."""
 
+import math
 import random
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ _DTYPE_NUMBERS = {
     "float16": 19, "uint32": 22, "uint64": 23,
 }  # fmt: skip
 _numbers_by_dtype: dict[np.dtype, int] = {}  # `dtype.name` is slow.
+_decompress_into = cramjam.snappy.decompress_raw_into
 
 # Not the global generator: two writers that seed that one alike would overwrite each other's items.
 _keys = random.SystemRandom()
@@ -58,7 +60,12 @@ def fill_chunk(chunk: Any, columns: Sequence[np.ndarray], episode: int = 0, star
         if number == _STRING:
             tensor.strings.extend(s.encode() if isinstance(s, str) else s for s in column.flat)
         else:
-            tensor.content = bytes(cramjam.snappy.compress_raw(column.tobytes()))
+            tensor.content = _compressed(column)
+
+
+def _compressed(column: np.ndarray) -> bytes:
+    raw: Any = column.tobytes() if column.nbytes < 1 << 16 else column.ravel().view(np.uint8)
+    return bytes(cramjam.snappy.compress_raw(raw))
 
 
 def add_whole_item(
@@ -101,13 +108,31 @@ def read_bytes(chunk: Any) -> list[bytes]:
     return values
 
 
-def read_columns(
-    chunks: Sequence[Any], forms: Sequence[tuple[str, tuple[int, ...]]]
-) -> list[np.ndarray]:
-    """Each column of chunks that are alike, end to end, given its dtype and shape in one."""
-    contents = [[tensor.content for tensor in chunk.data.tensors] for chunk in chunks]
-    columns = []
-    for parts, (dtype, shape) in zip(zip(*contents, strict=True), forms, strict=True):
-        data = b"".join(map(cramjam.snappy.decompress_raw, parts))
-        columns.append(np.frombuffer(data, dtype).reshape(len(chunks) * shape[0], *shape[1:]))
-    return columns
+class ColumnReader:
+    """Decompresses chunks that are alike end to end, into memory that it can use again.
+
+    For large rows, the first touch of fresh memory costs more than all else in reading them.
+    """
+
+    def __init__(self, forms: Mapping[int, tuple[str, tuple[int, ...]]], capacity: int) -> None:
+        """`forms` has the place of each column that is wanted, and its dtype and shape."""
+        self.count = 0  # Set it back to use the memory again.
+        self._forms = forms
+        self._buffers = {
+            place: np.empty((capacity, np.dtype(dtype).itemsize * math.prod(shape)), np.uint8)
+            for place, (dtype, shape) in forms.items()
+        }
+        self._filled = [(k, b, b.shape[1]) for k, b in self._buffers.items() if b.shape[1]]
+
+    def add(self, chunk: Any) -> None:
+        tensors, count = chunk.data.tensors, self.count
+        for place, buffer, size in self._filled:
+            if _decompress_into(tensors[place].content, buffer[count]) != size:
+                raise DataError("An item is not a Sluice block. Only the server may write those.")
+        self.count += 1
+
+    def columns(self) -> dict[int, np.ndarray]:
+        return {
+            place: np.ndarray((self.count * shape[0], *shape[1:]), dtype, self._buffers[place])
+            for place, (dtype, shape) in self._forms.items()
+        }

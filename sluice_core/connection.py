@@ -118,9 +118,9 @@ class Connection:
         entries = wire.SampleResponse.FromString(response).entries
         return entries[-1].chunks[-1] if entries else None
 
-    def draw(self, table: str, count: int, timeout_seconds: float) -> list[Drawn]:
+    def draw(self, table: str, count: int, timeout_seconds: float) -> Iterator[Drawn]:
         request = wire.SampleRequest(table=table, count=count, timeout={"milliseconds": 1})
-        return list(self._stream(request, timeout_seconds))
+        return self._stream(request, timeout_seconds)
 
     def open_inserts(self) -> "InsertStream":
         self._prepare()

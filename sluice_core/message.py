@@ -77,7 +77,7 @@ def _decode_layout(text: bytes) -> Layout:
 
 
 def encode(header: Header, columns: list[np.ndarray]) -> bytes:
-    """Takes contiguous columns: the kinds, and then the fields in the order of the layout."""
+    """Takes contiguous columns, whole or in pieces: the kinds, and then the layout's fields."""
     text = msgspec.json.encode(header)
     parts: list = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text, *columns]
     return b"".join(parts)

@@ -106,3 +106,37 @@ def test_two_readers_share_a_read_once_table_and_both_end(read_once):
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         shares = list(pool.map(steps.all_windows, [read_once] * 2))
     assert sorted(shares[0] + shares[1]) == [(n, n + 1) for n in range(1000)]
+
+
+def test_batches_that_are_kept_do_not_change_when_more_blocks_are_fetched(server):
+    with SequenceStream(server, sequence_length=2, batch_size=500) as stream:
+        batches = stream.as_numpy()
+        kept = next(batches)
+        copies = {name: array.copy() for name, array in kept.items()}
+        for _ in range(30):
+            next(batches)
+    np.testing.assert_equal(kept, copies)
+
+
+def test_threads_that_share_an_iterator_each_get_batches_of_their_own(server):
+    with (
+        SequenceStream(server, sequence_length=2, batch_size=16) as stream,
+        concurrent.futures.ThreadPoolExecutor(4) as threads,
+    ):
+        batches = iter(stream.as_dataset())
+        taken = list(threads.map(lambda _: tuple(steps.numbers([next(batches)])), range(600)))
+    assert len(set(taken)) == 600
+
+
+def test_large_frames_and_empty_fields_are_read_back_as_written():
+    frames = np.random.default_rng(0).integers(0, 256, (9, 108, 144, 3), np.uint8)
+    calls = [
+        call._replace(observation={"frame": frame, "none": np.zeros(0, np.float32)})
+        for call, frame in zip(steps.episodes([8]), frames, strict=True)
+    ]
+    with ReplayServer({"replay": {"capacity_steps": 100}}) as server:
+        steps.write(server, calls)
+        with SequenceStream(server, sequence_length=2, batch_size=20) as stream:
+            batch = next(stream.as_numpy())
+    assert batch["observation/none"].shape == (20, 2, 0)
+    assert (batch["observation/frame"] == frames[(2 * batch["reward"]).astype(int)]).all()

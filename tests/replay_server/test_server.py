@@ -176,3 +176,34 @@ def test_a_server_that_cannot_save_says_why_and_does_not_leave_its_writers_hangi
     assert "ingest failed: Cannot write" in caplog.text
     with pytest.raises(SluiceError, match="Cannot write"):
         server.close()
+
+
+def test_stock_clients_get_the_signature_of_an_agents_blocks():
+    with ReplayServer("sac_pendulum") as server:
+        signature = reverb.Client(server.address).server_info(10)["training_table"].signature
+        rows = state(server).blocks.rows
+    assert signature["observation"] == tf.TensorSpec((rows, 3), tf.float32)
+    assert signature["terminated"] == tf.TensorSpec((rows,), tf.bool)
+    assert signature["row/index"] == tf.TensorSpec((rows,), tf.int64)
+
+
+def test_a_server_runs_without_tensorflow_and_stock_clients_can_follow_in_its_process(run_dir):
+    script = f"""
+import sys, sluice
+with sluice.ReplayServer("sac_pendulum", run_dir={str(run_dir)!r}) as server:
+    assert "tensorflow" not in sys.modules
+    import reverb
+    print(*reverb.Client(server.address).server_info(10))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert done.returncode == 0 and b"training_table" in done.stdout, done.stderr
+
+
+def test_a_policy_of_many_megabytes_is_read_whole():
+    weights = np.random.default_rng(0).bytes(20 << 20)
+    with ReplayServer({}) as server, Connection(server.address) as connection:
+        assert connection.peek(control.POLICY, 10) is None
+        stream = connection.open_inserts()
+        stream.send(chunks.bytes_request(control.POLICY, b"header", weights))
+        assert stream.wait(30)
+        assert chunks.read_bytes(connection.peek(control.POLICY, 30)) == [b"header", weights]
