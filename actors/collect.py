@@ -136,7 +136,10 @@ class Actor:
                 return grant
             writer.cut(wait=False)
             # Many actors that all asked at once would keep the server from the work they wait on.
-            wait.pause(0.001 * len(grants), self._rhythm.seconds)
+            least_seconds = 0.001 * len(grants)
+            if not self._task.config.rollout_steps:  # Off-policy, actors are rounds ahead.
+                least_seconds = max(least_seconds, self._rhythm.seconds / 2)
+            wait.pause(least_seconds, self._rhythm.seconds)
             has_paused = True
 
     def _close_writers(self) -> None:
