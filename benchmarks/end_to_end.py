@@ -14,6 +14,8 @@ from collections.abc import Callable
 
 import psutil
 
+from sluice_core import config_loader
+
 from . import harness, peers
 
 Lines = list[dict]
@@ -83,12 +85,12 @@ def compare_ppo(rounds: int, _: float) -> list[harness.Comparison]:
 
 
 def compare_sac(rounds: int, _: float) -> list[harness.Comparison]:
-    flags = "--num_actors=1", f"--set=replay.warmup_steps={_WARMUP_STEPS}"
-    ours = functools.partial(_sluice, "sac_halfcheetah", _WARMUP_STEPS + 1500, _SAC_REPORT_STEPS)
+    steps = config_loader.load("sac_halfcheetah").replay.warmup_steps + 1600
+    ours = functools.partial(_sluice, "sac_halfcheetah", steps, _SAC_REPORT_STEPS, "--num_actors=1")
     sides = {
         _SB3: lambda: _rate(lambda: _peer("sb3", "sac", 700, "--envs=1")),
         "its bare update": _bare_update,
-        "Sluice": lambda: _rate(lambda: ours(*flags)),
+        "Sluice": lambda: _rate(ours),
         _TF_AGENTS: lambda: _rate(lambda: _peer("tf_agents_example", "sac", 500)),
     }
     rates, work = _in_turn(sides, rounds), "SAC with 1 environment, steps/s"
@@ -102,7 +104,7 @@ def _start() -> dict[str, float]:
         began, flags = time.time(), ("--config=ppo_halfcheetah", f"--run_dir={folder}")
         with harness.process("-m", "sluice", "train", *flags) as run:
             harness.await_steps(run, folder, _ROLLOUT_STEPS)
-            found = {"to the first update, s": harness.metrics(folder)[0]["time"] - began}
+            found = {"until the first rollout is trained on, s": harness.metrics(folder)[0]["time"] - began}
             harness.await_steps(run, folder, 5 * _ROLLOUT_STEPS)
             for child in psutil.Process(run.pid).children():
                 role = child.cmdline()[child.cmdline().index("-m") + 1]

@@ -6,6 +6,7 @@ agent:
   hidden_sizes: [256, 256]
   batch_size: 256
   learning_rate: 3e-4
+  updates_per_publish: 64
 actors:
   envs_per_actor: 1
 replay:
