@@ -61,7 +61,7 @@ class Actor:
         """Writes to one shard until the run is done, the shard is down or there is a better one."""
         better = None
         config, alone = self._config, len(self._shards.connections) == 1
-        patience = config.connect_timeout_seconds if alone else config.actors.silence_seconds
+        patience = placement.patience_seconds(config, self._shards)
         try:
             self._feed.follow(home, patience)
             writer = RowWriter(

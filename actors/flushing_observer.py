@@ -12,10 +12,11 @@ import numpy as np
 
 from sluice_core.arguments import address_of, positive_integer
 from sluice_core.errors import ConfigError, SluiceError
+from sluice_core.layout import FIRST, LAST
 
 from .item_sender import ItemSender
 from .item_windows import Windows
-from .nests import FIRST, LAST, NestForm
+from .nests import NestForm
 
 _log = logging.getLogger("sluice")
 

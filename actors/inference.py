@@ -51,7 +51,7 @@ def live_episodes(
                 feed.refresh()
         return not feed.done
 
-    patience = config.connect_timeout_seconds if alone else config.actors.silence_seconds
+    patience = placement.patience_seconds(config, shards)
     while not feed.done:
         home = placement.choose(shards, config.connect_timeout_seconds, stop)
         try:

@@ -10,9 +10,6 @@ from sluice_core import chunks
 from sluice_core.errors import DataError
 from sluice_core.layout import as_path, path_name
 
-# TF-Agents' step types.
-FIRST, LAST = 0, 2
-
 _FORM = operator.attrgetter("shape", "dtype")
 
 

@@ -7,12 +7,19 @@ import time
 from typing import Self
 
 from sluice_core import control
+from sluice_core.config import Config
 from sluice_core.connection import Connection
 from sluice_core.control import LearnerState, ServerState
 from sluice_core.errors import SluiceError
 from sluice_core.shards import Shards
 
 _LOOK_SECONDS = 1.0  # A learner writes to each shard that it reaches twice in this time.
+
+
+def patience_seconds(config: Config, shards: Shards) -> float:
+    """How long to wait for a server that is down. A shard is soon left for another."""
+    alone = len(shards.connections) == 1
+    return config.connect_timeout_seconds if alone else config.actors.silence_seconds
 
 
 def choose(shards: Shards, timeout_seconds: float, stop: threading.Event) -> Connection:

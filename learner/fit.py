@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sluice_core.config import SHARED_KEYS, Config
+from sluice_core.config import SHARED_KEYS, Config, first_difference
 from sluice_core.errors import ConfigError, Interrupted, SluiceError
 from sluice_core.waiting import Wait, in_thread
 
@@ -163,11 +163,8 @@ def share(peers: Peers, config: Config, variables: Variables) -> None:
 
 
 def _check(config: Config, chiefs: dict[str, str]) -> None:
-    for key, value in _settings(config).items():
-        if (theirs := chiefs.get(key, "not set")) != value:
-            raise ConfigError(
-                f"{key} is {value} here, but {theirs} on the chief. Give all the same config."
-            )
+    if difference := first_difference(_settings(config), chiefs, "on the chief"):
+        raise ConfigError(f"{difference}. Give all the same config.")
 
 
 def dismiss(peers: Peers, status: str) -> None:

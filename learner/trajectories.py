@@ -3,12 +3,9 @@
 import numpy as np
 
 from sluice_core.blocks import INDEX, KIND, BlockFormat
-from sluice_core.layout import Field, Kind, Path
+from sluice_core.layout import FIRST, LAST, MID, Field, Kind, Path
 
 from .windows import Columns
-
-# TF-Agents' step types.
-_FIRST, _MID, _LAST = np.arange(3, dtype=np.int32)
 
 
 class TrajectoryCut:
@@ -51,15 +48,15 @@ class TrajectoryCut:
             terminated = rows["terminated"][after]
             ends = terminated | rows["truncated"][after]
             ends[:, :-1] |= boundary[:, 1:]  # An episode that a fault cut short.
-            batch["step_type"] = _step_types((boundary, _LAST), (first, _FIRST))
-            batch["next_step_type"] = _step_types((boundary, _FIRST), (ends, _LAST))
+            batch["step_type"] = _step_types((boundary, LAST), (first, FIRST))
+            batch["next_step_type"] = _step_types((boundary, FIRST), (ends, LAST))
             batch["discount"] = (~terminated).astype(np.float32)
         return batch
 
 
-def _step_types(*cases: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def _step_types(*cases: tuple[np.ndarray, int]) -> np.ndarray:
     conditions, step_types = zip(*cases, strict=True)
-    return np.select(conditions, step_types, _MID)
+    return np.select(conditions, step_types, MID).astype(np.int32)
 
 
 def _shape(blocks: BlockFormat, field: Field) -> tuple[int, ...]:

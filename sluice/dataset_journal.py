@@ -12,7 +12,7 @@ import numpy as np
 from sluice_core import message as messages
 from sluice_core.blocks import INDEX, KIND, SOURCE, source_id
 from sluice_core.errors import ConfigError, DataError
-from sluice_core.layout import Kind, Layout
+from sluice_core.layout import FIRST, LAST, Kind, Layout
 from sluice_core.message import Message
 
 from . import _roles
@@ -20,7 +20,6 @@ from .dataset_steps import BATCH_BYTES, NEXT, Steps, array_name, ends, row_dtype
 
 _log = logging.getLogger("sluice")
 
-_FIRST, _LAST = 0, 2  # TF-Agents' step types.
 _STEP_TYPES = ("step_type", "next_step_type")
 _NO_ROW = -2  # An index that neither follows nor precedes a row's.
 
@@ -125,12 +124,12 @@ def _trajectory_steps(
 ) -> tuple[np.ndarray, Steps, np.ndarray]:
     now, following = (rows[name] for name in _STEP_TYPES)
     joined = joined & (following[:-1] == now[1:])  # A script may reset an environment at any time.
-    ended = following == _LAST
+    ended = following == LAST
     terminated = ended & (rows["discount"] == 0)
-    at = np.flatnonzero((now[:-1] != _LAST) & (joined | terminated[:-1]))
+    at = np.flatnonzero((now[:-1] != LAST) & (joined | terminated[:-1]))
     steps = _gather(layout, rows, before=at, taken=at, after=at + joined[at])
     steps |= {"terminals": terminated[at], "timeouts": (ended & ~terminated)[at]}
-    return at, steps, now[at] == _FIRST
+    return at, steps, now[at] == FIRST
 
 
 def _gather(

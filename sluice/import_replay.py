@@ -83,12 +83,10 @@ def _check_folder(run_dir: Path, task: Task) -> None:
             "replay.save is false, so the folder would keep nothing. "
             "Remove that key, or fill a live server with --server_address."
         )
-    if (lock := run_dir / run_folder.SERVER_LOCK).exists():
-        try:
-            with storage.locked(lock, "server"):
-                pass
-        except ConfigError as error:
-            raise ConfigError(f"{error} To fill a live server, give --server_address.") from None
+    try:
+        storage.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
+    except ConfigError as error:
+        raise ConfigError(f"{error} To fill a live server, give --server_address.") from None
     identity = _roles.load("replay_server.identity")
     identity.check(run_dir / run_folder.REPLAY, task.config, task.layout)
     run_folder.starting_points(run_dir, task, quiet=True)

@@ -65,11 +65,8 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
 
 def _check_folder(run_dir: Path, task: Task, *, fresh: bool) -> None:
     """Refuses what the roles would, before anything is changed or started."""
-    locks = {run_folder.LEARNER_LOCK: "learner", run_folder.SERVER_LOCK: "server"}
-    for name, owner in locks.items():
-        if (run_dir / name).exists():
-            with storage.locked(run_dir / name, owner):
-                pass
+    storage.check_unlocked(run_dir / run_folder.LEARNER_LOCK, "learner")
+    storage.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
     if not fresh:
         run_folder.starting_points(run_dir, task, quiet=True)
         identity = _roles.load("replay_server.identity")
@@ -105,7 +102,7 @@ def _supervise(
     everyone: list[Child] = []
 
     def show(line: str) -> None:
-        if not line.endswith(f"server at {address} (3 s so far)."):  # It always takes that long.
+        if not line.endswith(f"server at {address} (3 s so far)."):  # Usual on a busy host.
             display.show(line)
 
     def start(name: str, package: str, *arguments: str) -> Child:

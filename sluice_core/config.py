@@ -152,6 +152,14 @@ class Config:
         return found
 
 
+def first_difference(ours: dict[str, str], theirs: dict[str, str], where: str) -> str | None:
+    """Of two results of `Config.settings`."""
+    for key, value in ours.items():
+        if (other := theirs.get(key, "not set")) != value:
+            return f"{key} is {value} here, but {other} {where}"
+    return None
+
+
 # What saved replay depends on, and what saved weights depend on.
 REPLAY_KEYS = (
     "env.id",

@@ -10,6 +10,7 @@ import msgspec
 
 from . import chunks
 from .blocks import BlockFormat
+from .config import first_difference
 from .connection import Connection
 from .errors import ConfigError, DataError
 from .layout import Layout
@@ -215,7 +216,6 @@ class Agreement:
     def _difference(self, state: ServerState, run_id: str) -> str | None:
         if state.run_id != run_id:
             return f"run_id is {run_id} here, but the server now has {state.run_id}"
-        for key, value in self._settings.items():
-            if (theirs := state.settings.get(key, "not set")) != value:
-                return f"{key} is {value} here, but {theirs} on the server"
+        if difference := first_difference(self._settings, state.settings, "on the server"):
+            return difference
         return None if state.blocks is None else self._layout.difference(state.blocks.layout)

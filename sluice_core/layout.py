@@ -11,6 +11,8 @@ import numpy as np
 
 Path = tuple[str | int, ...]
 
+FIRST, MID, LAST = 0, 1, 2  # TF-Agents' step types.
+
 
 class Kind(enum.IntEnum):
     """What a row is. The numbers are stored, so a new kind gets a new number."""

@@ -54,6 +54,13 @@ def locked(path: Path, owner: str) -> Iterator[None]:
         yield
 
 
+def check_unlocked(path: Path, owner: str) -> None:
+    """Refuses as `locked` would, and makes no file."""
+    if path.exists():
+        with locked(path, owner):
+            pass
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
