@@ -104,7 +104,8 @@ def _start() -> dict[str, float]:
         began, flags = time.time(), ("--config=ppo_halfcheetah", f"--run_dir={folder}")
         with harness.process("-m", "sluice", "train", *flags) as run:
             harness.await_steps(run, folder, _ROLLOUT_STEPS)
-            found = {"until the first rollout is trained on, s": harness.metrics(folder)[0]["time"] - began}
+            seconds = harness.metrics(folder)[0]["time"] - began
+            found = {"until the first rollout is trained on, s": seconds}
             harness.await_steps(run, folder, 5 * _ROLLOUT_STEPS)
             for child in psutil.Process(run.pid).children():
                 role = child.cmdline()[child.cmdline().index("-m") + 1]

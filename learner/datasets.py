@@ -75,21 +75,20 @@ class _SplittingIterator(iterator_ops.OwnedIterator):
 
     def __init__(self, dataset: tf.data.Dataset, groups: tf.data.Dataset) -> None:
         super().__init__(dataset)
-        pack = _packer(dataset.element_spec, itertools.count())
-        self._batches = map(pack, itertools.chain.from_iterable(map(_split, iter(groups))))
+        self._pack = _packer(dataset.element_spec, itertools.count())
+        self._groups = iter(groups)
+        self._left: list[Sequence[tf.Tensor]] = []
         self._lock = threading.Lock()
 
     def __next__(self) -> Any:
         if not tf.executing_eagerly():
             return super().__next__()
         with self._lock:
-            return next(self._batches)
-
-
-def _split(group: Any) -> Iterator[Sequence[tf.Tensor]]:
-    tensors = tf.nest.flatten(group)
-    with tf.device(tensors[0].device):
-        return zip(*map(tf.unstack, tensors), strict=True)
+            if not self._left:
+                tensors = tf.nest.flatten(next(self._groups))
+                with tf.device(tensors[0].device):
+                    self._left = list(zip(*map(tf.unstack, tensors), strict=True))
+            return self._pack(self._left.pop())
 
 
 def _packer(spec: Any, places: Iterator[int]) -> Callable[[Sequence[tf.Tensor]], Any]:

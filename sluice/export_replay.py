@@ -130,7 +130,7 @@ def _staging(output: Path) -> Iterator[Path]:
             f"Cannot write in {output.parent}: {error.strerror}. Check --output."
         ) from None
     with folder, storage.saving(output):
-        staged = Path(folder.name) / "dataset"
+        staged = Path(folder.name).absolute() / "dataset"  # Minari mishandles a relative path.
         try:
             yield staged
         except Interrupted:

@@ -1,5 +1,6 @@
 import collections
 import concurrent.futures
+import signal
 
 import numpy as np
 import pytest
@@ -140,3 +141,12 @@ def test_large_frames_and_empty_fields_are_read_back_as_written():
             batch = next(stream.as_numpy())
     assert batch["observation/none"].shape == (20, 2, 0)
     assert (batch["observation/frame"] == frames[(2 * batch["reward"]).astype(int)]).all()
+
+
+def test_an_iterator_goes_on_after_ctrl_c_during_a_fetch(server, monkeypatch):
+    with SequenceStream(server, sequence_length=2, batch_size=256) as stream:
+        batches = iter(stream.as_dataset())
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(tf, "unstack", lambda _: signal.default_int_handler(signal.SIGINT, None))
+            next(batches)
+        assert next(batches).reward.shape == (256, 2)

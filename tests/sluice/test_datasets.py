@@ -150,8 +150,8 @@ def test_minari_opens_the_export_of_a_saved_run_made_without_tensorflow(tmp_path
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     before = fingerprint(SAVED_RUN)
     process = finished(
-        "export-replay", f"--run_dir={SAVED_RUN}", f"--output={tmp_path}/mine/counting-v3",
-        "--format=minari", env={"PYTHONPROFILEIMPORTTIME": "1"},
+        "export-replay", f"--run_dir={SAVED_RUN}", "--output=mine/counting-v3",
+        "--format=minari", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"},
     ).succeeds()  # fmt: skip
     assert "h5py" in process.output and "tensorflow" not in process.output
     assert fingerprint(SAVED_RUN) == before
