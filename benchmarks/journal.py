@@ -25,15 +25,17 @@ _REVERB_ROUNDS = flags.DEFINE_integer("reverb_rounds", 1, "How often Reverb's ch
 _FLOATS, _ENVS = 1000, 10  # 4 kB a step, in numbers that do not compress.
 _STEPS_PER_MB = 250
 
-# Reverb restores before it listens. The clock starts before TensorFlow's import, as Sluice's does.
+# Reverb restores before it listens. Both clocks start with the process, so they count imports.
 _RESTORE = """
 import sys, reverb
 from replay_server import listener, tables
 from sluice_core.config import Config
-checkpointer = reverb.checkpointers.DefaultCheckpointer(sys.argv[1])
-server = reverb.Server(tables.build(Config(), None), checkpointer=checkpointer)
-listener.restrict(server.port, loopback_only=True)
-assert server.localhost_client().server_info(60)["training_table"].current_size == int(sys.argv[2])
+checkpointer = reverb.checkpointers.DefaultCheckpointer(sys.argv[1]).internal_checkpointer()
+with listener.reserved_port() as port:
+    server = reverb.pybind.Server(tables.build(Config(), None), port, checkpointer)
+listener.restrict(port, loopback_only=True)
+table = reverb.Client(f"127.0.0.1:{port}").server_info(60)["training_table"]
+assert table.current_size == int(sys.argv[2])
 import os; os._exit(0)
 """
 

@@ -101,10 +101,8 @@ class ReplayServer:
     ) -> None:
         replay, built = self._config.replay, tables.build(self._config, blocks)
         snapshots = None
-        folder, fallback = (
-            os.path.join(tempfile.gettempdir(), f"sluice-{os.urandom(8).hex()}"),
-            None,
-        )
+        folder = os.path.join(tempfile.gettempdir(), f"sluice-{os.urandom(8).hex()}")
+        fallback = None
         if self._folder is not None and replay.tables and replay.save is not False:
             from .snapshots import Snapshots  # It imports TensorFlow, which takes seconds.
 
