@@ -81,7 +81,7 @@ def plot(folder: Path, path: str) -> None:
             axes.axhline(mark, color="0.3", linestyle="--", linewidth=1, label="CleanRL at 1M, v4")
         axes.set(title=title, xlabel="thousands of steps", ylabel="training return")
         axes.grid(alpha=0.3)
-        axes.legend(frameon=False, fontsize="small", loc="upper left")
+        axes.legend(frameon=False, fontsize="small", loc="best")
     figure.savefig(path, dpi=90)
 
 

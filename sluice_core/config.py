@@ -135,7 +135,9 @@ class Config:
 
     def block_length(self, row_bytes: int) -> int:
         """Unless set: long enough to outweigh Reverb's cost for each item, and the context."""
-        worthwhile = min((64 << 10) // max(row_bytes, 1), self.replay.capacity_steps // 64, 256)
+        capacity = self.replay.capacity_steps
+        longest = max(capacity // 16_384, 256)  # In a huge table, that cost is memory too.
+        worthwhile = min((64 << 10) // max(row_bytes, 1), capacity // 64, longest)
         # Rows that share a block share a priority.
         length = 16 if self.replay.prioritized else max(worthwhile, 64)
         context = max(4 * self.context_rows, 16 * (self.frame_stack - 1))

@@ -12,7 +12,7 @@ from tf_agents.replay_buffers.reverb_utils import ReverbAddTrajectoryObserver
 
 from replay_server import memory
 from sluice import BlockObserver, ReplayServer, SluiceError
-from sluice_core import chunks, control, message
+from sluice_core import chunks, config_loader, control, message
 from sluice_core.connection import Connection
 from sluice_core.layout import Field, Layout
 from tests import campaign, processes, steps
@@ -207,3 +207,12 @@ def test_a_policy_of_many_megabytes_is_read_whole():
         stream.send(chunks.bytes_request(control.POLICY, b"header", weights))
         assert stream.wait(30)
         assert chunks.read_bytes(connection.peek(control.POLICY, 30)) == [b"header", weights]
+
+
+@pytest.mark.parametrize(
+    ("capacity", "row_bytes", "length"),
+    [(1000, 108, 64), (10**6, 108, 256), (10**7, 108, 606), (10**7, 46_656, 64)],
+)
+def test_blocks_grow_with_a_huge_table_of_small_steps(capacity, row_bytes, length):
+    config = config_loader.load({"replay": {"capacity_steps": capacity}})
+    assert config.block_length(row_bytes) == length
