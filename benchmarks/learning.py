@@ -58,12 +58,15 @@ def _mean_from(result: Result, share: float) -> float:
 def _row(case: str, runs: dict[int, Result]) -> list[str]:
     def each(values: list[float]) -> str:
         listed = " / ".join(f"{value:,.0f}" for value in values)
-        return listed if len(values) == 1 else f"**{statistics.mean(values):,.0f}** ({listed})"
+        if len(values) == 1:
+            return listed
+        error = statistics.stdev(values) / len(values) ** 0.5
+        return f"**{statistics.mean(values):,.0f}** ± {error:,.0f} ({listed})"
 
     return [
         case,
         f"{round(max(run.steps[-1] for run in runs.values()), -3):,}",
-        " / ".join(map(str, runs)),
+        ", ".join(map(str, runs)),
         each([_mean_from(run, 0.0) for run in runs.values()]),
         each([_mean_from(run, 0.95) for run in runs.values()]),
         each([run.evaluated for run in runs.values()]),
