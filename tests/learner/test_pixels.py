@@ -23,13 +23,13 @@ STACKS = [(0, 0, 0), (0, 0, 1), (0, 1, 2), (1, 2, 3), (2, 3, 4), (3, 4, 5)]
 
 @pytest.mark.parametrize(("kind", "size"), MINIMUM_SIZE.items())
 def test_an_encoders_stated_minimum_is_the_least_that_works(kind, size):
-    assert Encoder(kind, size, size + 7, 3)(tf.ones((2, size, size + 7, 3))).numpy().any()
-    # By the processor, TensorFlow either refuses a smaller image or leaves no features of it.
-    with contextlib.suppress(tf.errors.OpError, ValueError):
-        assert (
-            Encoder(kind, size - 1, size, 3)._convolve(tf.ones((2, size - 1, size, 3))).shape[1]
-            == 0
-        )
+    encoder = Encoder(kind, size, size + 7, 3)
+    assert encoder(tf.ones((2, size, size + 7, 3))).numpy().any()
+    # Traced, because oneDNN's kernels make up an output for an image that is too small.
+    trace = tf.function(encoder._convolve, autograph=False).get_concrete_function
+    assert trace(tf.TensorSpec((2, size, size, 3))).output_shapes[1] > 0
+    with contextlib.suppress(ValueError):
+        assert trace(tf.TensorSpec((2, size - 1, size, 3))).output_shapes[1] == 0
 
 
 def test_frames_are_stored_once_and_read_back_as_the_stacks_that_the_policy_saw(run_dir):
