@@ -12,6 +12,7 @@ from tf_agents.trajectories import StepType, Trajectory
 
 TABLES = ["training_table", "normalization_table"]
 SEQUENCE_LENGTH = 100
+BLOCK_LENGTH = 400  # The default for such sequences, in all but huge tables.
 EPISODE_CALLS = 1000
 
 
@@ -24,6 +25,7 @@ def block_config(capacity_steps: int) -> dict:
     return {
         "replay": {
             "sequence_length": SEQUENCE_LENGTH,
+            "block_length": BLOCK_LENGTH,
             "capacity_steps": capacity_steps,
             "read_once": True,
             "feed_normalization_table": True,

@@ -15,7 +15,7 @@ from tf_agents.replay_buffers.reverb_utils import ReverbAddTrajectoryObserver
 from sluice import BlockObserver, FlushingObserver
 
 from . import harness, workload
-from .workload import EPISODE_CALLS, SEQUENCE_LENGTH, TABLES
+from .workload import BLOCK_LENGTH, EPISODE_CALLS, SEQUENCE_LENGTH, TABLES
 
 Case = tuple[str, int]  # A writer and its flush interval.
 
@@ -48,7 +48,7 @@ def write(name: str, interval: int, items: str, blocks: str, seconds: float) -> 
     if name in (_STOCK, _FLUSHING):
         expected = episodes * (EPISODE_CALLS - SEQUENCE_LENGTH + 1)
     else:
-        expected = (envs or 1) * -(-episodes * EPISODE_CALLS // (4 * SEQUENCE_LENGTH))
+        expected = (envs or 1) * -(-episodes * EPISODE_CALLS // BLOCK_LENGTH)
     for table in TABLES:
         if (size := client.server_info()[table].current_size) != expected:
             raise AssertionError(f"{name} left {size} items in {table}, not {expected}.")
