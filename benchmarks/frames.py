@@ -19,7 +19,7 @@ from .peers import bare_grpc
 
 _SHAPE = (108, 144, 3)
 _COUNT = 1024
-_FRAMES_IN_MESSAGE = 16  # Of 1, 4, 16 and 64, about the fastest for the bare stream.
+_FRAMES_IN_MESSAGE = 16
 _BATCH_SIZE = 32
 
 
