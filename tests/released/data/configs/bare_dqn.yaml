@@ -1,0 +1,15 @@
+{
+ "env": {
+  "id": "CartPole-v1"
+ },
+ "agent": {
+  "type": "dqn"
+ },
+ "replay": {
+  "tables": {
+   "plain": {
+    "max_size": 10
+   }
+  }
+ }
+}

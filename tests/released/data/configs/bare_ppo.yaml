@@ -1,0 +1,8 @@
+{
+ "env": {
+  "id": "CartPole-v1"
+ },
+ "agent": {
+  "type": "ppo"
+ }
+}

@@ -1,0 +1,8 @@
+{
+ "env": {
+  "id": "Pendulum-v1"
+ },
+ "agent": {
+  "type": "sac"
+ }
+}
