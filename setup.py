@@ -4,7 +4,7 @@ import platform
 import sys
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import find_packages, setup
 
 found = (platform.system(), platform.machine(), "{}.{}".format(*sys.version_info))
 if found != ("Linux", "x86_64", "3.11"):
@@ -13,6 +13,13 @@ if found != ("Linux", "x86_64", "3.11"):
         "dm-reverb has no build for other systems or newer Pythons. Use Python 3.11; on Windows "
         "use WSL 2, and on macOS a linux/amd64 container or virtual machine.".format(*found)
     )
+
+# This distribution ships the client's package too, so that `pip install .` is the whole product.
+PACKAGES = [
+    *find_packages(include=["sluice*", "replay_server*", "actors*", "learner*"]),
+    *find_packages("client", include=["sluice_client*"]),
+    "sluice_core.presets",
+]
 
 PIXELS = ["opencv-python-headless==4.11.0.86"]
 EXTRAS = {
@@ -30,8 +37,8 @@ setup(
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires="==3.11.*",
-    packages=["sluice", "sluice_core", "sluice_core.presets", "replay_server", "actors", "learner"],
-    package_dir={"sluice_core.presets": "configs"},
+    packages=PACKAGES,
+    package_dir={"sluice_client": "client/sluice_client", "sluice_core.presets": "configs"},
     package_data={"sluice_core.presets": ["*.yaml"], "sluice": ["py.typed"]},
     # These are the last releases of Reverb, TensorFlow and TF-Agents that fit together.
     # TF-Agents pins typing-extensions to 4.5.0, which holds most of the others back.
@@ -51,6 +58,7 @@ setup(
         "setuptools==80.10.2",  # TensorBoard's command needs pkg_resources.
         "msgspec==0.23.0",
         "ruamel.yaml==0.19.1",
+        "charset-normalizer>=3.4,<4",
         "rich==15.0.0",
         "prometheus-client==0.27.0",
         "packaging>=23",

@@ -6,23 +6,19 @@ import json
 import logging
 import tempfile
 
-from sluice_core import (
-    checkpoints,
-    children,
-    cli,
-    config_loader,
-    environments,
-    policy,
-    prometheus,
-    run_folder,
-)
-from sluice_core.config import Config
-from sluice_core.errors import ConfigError
-from sluice_core.shards import Shards
-from sluice_core.stopping import StopRequest
+from sluice_client.errors import ConfigError
+from sluice_client.network.shards import Shards
+from sluice_core.config import loader
+from sluice_core.config.schema import Config
+from sluice_core.envs.task import describe
+from sluice_core.monitoring import prometheus
+from sluice_core.processes import children, cli
+from sluice_core.processes.stopping import StopRequest
+from sluice_core.runs import checkpoints
+from sluice_core.runs.resuming import check_policy_fits
 
 from . import inference
-from .collect import Actor
+from .actor import Actor
 
 _log = logging.getLogger("sluice")
 
@@ -44,7 +40,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
             "--run_dir and --episodes go with --inference_only. Add it, or drop them."
         )
     config, address = flags.load_config(), flags.address()
-    task = environments.describe(config)
+    task = describe(config)
     if config.actors.count > 1:
         return _supervise(config, address, flags.metrics(), stop)
     with Shards(address.split(",")) as shards:
@@ -58,7 +54,7 @@ def _supervise(
     config: Config, address: str, metrics: prometheus.Endpoint | None, stop: StopRequest
 ) -> int:
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
-        file.write(config_loader.to_yaml(config))
+        file.write(loader.to_yaml(config))
         file.flush()
         arguments = [f"--config={file.name}", f"--server_address={address}", "--num_actors=1"]
         group = [
@@ -94,11 +90,11 @@ def _infer(flags: cli.Flags, stop: StopRequest) -> int:
     with contextlib.ExitStack() as stack:
         if flags.run_dir:
             checkpoint = checkpoints.require_latest(flags.folder())
-            task = environments.describe(flags.load_config(checkpoint.config_path))
-            run_folder.check_policy_fits(checkpoint, task)
-            episodes = inference.episodes(task, policy.for_task(task, checkpoint.policy()), stop)
+            task = describe(flags.load_config(checkpoint.config_path))
+            check_policy_fits(checkpoint, task)
+            episodes = inference.episodes(task, task.make_policy(checkpoint.policy()), stop)
         else:
-            task = environments.describe(flags.load_config())
+            task = describe(flags.load_config())
             shards = stack.enter_context(Shards(flags.address().split(",")))
             episodes = inference.live_episodes(task, shards, stop)
         stack.callback(episodes.close)

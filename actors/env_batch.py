@@ -9,18 +9,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from sluice_core import environments, spaces
-from sluice_core.environments import REWARD, Task
-from sluice_core.errors import DataError, SluiceError
-from sluice_core.layout import Kind
-from sluice_core.message import Episode
+from sluice_client.errors import DataError, SluiceError
+from sluice_client.wire.layout import RowKind
+from sluice_client.wire.message import Episode
+from sluice_core.envs import environments
+from sluice_core.envs.task import REWARD, Task
+from sluice_core.spaces import leaves
 
 from .watchdog import Hung, Watchdog
 
 _log = logging.getLogger("sluice")
 
 _STEPS_THAT_CLEAR_FAULTS = 1000
-_STEP, _RESET, _IDLE = Kind.STEP.value, Kind.RESET.value, Kind.IDLE.value  # Enums are slow.
+_STEP, _RESET, _IDLE = (
+    RowKind.STEP.value,
+    RowKind.RESET.value,
+    RowKind.IDLE.value,
+)  # Enums are slow.
 
 
 class _Slot:
@@ -75,7 +80,7 @@ class EnvBatch:
 
     def step(self, actions: np.ndarray, most_steps: float = math.inf) -> list[Episode]:
         """Calls each environment, until `most_steps` have stepped. Returns the ended episodes."""
-        taken = spaces.for_environment(self._task.action_space, actions)
+        taken = leaves.for_environment(self._task.action_space, actions)
         self.kinds.fill(_IDLE)
         count = len(self._slots)
         # Taking turns shares a grant evenly, even one with fewer steps than environments.
@@ -112,7 +117,7 @@ class EnvBatch:
             for leaf, column in zip(self._task.observations, self.observations, strict=True):
                 column[index] = leaf.extract(observation)
             if not isinstance(reward, float):
-                reward = spaces.as_array(REWARD, np.squeeze(reward))
+                reward = leaves.as_array(REWARD, np.squeeze(reward))
         except DataError as error:
             raise DataError(f"{self._where(index)}: {error}. Fix the environment.") from None
         self.columns["reward"][index] = reward

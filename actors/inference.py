@@ -5,12 +5,12 @@ from collections.abc import Callable, Generator
 
 import numpy as np
 
-from sluice_core.environments import Task
-from sluice_core.errors import Interrupted, WaitTimeout
-from sluice_core.message import Episode
-from sluice_core.policy import Policy
-from sluice_core.shards import Shards
-from sluice_core.waiting import Wait
+from sluice_client.errors import Interrupted, WaitTimeout
+from sluice_client.network.shards import Shards
+from sluice_client.waiting import Wait
+from sluice_client.wire.message import Episode
+from sluice_core.envs.task import Task
+from sluice_core.policies.policy import Policy
 
 from . import placement
 from .env_batch import EnvBatch

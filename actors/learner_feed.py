@@ -3,13 +3,14 @@
 import threading
 import time
 
-from sluice_core import control, policy
-from sluice_core.config import SHARED_KEYS
-from sluice_core.connection import Connection
-from sluice_core.control import Agreement, LearnerState
-from sluice_core.environments import Task
-from sluice_core.errors import SluiceError
-from sluice_core.waiting import retry, server_wait
+from sluice_client.errors import SluiceError
+from sluice_client.network import control
+from sluice_client.network.compatibility import CompatibilityCheck
+from sluice_client.network.connection import Connection
+from sluice_client.waiting import retry, server_wait
+from sluice_client.wire.state import LearnerState
+from sluice_core.config import settings
+from sluice_core.envs.task import Task
 
 _STALE_SECONDS = 0.2
 
@@ -20,7 +21,7 @@ class LearnerFeed:
 
     def __init__(self, task: Task, stop: threading.Event):
         self.state: LearnerState | None = None
-        self.policy = policy.for_task(task)  # It has weights before a `state` is running.
+        self.policy = task.make_policy()  # It has weights before a `state` is running.
         self.policy_version = -1
         self._task = task
         self._stop = stop
@@ -46,8 +47,8 @@ class LearnerFeed:
     def follow(self, connection: Connection, timeout_seconds: float) -> None:
         """Reads from this server from now on, unless it runs something else."""
         state = control.await_server(connection, timeout_seconds, self._stop)
-        settings = self._task.config.settings(SHARED_KEYS)
-        Agreement(connection.address, settings, self._task.layout).check(state)
+        ours = settings.of_every_role(self._task.config)
+        CompatibilityCheck(connection.address, ours, self._task.layout).check(state)
         self._connection, self._timeout_seconds = connection, timeout_seconds
 
     def refresh(self) -> None:

@@ -6,12 +6,12 @@ import threading
 import time
 from typing import Self
 
-from sluice_core import control
-from sluice_core.config import Config
-from sluice_core.connection import Connection
-from sluice_core.control import LearnerState, ServerState
-from sluice_core.errors import SluiceError
-from sluice_core.shards import Shards
+from sluice_client.errors import SluiceError
+from sluice_client.network import control
+from sluice_client.network.connection import Connection
+from sluice_client.network.shards import Shards
+from sluice_client.wire.state import LearnerState, ServerState
+from sluice_core.config.schema import Config
 
 _LOOK_SECONDS = 1.0  # A learner writes to each shard that it reaches twice in this time.
 

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 import psutil
 
-from sluice_core import config_loader
+from sluice_core.config import loader
 
 from . import harness, peers
 
@@ -85,7 +85,7 @@ def compare_ppo(rounds: int, _: float) -> list[harness.Comparison]:
 
 
 def compare_sac(rounds: int, _: float) -> list[harness.Comparison]:
-    steps = config_loader.load("sac_halfcheetah").replay.warmup_steps + 1600
+    steps = loader.load("sac_halfcheetah").replay.warmup_steps + 1600
     ours = functools.partial(_sluice, "sac_halfcheetah", steps, _SAC_REPORT_STEPS, "--num_actors=1")
     sides = {
         _SB3: lambda: _rate(lambda: _peer("sb3", "sac", 700, "--envs=1")),

@@ -9,10 +9,10 @@ import grpc
 import numpy as np
 from tf_agents.trajectories import StepType, Trajectory
 
-from replay_server.listener import reserved_port
+from replay_server.backend.listener import reserved_port
 from sluice import BlockObserver, SequenceStream
-from sluice_core import environments
-from sluice_core.config_env import EnvConfig, ResizeConfig
+from sluice_core.config.env import EnvConfig, ResizeConfig
+from sluice_core.envs import environments
 
 from . import harness
 from .peers import bare_grpc

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from replay_server.listener import reserved_port
-from sluice_core import control
-from sluice_core.connection import Connection
-from sluice_core.waiting import Wait, retry, server_wait
+from replay_server.backend.listener import reserved_port
+from sluice_client.network import control
+from sluice_client.network.connection import Connection
+from sluice_client.waiting import Wait, retry, server_wait
+from sluice_client.wire.tables import SERVER_STATE
 
 
 @contextlib.contextmanager
@@ -52,7 +53,7 @@ def server(config: dict[str, Any], run_dir: Path | None = None) -> Iterator[tupl
         process("-m", "replay_server", f"--config={path}", f"--port={port}", *saving) as child,
         Connection(f"127.0.0.1:{port}") as connection,
     ):
-        if control.SERVER_STATE in retry(connection.tables, server_wait(connection.address, 120)):
+        if SERVER_STATE in retry(connection.tables, server_wait(connection.address, 120)):
             control.await_server(connection, 10)
         yield connection.address, child.pid
 

@@ -13,9 +13,9 @@ from absl import app, flags
 from tf_agents.trajectories import Trajectory
 
 from sluice import BlockObserver
-from sluice_core import control
-from sluice_core.connection import Connection
-from sluice_core.waiting import Wait
+from sluice_client.network import control
+from sluice_client.network.connection import Connection
+from sluice_client.waiting import Wait
 
 from . import harness
 
@@ -28,11 +28,12 @@ _STEPS_PER_MB = 250
 # Reverb restores before it listens. Both clocks start with the process, so they count imports.
 _RESTORE = """
 import sys, reverb
-from replay_server import listener, tables
-from sluice_core.config import Config
+from replay_server.backend import listener, tables
+from replay_server.entry import spec_for
+from sluice_core.config.schema import Config
 checkpointer = reverb.checkpointers.DefaultCheckpointer(sys.argv[1]).internal_checkpointer()
 with listener.reserved_port() as port:
-    server = reverb.pybind.Server(tables.build(Config(), None), port, checkpointer)
+    server = reverb.pybind.Server(tables.build(spec_for(Config()), None), port, checkpointer)
 listener.restrict(port, loopback_only=True)
 table = reverb.Client(f"127.0.0.1:{port}").server_info(60)["training_table"]
 assert table.current_size == int(sys.argv[2])

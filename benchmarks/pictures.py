@@ -9,8 +9,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from sluice import status_report, status_view
-from sluice_core.shards import Shards
+from sluice.status import report as status_report
+from sluice.status import view
+from sluice_client.network.shards import Shards
 
 from . import harness
 
@@ -34,7 +35,7 @@ def main() -> None:
         harness.sluice("train", f"--run_dir={dqn}")
         harness.sluice("plot", f"--run_dir={ppo},{dqn}", f"--output={_DOCS / 'plot.png'}")
     console = Console(record=True, width=92)
-    console.print(status_view.render(report))
+    console.print(view.render(report))
     picture = console.export_svg(title="sluice status --watch")
     # Without its web fonts, it shows in the reader's own and fetches nothing.
     (_DOCS / "status.svg").write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))

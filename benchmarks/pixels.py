@@ -14,11 +14,12 @@ import numpy as np
 import psutil
 from absl import app, flags
 
-from sluice import status_report
-from sluice_core import config_loader, environments, policy
-from sluice_core.config_loader import Override
-from sluice_core.errors import Unavailable
-from sluice_core.shards import Shards
+from sluice.status import report
+from sluice_client.errors import Unavailable
+from sluice_client.network.shards import Shards
+from sluice_core.config import loader
+from sluice_core.config.loader import Override
+from sluice_core.envs.task import describe
 
 from . import harness
 
@@ -36,7 +37,7 @@ _FRAME_BYTES, _CAPACITY, _STEPS = 144 * 108, 100_000, 130_000
 
 
 def encoders() -> None:
-    from learner import agents
+    from learner.algorithms import registry
 
     cases, rng = {}, np.random.default_rng(0)
     frames = rng.integers(256, size=(2, 1, 64, 3, 108, 144), dtype=np.uint8)
@@ -44,9 +45,9 @@ def encoders() -> None:
     batch = {"before/0": frames[0], "after/0": frames[1], "action": ones[..., None]}
     for kind in ("simple", "nature_cnn", "resnet"):
         changes = [Override("agent.encoder", kind), Override("agent.batch_size", "64")]
-        task = environments.describe(config_loader.load("sac_pixels", changes))
-        sac = agents.build(task)
-        player = policy.for_task(task, sac.policy.serialize())
+        task = describe(loader.load("sac_pixels", changes))
+        sac = registry.build(task)
+        player = task.make_policy(sac.policy.serialize())
         size = sum(v.shape.num_elements() for k, v in sac.weights.items() if k[:7] == "encoder")
         update = functools.partial(sac.learn, batch | {"reward": ones, "discount": ones}, 1)
         cases[kind] = size, update, functools.partial(player.act, [frames[0, 0, :1]], rng)
@@ -136,7 +137,7 @@ def _watch(arguments: list[str]) -> list[dict[str, int]]:
             with Shards([found[1]]) as shards:
                 while train.poll() is None:
                     with contextlib.suppress(Unavailable, psutil.Error):
-                        reading = status_report.read(shards)
+                        reading = report.read(shards)
                         everyone = psutil.Process(train.pid).children()
                         total = sum(process.memory_info().rss for process in everyone)
                         for server in reading.servers.values():

@@ -11,9 +11,9 @@ import numpy as np
 import psutil
 from absl import app, flags
 
-from sluice_core import control
-from sluice_core.connection import Connection
-from tests.delay import delayed
+from sluice_client.network import control
+from sluice_client.network.connection import Connection
+from tests.support.delay import delayed
 
 from . import harness, writers
 

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from actors.row_writer import RowWriter
-from sluice_core import control
-from sluice_core.connection import Connection
-from sluice_core.layout import Field, Layout
-from sluice_core.waiting import Wait
+from sluice_client.network import control
+from sluice_client.network.connection import Connection
+from sluice_client.waiting import Wait
+from sluice_client.wire.layout import Field, Layout
+from sluice_client.writing.row_writer import RowWriter
 
 
 def write(address: str, floats: int, envs: int, interval: int | str) -> None:
@@ -23,13 +23,13 @@ def write(address: str, floats: int, envs: int, interval: int | str) -> None:
     kinds, calls = np.zeros(envs, np.uint8), 0
     writer = RowWriter(address, layout, envs, flush_interval=interval, timeout_seconds=120)
     writer.append(kinds, [values[0]])
-    writer.cut(wait=True)
+    writer.make_available(wait=True)
     print(flush=True)
     end = float(sys.stdin.readline())
     while time.monotonic() < end:
         writer.append(kinds, [values[calls % 256]])
         calls += 1
-    writer.cut(wait=False)
+    writer.make_available(wait=False)
     print(calls * envs, flush=True)
     sys.stdin.readline()
 
@@ -58,7 +58,7 @@ def race(address: str, group: list[subprocess.Popen], seconds: float) -> tuple[l
         wait = Wait("the last steps", timeout_seconds=60, quiet_seconds=30)
         while True:
             state = control.await_server(connection, 10)
-            is_cut = not any(writer.uncut for writer in state.writers.values())
+            is_cut = not any(writer.has_open_blocks for writer in state.writers.values())
             if is_cut and state.total_steps - before == sum(steps):
                 return steps, time.monotonic() - began
             wait.pause()

@@ -9,11 +9,11 @@ import os
 import sys
 import time
 
-from sluice_core import control
-from sluice_core.connection import split_addresses
-from sluice_core.errors import SluiceError, Unavailable
-from sluice_core.shards import Shards
-from sluice_core.waiting import Wait
+from sluice_client.errors import SluiceError, Unavailable
+from sluice_client.network import control
+from sluice_client.network.addresses import split_addresses
+from sluice_client.network.shards import Shards
+from sluice_client.waiting import Wait
 
 
 def _statuses(shards: Shards) -> set[str]:

@@ -1,20 +1,21 @@
 """`python -m learner`."""
 
 import functools
-import gc
-import importlib
-import logging
 import os
-import warnings
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sluice_core import cli, environments, prometheus, run_folder, storage
-from sluice_core.config_agents import CustomConfig
-from sluice_core.images import choose_encoders
-from sluice_core.stopping import StopRequest
+from sluice_core.envs.task import Task, describe
+from sluice_core.monitoring import prometheus
+from sluice_core.processes import cli
+from sluice_core.processes.stopping import StopRequest
+from sluice_core.runs import run_folder, storage
+from sluice_core.runs.resuming import starting_points
 
-from .coordinator import Coordinator
+from .coordination.coordinator import Coordinator
+from .tensorflow_import import importing_tensorflow
+
+if TYPE_CHECKING:
+    from .run import Run
 
 
 def _define(flags: cli.Flags) -> None:
@@ -30,53 +31,47 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
 
     @functools.cache
     def devices() -> Any:
-        return with_tensorflow("devices").choose(config, stop)
+        with importing_tensorflow():
+            from .updates.devices import choose
+        return choose(config, stop)
 
-    if isinstance(config.agent, CustomConfig):
+    if config.agent is not None and not config.agent.policy_is_onnx:
         devices()  # Before the factory starts TensorFlow.
-    task = environments.describe(config)
+    task = describe(config)
     share_cores(task)
     if os.environ.get("TF_CONFIG") and not devices().is_chief:
-        agent = with_tensorflow("agents").build_own(task, devices())
+        with importing_tensorflow():
+            from .algorithms import registry
+            from .updates import followers
+        agent: Any = registry.build(task, devices())
         variables = agent.weights | agent.training_state
-        with_tensorflow("fit").follow(devices().peers, config, agent.fit, variables, stop)
+        followers.follow(devices().peers, config, agent.updater, variables, stop)
         return 0
     with storage.locked(run_dir / run_folder.LEARNER_LOCK, "learner"):
-        points = run_folder.starting_points(run_dir, task)
+        points = starting_points(run_dir, task)
         # The server is starting too, so waiting for it first would waste time.
         if stop.supervised or config.learner.device == "gpu":
-            with_tensorflow("run")
+            _import_run()
             devices()
         with (
             Coordinator(task, address, stop) as coordinator,
             prometheus.serving(metrics, coordinator.figures),
         ):
-            with_tensorflow("run").Run(task, run_dir, coordinator, devices(), *points).train()
+            _import_run()(task, run_dir, coordinator, devices(), *points).train()
     return 0
 
 
-def share_cores(task: environments.Task) -> None:
+def _import_run() -> "type[Run]":
+    with importing_tensorflow():
+        from .run import Run
+    return Run
+
+
+def share_cores(task: Task) -> None:
     """A perceptron's products are too small to split well, but several can run side by side."""
-    agent = task.agent
-    if not isinstance(agent, CustomConfig) and not choose_encoders(
-        task.observations, agent.encoder
-    ):
+    if task.agent.has_only_dense_layers(task.observations):
         half = max(len(os.sched_getaffinity(0)) // 2, 1)
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(half))
-
-
-def with_tensorflow(module: str) -> ModuleType:
-    """TensorFlow takes seconds to import, so every refusal that can comes before it."""
-    for name in ("tensorflow", "absl"):
-        logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
-    warnings.filterwarnings("ignore", category=SyntaxWarning)  # TF-Agents', with no bytecode.
-    # The import makes half a million objects that all stay. Each collection would walk them.
-    gc.disable()
-    try:
-        return importlib.import_module(f".{module}", __package__)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 COMMAND = cli.Command("Trains an agent on the experience in a replay server.", _define, _run)

@@ -7,19 +7,24 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from sluice_core import checkpoints, run_folder
-from sluice_core.blocks import TRAINING_TABLE
-from sluice_core.checkpoints import Checkpoint
-from sluice_core.environments import Task
-from sluice_core.errors import ConfigError, Interrupted, WaitTimeout
-from sluice_core.waiting import Wait
+from sluice_client.errors import ConfigError, Interrupted, WaitTimeout
+from sluice_client.waiting import Wait
+from sluice_client.wire.tables import TRAINING_TABLE
+from sluice_core.envs.task import Task
+from sluice_core.runs import checkpoints
+from sluice_core.runs.checkpoints import Checkpoint
+from sluice_core.runs.resuming import save_config
 
-from . import agents, curve, fit, state
-from .algorithm import Diverged, Progress
-from .coordinator import Coordinator
-from .devices import Devices
-from .evaluator import Evaluator
-from .metrics import MetricsLog
+from .algorithms import registry
+from .coordination.coordinator import Coordinator
+from .progress import curve
+from .progress.counters import Progress
+from .reporting.evaluator import Evaluator
+from .reporting.metrics import MetricsLog
+from .saving import state
+from .trainer import Diverged
+from .updates.devices import Devices
+from .updates.followers import PeerLost, dismiss, explain_lost_peer, share
 
 _log = logging.getLogger("sluice")
 
@@ -37,16 +42,16 @@ class Run:
         initial: Checkpoint | None,
     ) -> None:
         self._task, self._run_dir, self._coordinator = task, run_dir, coordinator
-        self._algorithm, self._peers = agents.build(task, devices), devices.peers
-        self._progress = Progress() if resumed is None else state.resume(resumed, self._algorithm)
+        self._trainer, self._peers = registry.build(task, devices), devices.peers
+        self._progress = Progress() if resumed is None else state.resume(resumed, self._trainer)
         self._progress.stage = min(self._progress.stage, len(task.env.randomize.curriculum))
         if initial is not None:
-            state.start_from(initial, self._algorithm)
+            state.start_from(initial, self._trainer)
             _log.info("Starting from the weights of %s.", initial.path)
         coordinator.refuse_rival()
         # The folder is untouched up to here, so a refusal leaves it as it was.
         self._start = state.count_start(run_dir, resumed)
-        run_folder.save_config(run_dir, task.config)
+        save_config(run_dir, task.config)
         self._metrics = MetricsLog(run_dir, self._start, self._progress.env_steps)
         self._evaluator = Evaluator(run_dir, task.config, self._metrics.write_evaluation)
         self._losses: dict[str, float] = {}
@@ -63,13 +68,13 @@ class Run:
 
     def train(self) -> None:
         """Saves on every way out but divergence, and tells the other roles which it was."""
-        algorithm, peers = self._algorithm, self._peers
+        algorithm, peers = self._trainer, self._peers
         rounds = algorithm.train(self._coordinator, self._progress)
         with self._evaluator:
             try:
-                with contextlib.closing(rounds), fit.minding(peers):
+                with contextlib.closing(rounds), explain_lost_peer(peers):
                     if peers is not None:
-                        fit.share(
+                        share(
                             peers, self._task.config, algorithm.weights | algorithm.training_state
                         )
                     for losses in rounds:
@@ -79,7 +84,7 @@ class Run:
             except Diverged:
                 self._end("failed")
                 raise
-            except (Interrupted, WaitTimeout, ConfigError, fit.PeerLost):
+            except (Interrupted, WaitTimeout, ConfigError, PeerLost):
                 self._finish()
                 self._end("stopped")
                 raise
@@ -93,7 +98,7 @@ class Run:
 
     def _after_round(self, losses: dict[str, float]) -> None:
         if losses:
-            state.check_finite(self._algorithm, losses)
+            state.check_finite(self._trainer, losses)
             self._losses = losses
         config = self._task.config
         if self._progress.remaining(config) <= 0:
@@ -118,7 +123,7 @@ class Run:
     def _end(self, status: Literal["stopped", "done", "failed"]) -> None:
         self._coordinator.end(status)
         if self._peers is not None:
-            fit.dismiss(self._peers, status)
+            dismiss(self._peers, status)
 
     def _evaluate(self) -> None:
         if self._now() != self._saved:
@@ -138,7 +143,7 @@ class Run:
     def _save(self) -> None:
         self._saved, replay_steps = self._now(), self._coordinator.table_steps(TRAINING_TABLE)
         self._checkpoint = state.save(
-            self._run_dir, self._task, self._algorithm, self._progress, self._start, replay_steps
+            self._run_dir, self._task, self._trainer, self._progress, self._start, replay_steps
         )
 
     def _write_metrics(self) -> None:

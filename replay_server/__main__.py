@@ -1,6 +1,6 @@
 import sys
 
-from sluice_core import cli
+from sluice_core.processes import cli
 
 from .command import COMMAND
 

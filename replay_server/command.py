@@ -3,11 +3,13 @@
 import logging
 import os
 
-from sluice_core import cli, prometheus
-from sluice_core.errors import ConfigError
-from sluice_core.stopping import StopRequest
+from sluice_client.errors import ConfigError
+from sluice_core.monitoring import prometheus
+from sluice_core.processes import cli
+from sluice_core.processes.stopping import StopRequest
 
-from .server import ReplayServer
+from .entry import spec_for
+from .server import Server
 
 _log = logging.getLogger("sluice")
 
@@ -34,11 +36,11 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
         _log.warning("There is no --run_dir, so replay will not be saved.")
     listen, metrics = flags.listen or "loopback", flags.metrics()
     with (
-        ReplayServer(config, port=int(port), run_dir=run_dir, listen=listen) as server,
-        prometheus.serving(metrics, server._figures),
+        Server(spec_for(config), port=int(port), run_dir=run_dir, listen=listen) as server,
+        prometheus.serving(metrics, server.figures),
     ):
         for_one_run = config.agent is not None and not flags.keep_serving
-        server._serve(stop, until_done=for_one_run, grace_seconds=20.0 if stop.supervised else 3.0)
+        server.serve(stop, until_done=for_one_run, grace_seconds=20.0 if stop.supervised else 3.0)
     return 0
 
 

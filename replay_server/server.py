@@ -11,50 +11,47 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from sluice_core import config_loader, control, environments, figures, run_folder, storage
-from sluice_core.blocks import BlockFormat
-from sluice_core.config import Config
-from sluice_core.connection import Connection
-from sluice_core.errors import ConfigError, SluiceError, Unavailable
-from sluice_core.layout import Layout
-from sluice_core.waiting import Wait
+from sluice_client.errors import ConfigError, SluiceError, Unavailable
+from sluice_client.network import control
+from sluice_client.network.connection import Connection
+from sluice_client.waiting import Wait
+from sluice_client.wire.blocks import BlockFormat
+from sluice_core.monitoring import figures
+from sluice_core.replay_spec import BufferSpec, ReplaySpec
+from sluice_core.runs import run_folder, storage
 
-from . import binding, identity, journal_files, listener, memory, snapshot_files, tables
-from .block_priorities import BlockPriorities
-from .block_writer import BlockWriter
-from .inbox import Inbox
-from .ingest import Ingest
-from .journal import Journal
+from .backend import binding, listener, tables
+from .durability import identity, journal_files, snapshot_files
+from .durability.journal import Journal
+from .ingest.inbox import Inbox
+from .ingest.pipeline import Ingest
+from .store import memory
+from .store.block_priorities import BlockPriorities
+from .store.memory_store import MemoryStore
 
 _log = logging.getLogger("sluice")
 
 
-class ReplayServer:
+class Server:
     """A replay server inside this process. It serves from when it is made until it is closed.
 
     Args:
-        config: A preset's name, a YAML file's path, or a dict with the same keys.
+        spec: The tables to hold, and what to save of them.
         port: 0 picks a free one.
         run_dir: Where replay is saved and restored from. Without it, nothing is saved.
         listen: "loopback", or "all" for every interface, with no authentication.
     """
 
-    def __init__(
-        self,
-        config: config_loader.Source | Config,
-        *,
-        port: int = 0,
-        run_dir: str | os.PathLike[str] | None = None,
-        listen: str = "loopback",
-    ) -> None:
+    def __init__(self, spec: ReplaySpec, *, port: int, run_dir: Path | None, listen: str) -> None:
         if listen not in ("loopback", "all"):
             raise ConfigError(f"--listen must be loopback or all, but it is {listen!r}.")
-        self._config = config if isinstance(config, Config) else config_loader.load(config)
-        self._folder = None if run_dir is None else Path(run_dir) / run_folder.REPLAY
+        self._spec = spec
+        self._folder = None if run_dir is None else run_dir / run_folder.REPLAY
         self._ingest: Ingest | None = None
         self._failure: BaseException | None = None
-        layout = environments.describe(self._config).layout if self._config.agent else None
-        blocks = None if layout is None else memory.plan_blocks(self._config, layout)
+        blocks = None
+        if spec.buffer is not None and spec.layout is not None:
+            blocks = memory.plan_blocks(spec.buffer, spec.layout)
         self._stack = contextlib.ExitStack()
         self._closing = threading.Lock()
         with contextlib.ExitStack() as stack, self._closing:
@@ -62,12 +59,12 @@ class ReplayServer:
             self.address = f"127.0.0.1:{self.port}"
             run_id = ""
             if run_dir is not None and self._folder is not None:
-                lock = Path(run_dir) / run_folder.SERVER_LOCK
+                lock = run_dir / run_folder.SERVER_LOCK
                 stack.enter_context(storage.locked(lock, "server"))
-                run_id = identity.establish(self._folder, self._config, layout)
+                run_id = identity.establish(self._folder, spec)
             self._start_reverb(stack, blocks, loopback_only=listen == "loopback")
-            if self._config.has_blocks:
-                self._start_ingest(stack, run_id, layout)
+            if spec.buffer is not None:
+                self._start_ingest(stack, run_id, spec.buffer)
             self._stack = stack.pop_all()
         atexit.register(self.close)  # A script that just ends must not lose its replay.
         if listen == "all":
@@ -99,14 +96,15 @@ class ReplayServer:
     def _start_reverb(
         self, stack: contextlib.ExitStack, blocks: BlockFormat | None, *, loopback_only: bool
     ) -> None:
-        replay, built = self._config.replay, tables.build(self._config, blocks)
+        built = tables.build(self._spec, blocks)
+        interval = self._spec.snapshot_interval_seconds
         snapshots = None
         folder = os.path.join(tempfile.gettempdir(), f"sluice-{os.urandom(8).hex()}")
         fallback = None
-        if self._folder is not None and replay.tables and replay.save is not False:
-            from .snapshots import Snapshots  # It imports TensorFlow, which takes seconds.
+        if self._folder is not None and interval is not None:
+            from .durability.snapshots import Snapshots
 
-            snapshots = Snapshots(self._folder / snapshot_files.FOLDER, self._config)
+            snapshots = Snapshots(self._folder / snapshot_files.FOLDER, self._spec)
             folder, fallback = snapshots.checkpointer_folders(built)
         reverb = binding.load()
         checkpointer = reverb.create_default_checkpointer(folder, "", fallback)
@@ -117,7 +115,7 @@ class ReplayServer:
             closing = threading.Event()
 
             def save_periodically() -> None:
-                while not closing.wait(replay.snapshot_interval_seconds):
+                while not closing.wait(interval):
                     try:
                         snapshots.save(self._connection)
                     except SluiceError as error:  # Stopping now would lose the tables.
@@ -126,18 +124,16 @@ class ReplayServer:
 
             self._in_background(stack, "the snapshot", save_periodically, closing.set)
 
-    def _start_ingest(
-        self, stack: contextlib.ExitStack, run_id: str, layout: Layout | None
-    ) -> None:
+    def _start_ingest(self, stack: contextlib.ExitStack, run_id: str, buffer: BufferSpec) -> None:
         journal = None
-        if self._folder is not None and self._config.keeps_journal:
+        if self._folder is not None and buffer.journaled:
             folder = self._folder / journal_files.FOLDER
-            journal = stack.enter_context(Journal(folder, self._config.replay.capacity_steps))
+            journal = stack.enter_context(Journal(folder, buffer.capacity_steps))
         priorities = None
-        if self._config.replay.prioritized:
+        if buffer.prioritized:
             priorities = BlockPriorities(None if journal is None else self._folder)
-        writer = BlockWriter(self._connection, self._config, priorities)
-        ingest = self._ingest = Ingest(self._config, run_id, layout, writer, journal)
+        writer = MemoryStore(self._connection, buffer, priorities)
+        ingest = self._ingest = Ingest(self._spec, buffer, run_id, writer, journal)
         inbox = Inbox(self._connection)
 
         def run() -> None:
@@ -175,7 +171,7 @@ class ReplayServer:
         thread.start()
         stack.callback(finish)
 
-    def _serve(self, stop: threading.Event, *, until_done: bool, grace_seconds: float) -> None:
+    def serve(self, stop: threading.Event, *, until_done: bool, grace_seconds: float) -> None:
         """Blocks until it is time to close, and then gives the writers a while to flush."""
         while not stop.wait(0.1) and self._failure is None:
             if until_done and self._run_is_over():
@@ -191,7 +187,7 @@ class ReplayServer:
                     break
                 time.sleep(0.05)
 
-    def _figures(self) -> list[figures.Figure]:
+    def figures(self) -> list[figures.Figure]:
         state = None if self._ingest is None else self._ingest.state
         return figures.of_server(state, self._connection.tables())
 

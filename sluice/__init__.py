@@ -1,34 +1,48 @@
 """Sluice, a distributed replay service for reinforcement learning.
 
-The names in `__all__` are the whole public Python interface. Each is imported when first used.
+The names in `__all__` are the whole public Python interface. Each is imported when first used, so
+a script that only writes never loads the server, and `sluice --help` loads nothing.
 """
 
 from typing import TYPE_CHECKING, Any
 
-from . import _roles
+from .shadowing import unshadowed
 
 if TYPE_CHECKING:
-    from actors.block_observer import BlockObserver
-    from actors.flushing_observer import FlushingObserver
-    from learner.stream import SequenceStream
-    from replay_server.server import ReplayServer
-    from sluice_core.errors import SluiceError
+    from sluice_client.errors import SluiceError
+
+    from .embedded_server import ReplayServer
+    from .observers.block_observer import BlockObserver
+    from .observers.flushing_observer import FlushingObserver
+    from .streams.sequence_stream import SequenceStream
 
 __all__ = ["BlockObserver", "FlushingObserver", "ReplayServer", "SequenceStream", "SluiceError"]
 
-_MODULES = {
-    "BlockObserver": "actors.block_observer",
-    "FlushingObserver": "actors.flushing_observer",
-    "ReplayServer": "replay_server.server",
-    "SequenceStream": "learner.stream",
-    "SluiceError": "sluice_core.errors",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'sluice' has no attribute {name!r}")
-    return getattr(_roles.load(_MODULES[name]), name)
+    match name:
+        case "BlockObserver":
+            from .observers.block_observer import BlockObserver
+
+            return BlockObserver
+        case "FlushingObserver":
+            from .observers.flushing_observer import FlushingObserver
+
+            return FlushingObserver
+        case "ReplayServer":
+            with unshadowed():
+                from .embedded_server import ReplayServer
+
+            return ReplayServer
+        case "SequenceStream":
+            from .streams.sequence_stream import SequenceStream
+
+            return SequenceStream
+        case "SluiceError":
+            from sluice_client.errors import SluiceError
+
+            return SluiceError
+    raise AttributeError(f"module 'sluice' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -3,7 +3,6 @@
 As a program, it evaluates one checkpoint for the learner and writes the result into its folder.
 """
 
-import dataclasses
 import logging
 import math
 import os
@@ -14,30 +13,36 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from . import checkpoints, cli, environments, policy, spaces, storage
-from .config import Config
-from .environments import Task
-from .errors import DataError
-from .layout import Kind
-from .policy import Policy
-from .stopping import StopRequest
-from .waiting import Wait
+from sluice_client.errors import DataError
+from sluice_client.waiting import Wait
+from sluice_client.wire.layout import RowKind
+
+from .config import settings
+from .config.schema import Config
+from .envs import environments
+from .envs.task import Task, describe
+from .policies.policy import Policy
+from .processes import cli
+from .processes.stopping import StopRequest
+from .runs import checkpoints, storage
+from .spaces import leaves
 
 _VERSION = 1
 _RESULT = "evaluation.json"
 _MOST_STEPS = 20_000  # Of an episode in a periodic evaluation, if it has no time limit.
 _SLACK_SECONDS = 5.0  # This process yields to training.
-_RESET, _STEP = (np.array([kind.value]) for kind in (Kind.RESET, Kind.STEP))
+_RESET, _STEP = (np.array([kind.value]) for kind in (RowKind.RESET, RowKind.STEP))
 
 
 def at_last_stage(config: Config) -> Config:
     """Scores are comparable only on the same ranges, so a curriculum is judged by its end."""
     if config.env is None:
         return config
-    env = dataclasses.replace(config.env, randomize=config.env.randomize.at_last_stage())
-    return dataclasses.replace(config, env=env)
+    env = msgspec.structs.replace(config.env, randomize=config.env.randomize.at_last_stage())
+    return msgspec.structs.replace(config, env=env)
 
 
 def play(
@@ -96,7 +101,7 @@ def _episode(
         seen = [
             leaf.extract(observation).astype(leaf.field.dtype)[None] for leaf in task.observations
         ]
-        action = spaces.for_environment(task.action_space, player.act(seen, None)["action"])
+        action = leaves.for_environment(task.action_space, player.act(seen, None)["action"])
         observation, reward, terminated, truncated, _ = env.step(action[0])
         reward = np.asarray(reward, float).reshape(1)
         player.advance(_STEP, reward)
@@ -112,8 +117,8 @@ def read_result(checkpoint: Path) -> dict[str, Any]:
 def _run(flags: cli.Flags, stop: StopRequest) -> int:
     os.nice(10)  # Training comes first.
     checkpoint = checkpoints.verify(Path(flags.checkpoint))
-    task = environments.describe(config := at_last_stage(checkpoint.config()))
-    player, count = policy.for_task(task, checkpoint.policy()), config.learner.eval_episodes
+    task = describe(config := at_last_stage(checkpoint.config()))
+    player, count = task.make_policy(checkpoint.policy()), config.learner.eval_episodes
 
     def arm(_: object) -> None:  # SIGALRM ends the process, also in native code.
         signal.setitimer(signal.ITIMER_REAL, task.env.step_timeout_seconds + _SLACK_SECONDS)
@@ -122,8 +127,8 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     result = play(task, player, count, stop, after_call=arm, most_steps=_MOST_STEPS)
     signal.alarm(0)
     result |= {name: checkpoint.state[name] for name in ("env_steps", "updates")}
-    conditions = config.settings(
-        ("env.randomize", "env.max_episode_steps", "learner.eval_episodes")
+    conditions = settings.select(
+        config, ("env.randomize", "env.max_episode_steps", "learner.eval_episodes")
     )
     result["conditions"] = conditions | {"seed": str(config.seed)}
     storage.write_record(checkpoint.path / _RESULT, _VERSION, result)

@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .errors import ConfigError
+from sluice_client.errors import ConfigError
 
 
 def import_module(name: str) -> ModuleType:

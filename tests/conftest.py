@@ -5,7 +5,7 @@ import hypothesis
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-pytest.register_assert_rewrite("tests.processes", "tests.steps")
+pytest.register_assert_rewrite("tests.support.processes", "tests.support.steps")
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -29,7 +29,7 @@ def run_dir(tmp_path):
 
 @pytest.fixture
 def port():
-    from replay_server.listener import reserved_port
+    from replay_server.backend.listener import reserved_port
 
     with reserved_port() as port:
         yield port

@@ -19,7 +19,7 @@ from tf_agents.examples.sac.haarnoja18 import sac_train_eval as sac
 from tf_agents.specs import ArraySpec, BoundedArraySpec
 from tf_agents.trajectories import time_step
 
-from replay_server import listener
+from replay_server.backend import listener
 
 _ROLLOUT_STEPS = 2048
 

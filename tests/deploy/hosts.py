@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from tests import processes
-from tests.processes import ROOT, SLUICE, Process
+from tests.support import processes
+from tests.support.processes import ROOT, SLUICE, Process
 
 
 def need(*tools):

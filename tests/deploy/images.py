@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from tests.deploy.hosts import run
-from tests.processes import ROOT
+from tests.support.processes import ROOT
 
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _BUILD_SECONDS = 1800

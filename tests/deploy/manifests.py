@@ -5,7 +5,7 @@ import re
 from ruamel.yaml import YAML
 
 from tests.deploy.hosts import need, run
-from tests.processes import ROOT
+from tests.support.processes import ROOT
 
 FOLDER = ROOT / "docker/k8s"
 

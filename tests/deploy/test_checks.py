@@ -7,9 +7,9 @@ import socket
 
 import pytest
 
-from sluice_core import control
-from tests import processes
-from tests.processes import ROOT, finished, until
+from sluice_client.wire.tables import SERVER_STATE
+from tests.support import processes
+from tests.support.processes import ROOT, finished, until
 
 
 def _doctor(*flags, **options):
@@ -61,12 +61,12 @@ def test_both_follow_a_server_through_its_life(port, broken):
             assert health()[0] == 1
 
 
-@pytest.mark.parametrize(("table", "code"), [(control.SERVER_STATE, 1), ("plain", 0)])
+@pytest.mark.parametrize(("table", "code"), [(SERVER_STATE, 1), ("plain", 0)])
 def test_an_open_port_is_not_health_until_the_state_is_published(table, code):
     """A restoring server has its tables, and nothing yet in the one for its state."""
     import reverb
 
-    from replay_server import listener
+    from replay_server.backend import listener
 
     server = reverb.Server([reverb.Table.queue(table, 1)])
     try:

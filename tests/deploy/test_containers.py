@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests import processes
 from tests.deploy import images, manifests
 from tests.deploy.hosts import audit, need, run
-from tests.processes import ROOT, until
+from tests.support import processes
+from tests.support.processes import ROOT, until
 
 
 @pytest.fixture(scope="module")

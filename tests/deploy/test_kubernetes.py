@@ -6,10 +6,11 @@ import subprocess
 
 import pytest
 
-from sluice_core import config_loader, environments
+from sluice_core.config import loader
+from sluice_core.envs.task import describe
 from tests.deploy import manifests
 from tests.deploy.hosts import need, run
-from tests.processes import until
+from tests.support.processes import until
 
 
 class Cluster:
@@ -112,5 +113,5 @@ def test_actors_scale_are_replaced_and_stop_with_the_run(cluster):
 
 
 def test_the_manifests_config_can_train():
-    config = config_loader.load(manifests.FOLDER / "base/config.yaml")
-    assert environments.describe(config).agent.type == "sac"
+    config = loader.load(manifests.FOLDER / "base/config.yaml")
+    assert describe(config).agent.type == "sac"

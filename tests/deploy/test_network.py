@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from tests import processes
 from tests.deploy.hosts import audit, need, run
-from tests.processes import ROOT, SLUICE, Process, until
+from tests.support import processes
+from tests.support.processes import ROOT, SLUICE, Process, until
 
 SETUP = ROOT / "docker/tls/setup"
 _PARTITION_SECONDS = 20

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from sluice_core import config_loader
-from tests.processes import ROOT, Process, finished
+from sluice_core.config import loader
+from tests.support.processes import ROOT, Process, finished
 
 FLAGS = "slurm", "--config=ppo_cartpole", "--run_dir=run"
 
@@ -14,7 +14,7 @@ def test_the_shell_keeps_text_as_text(tmp_path):
     text = "a b'c\"d %j $(touch pwned) `touch pwned`"
     note = f"{text}\n#SBATCH --hold\n#PBS -h\r\n"
     (tmp_path / text).mkdir()
-    (tmp_path / "in.yaml").write_text(config_loader.to_yaml(config_loader.load({
+    (tmp_path / "in.yaml").write_text(loader.to_yaml(loader.load({
         "env": {"id": "tests.toy_envs:Counting-v0", "kwargs": {"once": note}},
         "agent": {"type": "ppo"},
     })))  # fmt: skip
@@ -36,7 +36,7 @@ def test_the_shell_keeps_text_as_text(tmp_path):
     # The job finds no such environment, after it has read its config and before it trains.
     with Process("sh", "-c", script, env={"SLURM_JOB_ID": "7"}) as job:
         assert job.wait() == 2 and "cannot make" in job.output
-    assert config_loader.load(tmp_path / text / "slurm-7.yaml").env.kwargs == {"once": note}
+    assert loader.load(tmp_path / text / "slurm-7.yaml").env.kwargs == {"once": note}
     assert not list(tmp_path.rglob("pwned"))
 
 

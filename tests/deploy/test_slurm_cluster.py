@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from sluice_core import config_loader
-from tests import processes
+from sluice_core.config import loader
 from tests.deploy.hosts import audit, need
-from tests.processes import ROOT, until
+from tests.support import processes
+from tests.support.processes import ROOT, until
 
 HOSTILE = """a b'c"d %j %% $(touch pwned) `touch pwned` #x; é"""
 
@@ -162,7 +162,7 @@ def test_text_stays_text(cluster, tmp_path, text):
     assert cluster.run("squeue", "-h", f"--jobs={job}", "-o%j|%k") == f"{text}|{text}"
     assert cluster.end_of(job) == {"COMPLETED"}
     assert "Finished" in (run_dir / "slurm.log").read_text()
-    assert config_loader.load(run_dir / "resolved_config.yaml").env.kwargs == {"once": note}
+    assert loader.load(run_dir / "resolved_config.yaml").env.kwargs == {"once": note}
     assert not list(tmp_path.rglob("pwned"))
 
 

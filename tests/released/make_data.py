@@ -22,7 +22,7 @@ import readings
 from readings import DATA, WHEEL, Workspace
 
 import sluice
-from tests import processes
+from tests.support import processes
 
 OFF_POLICY = {"hidden_sizes": [8], "batch_size": 16, "steps_per_update": 4, "learning_rate": 1e-2}
 REPLAY = {"warmup_steps": 60, "capacity_steps": 10_000}

@@ -17,7 +17,7 @@ import numpy as np
 import onnxruntime
 from ruamel.yaml import YAML
 
-from tests import processes
+from tests.support import processes
 
 HERE = Path(__file__).resolve().parent
 DATA = HERE / "data"

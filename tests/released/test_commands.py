@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from tests import processes
 from tests.released.readings import DATA, recorded
+from tests.support import processes
 
 SERVER_FLAGS = "config set run_dir port listen keep_serving metrics_port"
 ACTORS_FLAGS = (

@@ -7,8 +7,8 @@ import re
 import pytest
 
 import sluice
-from tests import processes
 from tests.released import readings
+from tests.support import processes
 
 SIGNATURES = readings.recorded("signatures")
 

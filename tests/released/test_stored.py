@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from tests import processes
 from tests.released import readings
 from tests.released.readings import recorded
+from tests.support import processes
 
 # Another seed makes other initial weights. So a learner that failed to load the stored ones would
 # act differently after a resume, while one that loaded them and hardly learns acts as before.

@@ -1,0 +1,1 @@
+"""Calls to replay servers over gRPC, each with a deadline or a way out."""

@@ -1,0 +1,1 @@
+"""From a table's blocks to shuffled batches of windows."""

@@ -1,0 +1,1 @@
+"""What crosses the network, as plain data: rows, messages, blocks and published state."""

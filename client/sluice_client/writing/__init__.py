@@ -1,0 +1,1 @@
+"""From rows to numbered messages, each delivered once."""

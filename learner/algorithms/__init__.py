@@ -1,0 +1,1 @@
+"""How each algorithm trains: one module for each `agent.type`."""

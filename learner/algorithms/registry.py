@@ -1,0 +1,21 @@
+"""Finds the trainer of a config's algorithm: the module in this folder named like `agent.type`."""
+
+import importlib
+
+import tensorflow as tf
+
+from sluice_core.envs.task import Task
+
+from ..trainer import Trainer
+from ..updates.devices import Devices
+
+
+def build(task: Task, devices: Devices | None = None) -> Trainer:
+    """Seeds TensorFlow, and makes the task's trainer with the `TRAINER` class of its module."""
+    tf.keras.utils.set_random_seed(task.config.seed % 2**32)
+    devices = devices or Devices(tf.distribute.get_strategy())
+    module = importlib.import_module(f".{task.agent.type}", __package__)
+    if not task.agent.can_use_several_devices:
+        return module.TRAINER(task, task.agent, devices)
+    with devices.strategy.scope():
+        return module.TRAINER(task, task.agent, devices)

@@ -1,0 +1,1 @@
+"""The TensorFlow parts that the algorithms' networks are built from."""

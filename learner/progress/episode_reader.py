@@ -1,0 +1,46 @@
+"""Follows one server's episode log, and reads each event in it once."""
+
+from sluice_client.wire import episodes
+from sluice_client.wire.episodes import EVENT_BYTES, LogHeader
+from sluice_client.wire.state import ServerState
+
+from .cohorts import Cohort, CohortTracker
+
+
+class EpisodeReader:
+    """Turns successive copies of a server's episode log into cohorts of returns.
+
+    Args:
+        state: The server's state when the learner first saw it. Cohorts that were complete by
+            then are left out, since an earlier learner may have counted them.
+    """
+
+    def __init__(self, state: ServerState) -> None:
+        self._server_id = state.server_id
+        self._first_event_to_count = state.episode_events
+        self._next_event = 0
+        self._tracker = CohortTracker()
+
+    def is_behind(self, state: ServerState) -> bool:
+        """Whether the server's log has events that have not been read."""
+        events_read = self._next_event if state.server_id == self._server_id else 0
+        return state.episode_events > events_read
+
+    def read(self, header: LogHeader, packed_events: bytes) -> list[Cohort]:
+        """Takes a copy of the log, and returns the cohorts that its new events complete."""
+        has_restarted = header.server_id != self._server_id
+        if has_restarted:
+            self._server_id = header.server_id
+            self._first_event_to_count = 0
+        if has_restarted or header.first_event > self._next_event:
+            # Some events are gone, so the episodes that were running cannot be followed.
+            self._tracker = CohortTracker()
+            self._next_event = header.first_event
+        bytes_read = (self._next_event - header.first_event) * EVENT_BYTES
+        cohorts = []
+        for event in episodes.unpack(packed_events[bytes_read:]):
+            completed = self._tracker.add(event)
+            if self._next_event >= self._first_event_to_count:
+                cohorts += completed
+            self._next_event += 1
+        return cohorts

@@ -1,0 +1,1 @@
+"""Running gradient updates on one device or on many."""

@@ -1,0 +1,1 @@
+"""All that touches Reverb's compiled module: loading it, its tables and its socket."""

@@ -1,0 +1,1 @@
+"""What the server saves to disk, and how it restores from that."""

@@ -1,0 +1,1 @@
+"""The path of a writer's message through the server."""

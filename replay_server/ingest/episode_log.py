@@ -1,0 +1,67 @@
+"""Notes when the actors' episodes begin and end, so that the learner can be told."""
+
+import numpy as np
+
+from sluice_client.wire.episodes import EVENT_BYTES, EpisodeEvent, EventKind
+from sluice_client.wire.layout import Field, RowKind
+from sluice_client.wire.message import Message
+
+# Only the rows of Sluice's own actors have these fields.
+_END_FIELDS = {Field(("terminated",), "bool"), Field(("truncated",), "bool")}
+# A learner that falls further behind than this leaves the episodes then running out of its curve.
+_LEAST_EVENTS_KEPT = 4096
+_EVENTS_KEPT_PER_ENV = 32
+
+
+class EpisodeLog:
+    """The latest episode events, in the order in which the server heard of them.
+
+    Attributes:
+        event_count: How many events there have been, including those no longer kept.
+        live_envs: The environments of all live writers. The log's owner keeps it up to date.
+    """
+
+    def __init__(self) -> None:
+        self.event_count = 0
+        self.live_envs = 0
+        self._packed = bytearray()
+
+    def latest(self) -> tuple[int, bytes]:
+        """The number of the oldest event that is kept, and the packed events from that one on."""
+        first_event = self.event_count - len(self._packed) // EVENT_BYTES
+        return first_event, bytes(self._packed)
+
+    def add(self, message: Message) -> None:
+        """Notes each reset among the message's rows, and each episode that its header reports."""
+        header = message.header
+        if not header.calls or not _END_FIELDS.issubset(message.layout.fields):
+            return
+        is_over = message.columns["terminated"] | message.columns["truncated"]
+        ends = is_over & (message.kinds == RowKind.STEP.value)
+        begins = message.kinds == RowKind.RESET.value
+        if np.count_nonzero(ends) != len(header.episodes):
+            return  # The results cannot be matched to the rows.
+        results = iter(header.episodes)
+        for call, env in np.argwhere(ends | begins).tolist():
+            if begins[call, env]:
+                event = EpisodeEvent(EventKind.BEGAN, header.writer, env, self.live_envs)
+            else:
+                result = next(results)
+                event = EpisodeEvent(
+                    EventKind.ENDED,
+                    header.writer,
+                    env,
+                    total_reward=result.total_reward,
+                    stage=result.stage,
+                )
+            self._append(event)
+
+    def abandon(self, writer: int) -> None:
+        """Notes that a writer has gone, and that its running episodes will never end."""
+        self._append(EpisodeEvent(EventKind.ABANDONED, writer))
+
+    def _append(self, event: EpisodeEvent) -> None:
+        self.event_count += 1
+        self._packed += event.pack()
+        most_events = max(_LEAST_EVENTS_KEPT, _EVENTS_KEPT_PER_ENV * self.live_envs)
+        del self._packed[: -most_events * EVENT_BYTES]

@@ -1,0 +1,1 @@
+"""Where replay is held: rows are cut into blocks, and blocks go into tables."""

@@ -1,0 +1,1 @@
+"""The subcommands of `sluice`: each reads its flags and calls the code that does the work."""

@@ -1,0 +1,1 @@
+"""Replay to and from Minari and NumPy datasets."""

@@ -1,0 +1,1 @@
+"""The public observers, which write TF-Agents' trajectories to a server."""

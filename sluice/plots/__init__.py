@@ -1,0 +1,1 @@
+"""The curves and the picture of `sluice plot`."""

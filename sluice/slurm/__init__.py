@@ -1,0 +1,1 @@
+"""Running a training run as a Slurm job."""

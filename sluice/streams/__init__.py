@@ -1,0 +1,1 @@
+"""The public stream, which reads TF-Agents' trajectories from a server."""

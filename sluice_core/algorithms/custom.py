@@ -1,0 +1,65 @@
+"""The declaration of a user's own TF-Agents agent, `agent.type: custom`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+
+from sluice_client.wire.layout import Field
+from sluice_core.noise import without_noise
+from sluice_core.spaces.leaves import Leaf
+from sluice_core.validation import Count, Positive, Size, bad_keys
+
+from .declaration import Algorithm, ReplayNeeds
+from .registry import register
+
+if TYPE_CHECKING:
+    from sluice_core.policies.policy import Policy
+
+
+@register(position=4)
+class CustomConfig(Algorithm, frozen=True, kw_only=True, tag="custom"):
+    """An agent that `factory` makes. It is on-policy if `rollout_steps` is set.
+
+    Only the agent knows what its policy outputs, so the methods that ask it import TensorFlow.
+    """
+
+    network_keys: ClassVar[tuple[str, ...]] = ("factory",)
+    acting_keys: ClassVar[tuple[str, ...]] = ("factory", "kwargs")
+    policy_is_onnx: ClassVar[bool] = False
+    can_use_several_devices: ClassVar[bool] = False
+    can_use_mixed_precision: ClassVar[bool] = False
+
+    factory: str
+    kwargs: dict[str, Any] = msgspec.field(default_factory=dict)
+    rollout_steps: Count | None = None
+    steps_per_update: Positive = 1.0
+    updates_per_publish: Size = 32
+
+    @property
+    def replay_needs(self) -> ReplayNeeds:
+        """Rollouts if `rollout_steps` is set, and otherwise uniform samples."""
+        return ReplayNeeds(rollout_steps=self.rollout_steps)
+
+    def check_keys(self) -> None:
+        """Refuses a factory that is not written as `module:function`."""
+        module, _, function = self.factory.partition(":")
+        if not module or not function:
+            raise bad_keys(
+                f"agent.factory is {self.factory!r}. Give it as module:function.", "agent.factory"
+            )
+
+    def extra_fields(self, observations: Sequence[Leaf], action_space: Any) -> list[Field]:
+        """The info of the agent's collect policy. It calls the factory to find that out."""
+        with without_noise():
+            from sluice_core.policies import user_agent
+
+        agent = user_agent.build(self.factory, self.kwargs, observations, action_space)
+        return user_agent.extras(agent)
+
+    def make_policy(self, observations: Sequence[Leaf], action_space: Any) -> "Policy":
+        """The policies of a new agent from the factory, which run in TensorFlow."""
+        from sluice_core.policies import user_agent
+
+        agent = user_agent.build(self.factory, self.kwargs, observations, action_space)
+        return user_agent.UserPolicy(agent, observations, action_space)

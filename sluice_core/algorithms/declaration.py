@@ -1,0 +1,115 @@
+"""The base class of an algorithm's declaration, whose fields are its `agent` config keys."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import msgspec
+
+from sluice_client.wire.layout import Field
+from sluice_core.spaces import images
+from sluice_core.spaces.leaves import Leaf
+from sluice_core.validation import Count, Section, Size
+
+if TYPE_CHECKING:
+    from sluice_core.policies.policy import Policy
+
+Activation = Literal["tanh", "relu", "elu"]
+Encoder = Literal["auto", "simple", "nature_cnn", "resnet", "flatten"]
+
+
+class ReplayNeeds(msgspec.Struct, frozen=True, kw_only=True):
+    """What an algorithm asks of the replay server.
+
+    Attributes:
+        rollout_steps: The steps that an on-policy algorithm collects with each policy, and reads
+            once. None for an off-policy algorithm, which samples steps many times.
+        n_step: How many successive steps it makes into one transition.
+        normalization_table: Whether it also reads every step from `normalization_table`.
+        can_prioritize: Whether it gives an error for each example, as priorities need.
+    """
+
+    rollout_steps: int | None = None
+    n_step: int = 1
+    normalization_table: bool = False
+    can_prioritize: bool = False
+
+
+class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
+    """The config's `agent` section, with all that the roles must know of its algorithm.
+
+    A subclass gives `agent.type` as its `tag`, adds its config keys as fields, and overrides
+    whatever differs from the defaults here.
+
+    Attributes:
+        network_keys: The fields that saved weights depend on, which a resume may not change.
+        acting_keys: The fields in which the actors must agree with the server.
+        replay_keys: The fields that decide `replay_needs`, in which the learner must agree with
+            the server.
+        policy_is_onnx: Whether the learner publishes its policy as an ONNX graph. Otherwise it
+            publishes arrays, which the policy from `make_policy` loads.
+        can_use_several_devices: Whether an update can be split over GPUs and hosts.
+        can_use_mixed_precision: Whether `learner.mixed_precision` reaches its networks.
+    """
+
+    network_keys: ClassVar[tuple[str, ...]] = ()
+    acting_keys: ClassVar[tuple[str, ...]] = ()
+    replay_keys: ClassVar[tuple[str, ...]] = ()
+    policy_is_onnx: ClassVar[bool] = True
+    can_use_several_devices: ClassVar[bool] = True
+    can_use_mixed_precision: ClassVar[bool] = True
+
+    batch_size: Count = 256
+
+    @property
+    def type(self) -> str:
+        """The algorithm's name, as `agent.type` gives it."""
+        return str(self.__struct_config__.tag)
+
+    @property
+    def replay_needs(self) -> ReplayNeeds:
+        """What this config asks of the replay server."""
+        return ReplayNeeds()
+
+    @property
+    def steps_per_example(self) -> int:
+        """How many of a batch's steps must stay together when it is split over devices."""
+        return 1
+
+    def check_keys(self) -> None:
+        """Raises `BadKey` if some of this section's values cannot work together."""
+
+    def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
+        """Raises `ConfigError` if the algorithm cannot take an environment's spaces."""
+
+    def extra_fields(self, observations: Sequence[Leaf], action_space: Any) -> list[Field]:
+        """The policy's outputs, besides the action, that actors store in each row."""
+        return []
+
+    def has_only_dense_layers(self, observations: Sequence[Leaf]) -> bool:
+        """Whether its networks are known to have no convolutions, and so need few threads."""
+        return False
+
+    def make_policy(self, observations: Sequence[Leaf], action_space: Any) -> "Policy":
+        """A policy without weights, which can load what the learner publishes and saves."""
+        # Imported here because a server reads declarations too, and has no use for onnxruntime.
+        from sluice_core.policies.graph_policy import GraphPolicy
+
+        return GraphPolicy()
+
+
+class BuiltInNetworks(Algorithm, frozen=True, kw_only=True):
+    """An algorithm whose networks are Sluice's perceptrons, behind an encoder for each image."""
+
+    network_keys: ClassVar[tuple[str, ...]] = ("hidden_sizes", "activation", "encoder")
+
+    hidden_sizes: tuple[Size, ...] = (256, 256)
+    activation: Activation = "relu"
+    encoder: Encoder = "auto"
+
+    def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
+        """Refuses an encoder that does not suit the environment's images."""
+        images.choose_encoders(observations, self.encoder)
+
+    def has_only_dense_layers(self, observations: Sequence[Leaf]) -> bool:
+        """True unless some part of the observation gets a convolutional encoder."""
+        return not images.choose_encoders(observations, self.encoder)

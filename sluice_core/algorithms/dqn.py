@@ -1,0 +1,50 @@
+"""The declaration of deep Q-learning, `agent.type: dqn`."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+from gymnasium.spaces import Discrete
+
+from sluice_client.errors import ConfigError
+from sluice_core.spaces.leaves import Leaf
+from sluice_core.validation import Count, Fraction, NonNegative, Positive, Rate, Size
+
+from .declaration import BuiltInNetworks, ReplayNeeds
+from .registry import register
+
+
+@register(position=3)
+class DqnConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="dqn"):
+    """DQN is off-policy, and takes discrete actions."""
+
+    network_keys: ClassVar[tuple[str, ...]] = (*BuiltInNetworks.network_keys, "dueling")
+    replay_keys: ClassVar[tuple[str, ...]] = ("n_step",)
+
+    batch_size: Count = 64
+    learning_rate: Positive = 3e-4
+    anneal_learning_rate: bool = False
+    gamma: Fraction = 0.99
+    n_step: Size = 3
+    steps_per_update: Positive = 4.0
+    updates_per_publish: Size = 32
+    tau: Rate = 0.005
+    max_gradient_norm: Positive = 10.0
+    loss: Literal["squared", "huber"] = "squared"
+    double: bool = True
+    dueling: bool = True
+    epsilon: Fraction = 0.4
+    epsilon_exponent: NonNegative = 7.0
+
+    @property
+    def replay_needs(self) -> ReplayNeeds:
+        """Transitions of `n_step` steps, drawn uniformly or by priority."""
+        return ReplayNeeds(n_step=self.n_step, can_prioritize=True)
+
+    def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
+        """Refuses actions that are not `Discrete`."""
+        if not isinstance(action_space, Discrete):
+            raise ConfigError(
+                f"agent.type is dqn, which needs Discrete actions, but {env_id} has "
+                f"{action_space}. Use sac or ppo."
+            )
+        super().check_spaces(env_id, observations, action_space)

@@ -1,0 +1,87 @@
+"""The declaration of proximal policy optimization, `agent.type: ppo`."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from sluice_client.wire.layout import Field
+from sluice_core.spaces.leaves import Leaf
+from sluice_core.validation import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Size,
+    bad_keys,
+    check_not_larger,
+)
+
+from .declaration import Activation, BuiltInNetworks, ReplayNeeds
+from .registry import register
+
+LOG_PROBABILITY = Field(("extras", "log_probability"), "float32")
+
+
+@register(position=1)
+class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
+    """PPO is on-policy, takes discrete or continuous actions, and may be recurrent."""
+
+    network_keys: ClassVar[tuple[str, ...]] = (
+        *BuiltInNetworks.network_keys,
+        "recurrent_size",
+        "normalize_observations",
+    )
+    replay_keys: ClassVar[tuple[str, ...]] = ("normalize_observations", "normalize_rewards")
+
+    batch_size: Count = 64
+    hidden_sizes: tuple[Size, ...] = (64, 64)
+    activation: Activation = "tanh"
+    recurrent_size: Size | None = None
+    recurrent_steps: Size = 16
+    learning_rate: Positive = 3e-4
+    anneal_learning_rate: bool = True
+    gamma: Fraction = 0.99
+    gae_lambda: Fraction = 0.95
+    rollout_steps: Count = 2048
+    epochs: Size = 10
+    clip_ratio: Positive = 0.2
+    entropy_coefficient: NonNegative = 0.0
+    value_coefficient: NonNegative = 0.5
+    max_gradient_norm: Positive = 0.5
+    initial_log_std: float = 0.0
+    normalize_observations: bool = True
+    normalize_rewards: bool = True
+
+    @property
+    def replay_needs(self) -> ReplayNeeds:
+        """One rollout for each policy and, for the normalizers, a second copy of it."""
+        return ReplayNeeds(
+            rollout_steps=self.rollout_steps,
+            normalization_table=self.normalize_observations or self.normalize_rewards,
+        )
+
+    @property
+    def steps_per_example(self) -> int:
+        """A recurrent policy trains on whole sequences, and any other on single steps."""
+        return self.recurrent_steps if self.recurrent_size else 1
+
+    def check_keys(self) -> None:
+        """Refuses a batch that exceeds the rollout, or that would split a sequence."""
+        check_not_larger(
+            ("agent.batch_size", self.batch_size),
+            ("agent.rollout_steps", self.rollout_steps),
+            consequence="a batch could never be filled",
+        )
+        if self.batch_size % self.steps_per_example:
+            raise bad_keys(
+                f"agent.batch_size ({self.batch_size}) must be a multiple of agent.recurrent_steps "
+                f"({self.recurrent_steps}), as a batch is made of whole sequences.",
+                "agent.batch_size",
+                "agent.recurrent_steps",
+            )
+
+    def extra_fields(self, observations: Sequence[Leaf], action_space: Any) -> list[Field]:
+        """The action's log probability and, if recurrent, the state that it was taken from."""
+        if self.recurrent_size is None:
+            return [LOG_PROBABILITY]
+        state = Field(("extras", "state"), "float32", (self.recurrent_size,))
+        return [LOG_PROBABILITY, state]

@@ -1,0 +1,55 @@
+"""The declaration of soft actor-critic, `agent.type: sac`."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from sluice_client.errors import ConfigError
+from sluice_core.spaces.leaves import Leaf
+from sluice_core.validation import Fraction, Positive, Rate, Size
+
+from .declaration import BuiltInNetworks, ReplayNeeds
+from .registry import register
+
+
+@register(position=2)
+class SacConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="sac"):
+    """SAC is off-policy, and takes continuous actions with finite bounds."""
+
+    replay_keys: ClassVar[tuple[str, ...]] = ("n_step",)
+
+    learning_rate: Positive = 3e-4
+    gamma: Fraction = 0.99
+    n_step: Size = 1
+    steps_per_update: Positive = 1.0
+    updates_per_publish: Size = 32
+    tau: Rate = 0.005
+    initial_temperature: Positive = 1.0
+    target_entropy: float | None = None
+
+    @property
+    def replay_needs(self) -> ReplayNeeds:
+        """Transitions of `n_step` steps, drawn uniformly or by priority."""
+        return ReplayNeeds(n_step=self.n_step, can_prioritize=True)
+
+    def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
+        """Refuses actions that are not a `Box`, or that have no bounds to be squashed into."""
+        if not isinstance(action_space, Box):
+            raise ConfigError(
+                f"agent.type is sac, which needs Box actions, but {env_id} has {action_space}. "
+                "Use ppo or dqn."
+            )
+        low = action_space.low.reshape(-1)
+        high = action_space.high.reshape(-1)
+        largest = np.finfo(np.float32).max  # Some environments write infinity as this.
+        unbounded = np.flatnonzero((low <= -largest) | (high >= largest))
+        if len(unbounded):
+            first = unbounded[0]
+            raise ConfigError(
+                "agent.type is sac, which squashes actions into their bounds, but dimension "
+                f"{first} of {env_id}'s action runs from {low[first]} to {high[first]}. "
+                "Give it finite bounds, or use ppo."
+            )
+        super().check_spaces(env_id, observations, action_space)

@@ -1,0 +1,1 @@
+"""The config: its keys, and reading them from presets, files and flags."""

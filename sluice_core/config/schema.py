@@ -1,0 +1,108 @@
+"""Every config key, with its type, bounds and default. docs/config.md explains them."""
+
+import functools
+import operator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+
+from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
+from sluice_core.algorithms import registry
+from sluice_core.algorithms.declaration import Algorithm, ReplayNeeds
+from sluice_core.replay_spec import TableConfig
+from sluice_core.validation import (
+    Bounds,
+    Count,
+    CountOrZero,
+    Fraction,
+    Seconds,
+    Section,
+    Size,
+)
+
+from .env import EnvConfig
+
+VERSION = 1
+
+if TYPE_CHECKING:
+    AgentConfig = Algorithm
+else:  # One of the registered declarations, chosen by `agent.type`.
+    AgentConfig = functools.reduce(operator.or_, registry.registered())
+
+
+class ReplayConfig(Section, frozen=True, kw_only=True):
+    capacity_steps: Count = 1_000_000
+    warmup_steps: CountOrZero = 1000
+    sequence_length: Size = 2
+    block_length: Size | None = None
+    read_once: bool | None = None
+    feed_normalization_table: bool | None = None
+    prioritized: bool = False
+    priority_exponent: Annotated[float, Bounds(least=0, most=4)] = 0.6
+    importance_exponent: Fraction = 0.4
+    save: bool | None = None
+    snapshot_interval_seconds: Seconds = 300.0
+    check_memory: bool = True
+    tables: dict[str, TableConfig] = msgspec.field(default_factory=dict)
+
+
+class ActorsConfig(Section, frozen=True, kw_only=True):
+    count: Size = 2
+    envs_per_actor: Size = 4
+    flush_interval: Count | Literal["auto"] = 100
+    silence_seconds: Annotated[float, Bounds(least=2, most=10**9)] = 10.0
+
+
+class LearnerConfig(Section, frozen=True, kw_only=True):
+    max_steps: CountOrZero = 1_000_000
+    offline_updates: CountOrZero = 0
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    compile: bool | None = None
+    mixed_precision: bool = False
+    log_interval: Count = 1000
+    checkpoint_interval: Count = 10_000
+    keep_checkpoints: Count = 3
+    eval_interval: CountOrZero = 0
+    eval_episodes: Size = 10
+    init_from: str | None = None
+
+
+class Config(Section, frozen=True, kw_only=True):
+    version: int = VERSION
+    seed: Annotated[int, Bounds(least=0, most=2**63 - 1)] = 0
+    connect_timeout_seconds: Seconds = 300.0
+    max_restarts: CountOrZero = 5
+    env: EnvConfig | None = None
+    agent: AgentConfig | None = None
+    replay: ReplayConfig = ReplayConfig()
+    actors: ActorsConfig = ActorsConfig()
+    learner: LearnerConfig = LearnerConfig()
+
+    @property
+    def has_blocks(self) -> bool:
+        """False when plain tables have taken the block tables' names."""
+        return not {TRAINING_TABLE, NORMALIZATION_TABLE} & self.replay.tables.keys()
+
+    @property
+    def replay_needs(self) -> ReplayNeeds:
+        """What the agent asks of replay. Without an agent, nothing in particular."""
+        return ReplayNeeds() if self.agent is None else self.agent.replay_needs
+
+    @property
+    def rollout_steps(self) -> int | None:
+        """None unless the agent is on-policy."""
+        return self.replay_needs.rollout_steps
+
+    @property
+    def read_once(self) -> bool:
+        return self.rollout_steps is not None or bool(self.replay.read_once)
+
+    @property
+    def feeds_normalization_table(self) -> bool:
+        if self.agent is not None:
+            return self.replay_needs.normalization_table
+        return bool(self.replay.feed_normalization_table)
+
+    @property
+    def keeps_journal(self) -> bool:
+        return self.has_blocks and not self.read_once and self.replay.save is not False

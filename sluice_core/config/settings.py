@@ -1,0 +1,66 @@
+"""The parts of a config that must match between two processes, or between a run and its resume.
+
+Each function returns `section.key` names with their values as JSON text. That form can be saved,
+published, compared and shown in an error.
+"""
+
+import json
+from collections.abc import Iterable
+
+import msgspec
+
+from .schema import Config
+
+Settings = dict[str, str]
+
+_SAVED_REPLAY_KEYS = (
+    "env.id",
+    "env.kwargs",
+    "env.wrappers",
+    "env.action_repeat",
+    "env.pixels",
+    "env.resize",
+    "env.grayscale",
+    "agent.type",
+)
+
+
+def select(config: Config, keys: Iterable[str]) -> Settings:
+    """The values of these `section.key`s, leaving out those that the config does not have."""
+    sections = msgspec.to_builtins(config)
+    selected = {}
+    for key in keys:
+        section_name, name = key.split(".")
+        section = sections[section_name] or {}
+        if name in section:
+            selected[key] = json.dumps(section[name], sort_keys=True)
+    return selected
+
+
+def of_saved_replay(config: Config) -> Settings:
+    """What saved replay depends on."""
+    return select(config, _SAVED_REPLAY_KEYS)
+
+
+def of_saved_weights(config: Config) -> Settings:
+    """What saved weights depend on."""
+    agent_keys = _in_agent(config.agent.network_keys) if config.agent else []
+    return select(config, ["env.frame_stack", "agent.type", *agent_keys])
+
+
+def of_every_role(config: Config) -> Settings:
+    """What every role of a run must agree on."""
+    env_keys = ["env.max_episode_steps", "env.frame_stack", "env.randomize"]
+    agent_keys = _in_agent(config.agent.acting_keys) if config.agent else []
+    return select(config, [*_SAVED_REPLAY_KEYS, *env_keys, *agent_keys])
+
+
+def of_learner_and_server(config: Config) -> Settings:
+    """What every role must agree on, and what the learner also relies on the server for."""
+    agent_keys = _in_agent(config.agent.replay_keys) if config.agent else []
+    replay_keys = ["replay.capacity_steps", "replay.prioritized"]
+    return of_every_role(config) | select(config, [*agent_keys, *replay_keys])
+
+
+def _in_agent(names: Iterable[str]) -> list[str]:
+    return [f"agent.{name}" for name in names]

@@ -1,0 +1,1 @@
+"""Gymnasium environments, made and wrapped as a config says."""

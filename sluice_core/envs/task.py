@@ -1,0 +1,109 @@
+"""A config's environment and agent, checked against each other, and the rows that they give."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from sluice_client.errors import ConfigError
+from sluice_client.wire.layout import Field, Layout
+from sluice_core.algorithms.declaration import Algorithm
+from sluice_core.config.env import EnvConfig
+from sluice_core.config.schema import Config
+from sluice_core.spaces.leaves import Leaf, action_field, observation_leaves
+
+from . import environments
+
+if TYPE_CHECKING:
+    from sluice_core.policies.policy import Policy
+
+REWARD = Field(("reward",), "float32")
+
+
+class EnvSpaces(NamedTuple):
+    """An environment's spaces, and the arrays in which replay stores their values."""
+
+    observation_space: Any  # Of one frame.
+    observations: tuple[Leaf, ...]
+    action_space: Any
+    action: Field
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """An environment and an agent that suit each other, and the layout of their rows."""
+
+    config: Config
+    env: EnvConfig
+    agent: Algorithm
+    observation_space: Any  # Of one frame.
+    observations: tuple[Leaf, ...]
+    action_space: Any
+    layout: Layout
+
+    def make_policy(self, model: bytes | None = None) -> "Policy":
+        """The agent's policy, with the weights of `model` if the learner's is given."""
+        policy = self.agent.make_policy(self.observations, self.action_space)
+        if model is not None:
+            policy.load(model)
+        return policy
+
+
+def read_spaces(env: EnvConfig) -> EnvSpaces:
+    """Makes the environment once to read its spaces, and refuses any that replay cannot hold."""
+    with environments.make(msgspec.structs.replace(env, frame_stack=1)) as made:
+        observation_space = made.observation_space
+        action_space = made.action_space
+    observations = tuple(
+        dataclasses.replace(leaf, frames=env.frame_stack)
+        for leaf in observation_leaves(observation_space)
+    )
+    if not any(leaf.field.nbytes for leaf in observations):
+        raise ConfigError(f"env.id: {env.id} observes nothing. Give it an observation.")
+    return EnvSpaces(observation_space, observations, action_space, action_field(action_space))
+
+
+def describe(config: Config) -> Task:
+    """The config's task. Raises `ConfigError` if its agent cannot take its environment."""
+    task = describe_without_policy(config)
+    extras = task.agent.extra_fields(task.observations, task.action_space)
+    layout = _row_layout(task.observations, task.action_space, extras)
+    return dataclasses.replace(task, layout=layout)
+
+
+def describe_without_policy(config: Config) -> Task:
+    """As `describe`, but the layout lacks the policy's extra fields.
+
+    It imports none of a custom agent's code, so an exported file can be played without that.
+    """
+    agent: Algorithm | None = config.agent
+    if config.env is None or agent is None:
+        raise ConfigError(
+            "The config has no `agent` section, so it can only run a server. "
+            "Add `env` and `agent`, or start from a preset such as ppo_cartpole."
+        )
+    spaces = read_spaces(config.env)
+    agent.check_spaces(config.env.id, spaces.observations, spaces.action_space)
+    return Task(
+        config=config,
+        env=config.env,
+        agent=agent,
+        observation_space=spaces.observation_space,
+        observations=spaces.observations,
+        action_space=spaces.action_space,
+        layout=_row_layout(spaces.observations, spaces.action_space, extras=[]),
+    )
+
+
+def _row_layout(observations: tuple[Leaf, ...], action_space: Any, extras: list[Field]) -> Layout:
+    """An actor's row: what the policy decided, and then what the environment gave back."""
+    fields = (
+        action_field(action_space),
+        Field(("policy_version",), "int32"),
+        *extras,
+        REWARD,
+        Field(("terminated",), "bool"),
+        Field(("truncated",), "bool"),
+        *(leaf.field for leaf in observations),
+    )
+    return Layout("gymnasium", fields)

@@ -1,0 +1,1 @@
+"""The figures that each role reports about itself."""

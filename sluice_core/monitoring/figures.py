@@ -1,0 +1,85 @@
+"""What each role reports, under the names that Prometheus and TensorBoard show."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sluice_client.wire.state import LearnerState, ServerState
+from sluice_client.wire.tables import CONTROL_TABLES
+
+# A name that ends in _total only ever rises while its process lives.
+MEANINGS = {
+    "server_steps_total": "Steps that have reached the server.",
+    "server_durable_steps_total": "Steps that the journal has synced.",
+    "server_actors": "Live actors.",
+    "server_memory_bytes": "Resident memory of the server.",
+    "table_steps": "Steps in a block table.",
+    "table_bytes": "Bytes of a block table, as compressed in memory.",
+    "table_items": "Items in a table.",
+    "table_inserts_total": "Items inserted.",
+    "table_samples_total": "Items sampled.",
+    "actor_steps_total": "Steps flushed.",
+    "actor_pending_items": "Flushes that the server has not yet confirmed.",
+    "actor_flush_calls": "Calls in the latest flush.",
+    "actor_round_trip_seconds": "A round trip to the server.",
+    "actor_policy_version": "The version of the policy in use.",
+    "actor_environment_seconds_total": "Time in environments.",
+    "actor_policy_seconds_total": "Time in the policy.",
+    "actor_flush_seconds_total": "Time in flushes, and waiting for room to send them.",
+    "actor_waiting_seconds_total": "Time fetching policies and waiting for the learner's grant.",
+    "learner_steps_total": "Steps of the run.",
+    "learner_updates_total": "Updates of the run.",
+    "learner_policy_version": "The version of the policy published.",
+    "learner_mean_return": "The training curve's latest value.",
+    "learner_training_seconds_total": "Time in updates, checks and saves.",
+    "learner_waiting_seconds_total": "Time waiting for data.",
+}
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float
+    table: str | None = None
+
+
+def of_server(state: ServerState | None, tables: Mapping[str, Any]) -> list[Figure]:
+    """`tables` is as `Connection.tables` gives it."""
+    figures = []
+    for name, table in ((k, v) for k, v in tables.items() if not state or k not in CONTROL_TABLES):
+        figures += [
+            Figure("table_items", table.size, name),
+            Figure("table_inserts_total", table.limiter.inserts.completed, name),
+            Figure("table_samples_total", table.limiter.samples.completed, name),
+        ]
+    if state is not None:
+        figures += [
+            Figure("server_steps_total", state.total_steps),
+            Figure("server_durable_steps_total", state.durable_steps),
+            Figure("server_actors", len(state.actors)),
+            Figure("server_memory_bytes", state.memory_bytes),
+            *(Figure("table_steps", steps, name) for name, steps in state.table_steps.items()),
+            *(Figure("table_bytes", size, name) for name, size in state.table_bytes.items()),
+        ]
+    return figures
+
+
+def of_actor(stats: Mapping[str, float]) -> list[Figure]:
+    return _known("actor", stats)
+
+
+def of_learner(state: LearnerState) -> list[Figure]:
+    values = {
+        "steps": state.env_steps,
+        "updates": state.updates,
+        "policy_version": state.policy_version,
+        "mean_return": state.mean_return,
+    }
+    return _known("learner", {**values, **state.stats})
+
+
+def _known(role: str, values: Mapping[str, float | None]) -> list[Figure]:
+    return [
+        Figure(name, value)
+        for key, value in values.items()
+        for name in (f"{role}_{key}", f"{role}_{key}_total")
+        if name in MEANINGS and value is not None
+    ]

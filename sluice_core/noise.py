@@ -1,0 +1,39 @@
+"""Hides the harmless lines that TensorFlow, Reverb and Gym print."""
+
+import contextlib
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+
+# Only lines that are known to be harmless are dropped, so no error can be.
+HARMLESS_LINE = re.compile(
+    r"Unable to register (cuDNN|cuFFT|cuBLAS) factory"
+    r"|failed call to cuInit: (CUDA_ERROR_NO_DEVICE|UNKNOWN ERROR \((34|303)\))"
+    r"|^\[reverb/cc/\S+\]\s+(Initializing TFRecord|Loading|Started replay|Shutting down|Stored"
+    r"|Metadata for|Successfully loaded|Completed reading|Still reading|Table \S+ and \d+ items"
+    r"|Initiating checkpoint|Using fallback|No checkpoints? found)"
+    r"|SetPriority unimplemented for this stream"
+    r"|^WARNING: All log messages before absl::InitializeLog"
+    r"|^I0000 .* Compiled cluster using XLA"
+    r"|^(Gym has been unmaintained|Please upgrade to Gymnasium|Users of this version of Gym"
+    r"|See the migration guide at)"
+)
+
+
+@contextlib.contextmanager
+def without_noise() -> Iterator[None]:
+    """Filters this process's own standard error, as a supervisor does its children's."""
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as capture:
+        os.dup2(capture.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)
+            capture.seek(0)
+            lines = capture.read().decode(errors="replace").splitlines(keepends=True)
+            sys.stderr.writelines(line for line in lines if not HARMLESS_LINE.search(line))

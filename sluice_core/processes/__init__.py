@@ -1,0 +1,1 @@
+"""What every Sluice process needs: flags, signals and supervision."""

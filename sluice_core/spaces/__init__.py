@@ -1,0 +1,1 @@
+"""Gymnasium's observation and action spaces, as the arrays that replay stores."""

@@ -1,0 +1,137 @@
+import json
+import shutil
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from tf_agents.policies.py_tf_eager_policy import SavedModelPyTFEagerPolicy
+from tf_agents.trajectories import time_step
+
+from learner.algorithms import registry
+from learner.progress.counters import Progress
+from learner.saving import export, state
+from sluice_client.errors import SluiceError
+from sluice_core.runs import checkpoints
+from sluice_core.spaces import leaves
+from tests.support import processes
+from tests.support.in_process import task_of
+from tests.support.processes import finished, report, tiny
+
+# Between them: each agent with each encoder, and each kind of observation and of action.
+CASES = [
+    ("ppo", "simple", "gray", "discrete", {"env__frame_stack": 2}),
+    ("ppo", "nature_cnn", "colour", "matrix", {}),
+    ("ppo", "resnet", "camera_and_state", "integers", {}),
+    ("ppo", "auto", "nested", "scalar", {"agent__recurrent_size": 5}),
+    ("ppo", "auto", "scalar", "unbounded", {}),
+    ("sac", "simple", "camera_and_state", "matrix", {}),
+    ("sac", "nature_cnn", "planes", "scalar", {}),
+    ("sac", "resnet", "gray", "integers", {}),
+    ("sac", "auto", "tuple", "matrix", {"env__frame_stack": 3}),
+    ("dqn", "simple", "colour", "discrete", {}),
+    ("dqn", "nature_cnn", "camera_and_state", "discrete", {}),
+    ("dqn", "resnet", "planes", "discrete", {"agent__dueling": False}),
+    ("dqn", "flatten", "discrete", "discrete", {}),
+]
+WITHOUT_TENSORFLOW = """
+import pathlib, sys, numpy, onnxruntime
+for model in pathlib.Path(sys.argv[1]).glob("*.onnx"):
+    session = onnxruntime.InferenceSession(model)
+    action = session.run(["action"], dict(numpy.load(model.with_suffix(".npz"))))[0]
+    numpy.save(model.with_suffix(".npy"), action)
+assert "tensorflow" not in sys.modules and "sluice_core" not in sys.modules
+"""
+
+
+def checkpoint_of(folder, config):
+    """One whose weights and normalizers are far from where they start."""
+    task, rng = task_of(config), np.random.default_rng(0)
+    algorithm = registry.build(task)
+    for name, variable in algorithm.weights.items():
+        value = variable.numpy()
+        if name.startswith("normalizer"):
+            variable.assign(rng.uniform(0.5, 2, value.shape))
+        else:
+            spread = 1 / np.sqrt(max(np.prod(value.shape[:-1]), 4))
+            variable.assign(
+                0 if name == "untrained" else value + rng.normal(0, spread, value.shape)
+            )
+    folder.mkdir()
+    return task, checkpoints.verify(state.save(folder, task, algorithm, Progress(), 0, 0))
+
+
+def any_spaces(agent, observation, action, **changes):
+    kwargs = {"observation": observation, "action": action}
+    return tiny(agent, env={"id": "tests.toy_envs:AnySpaces-v0", "kwargs": kwargs}, **changes)
+
+
+def test_onnx_acts_as_the_live_policy_on_1000_observations_without_tensorflow(tmp_path):
+    wanted, rng = [], np.random.default_rng(1)
+    for number, (agent, encoder, observation, action, more) in enumerate(CASES):
+        config = any_spaces(agent, observation, action, agent__encoder=encoder, **more)
+        task, checkpoint = checkpoint_of(tmp_path / str(number), config)
+        exporter = export.Export(task, checkpoint)
+        exporter.write_onnx(tmp_path / f"{number}.onnx")
+        inputs = [export.sample(leaf, 1000, rng) for leaf in task.observations]
+        inputs += [rng.random((1000, 5), np.float32)] * ("agent__recurrent_size" in more)
+        np.savez(tmp_path / f"{number}.npz", **dict(zip(exporter.names, inputs, strict=True)))
+        live = exporter.live(inputs)["action"].numpy()
+        wanted.append(
+            (task.action_space, np.array(leaves.for_environment(task.action_space, live)))
+        )
+    with processes.Process(sys.executable, "-c", WITHOUT_TENSORFLOW, tmp_path) as process:
+        process.succeeds()
+    for number, (space, actions) in enumerate(wanted):
+        got = np.load(tmp_path / f"{number}.npy")
+        assert got.shape == actions.shape and all(space.contains(got[i, ...]) for i in range(1000))
+        if got.dtype.kind == "f":
+            assert np.abs(got - actions).max() < 1e-4, CASES[number]
+        else:
+            assert np.count_nonzero(got != actions) <= 1, CASES[number]
+    assert sum(len(np.unique(actions, axis=0)) > 1 for _, actions in wanted) >= len(CASES) - 3
+    assert sorted(np.load(tmp_path / "2.npz")) == ["camera", "state"]
+
+
+@pytest.mark.parametrize("more", [{}, {"agent__recurrent_size": 5}])
+def test_tf_agents_loads_the_saved_model_as_a_policy(tmp_path, more):
+    task, checkpoint = checkpoint_of(
+        tmp_path / "run", any_spaces("ppo", "nested", "matrix", **more)
+    )
+    exporter = export.Export(task, checkpoint)
+    exporter.write_saved_model(tmp_path / "policy")
+    loaded = SavedModelPyTFEagerPolicy(str(tmp_path / "policy"), load_specs_from_pbtxt=True)
+    seen = [export.sample(leaf, 1, np.random.default_rng(0)) for leaf in task.observations]
+    first = time_step.restart(leaves.nest(task.observations, [array[0] for array in seen]))
+    action = loaded.action(first, loaded.get_initial_state(1)).action
+    live = exporter.live(seen + [np.zeros((1, 5), np.float32)] * len(more))["action"].numpy()
+    assert action == pytest.approx(leaves.for_environment(task.action_space, live)[0], abs=1e-5)
+
+
+def test_a_file_that_acts_otherwise_is_refused(tmp_path):
+    exporter = export.Export(*checkpoint_of(tmp_path / "run", tiny("sac")))
+    right = exporter._act
+    exporter._act = lambda *inputs: {"action": right(*inputs)["action"] + 1e-3}
+    with pytest.raises(SluiceError, match="does not act as the checkpoint"):
+        exporter.write_onnx(tmp_path / "policy.onnx")
+
+
+def test_the_command_exports_a_kept_checkpoint_that_eval_plays_and_films(tmp_path, run_dir):
+    env = {"id": "Pendulum-v1", "max_episode_steps": 9, "frame_stack": 2}
+    checkpoint_of(run_dir, tiny("ppo", env=env, agent__recurrent_size=4))
+    file, folder, video = (tmp_path / name for name in ("p.onnx", "policy", "100%d.mp4"))
+    flags = f"--run_dir={run_dir}", f"--output={file}", f"--saved_model={folder}"
+    missing = finished("export", *flags, "--checkpoint=7")
+    assert missing.wait() == 2 and "Its steps are 0" in missing.output
+    lines = finished("export", *flags, "--checkpoint=0").succeeds().output.splitlines()
+    assert len(lines) == 2 and (folder / "saved_model.pb").exists()
+    played = report("eval", f"--run_dir={run_dir}", "--episodes=2")["returns"]
+    shutil.rmtree(run_dir)
+    filmed = finished("eval", f"--policy={file}", "--episodes=2", f"--video={video}", "--json")
+    assert json.loads(filmed.succeeds().stdout)["returns"] == pytest.approx(played, abs=1e-3)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [video.name, file.name, folder.name]
+    assert (
+        cv2.VideoCapture(str(video.rename(tmp_path / "v.mp4"))).get(cv2.CAP_PROP_FRAME_COUNT) == 20
+    )
+    file.write_bytes(file.read_bytes()[:-900])
+    assert "not a whole file" in finished("eval", f"--policy={file}").output

@@ -1,0 +1,242 @@
+"""The fault campaign: `python -m tests.support.campaign --faults=200 --seed=0`.
+
+It runs `sluice train` with SAC on numbered steps, inside network and mount namespaces of its own,
+and injects faults at seeded random moments. At every stop it compares the journal with the log
+that the environments kept.
+"""
+
+import collections
+import contextlib
+import fcntl
+import json
+import os
+import random
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from absl import app, flags
+
+from tests.support import processes
+from tests.support.processes import until
+
+UNSHARE = ["unshare", "--map-root-user", "--net", "--mount"]
+WEIGHTS = {
+    "kill_actor": 5, "kill_learner": 2, "kill_server": 3, "kill_everything": 2, "suspend": 4,
+    "repeated_ctrl_c": 1.5, "cut_network": 3, "fill_disk": 1, "damage_file": 2,
+}  # fmt: skip
+_MOST_SECONDS_AT_RISK = 5.0
+
+
+def _set_loopback(up):
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, 0x8914, struct.pack("16sH22x", b"lo", 0x49 if up else 0x48))
+
+
+class Campaign:
+    def __init__(self, folder, seed):
+        self.random = random.Random(seed)
+        self.disk, self.log = folder / "disk", folder / "log"
+        self.run_dir = self.disk / "run"
+        self.log.mkdir()
+        self.disk.mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "none", self.disk], check=True)
+        config = processes.tiny(
+            "sac", seed=seed, max_restarts=1000, actors__count=2, actors__silence_seconds=2,
+            env__kwargs={"length": 20, "log": str(self.log), "delay": 0.004},
+            agent__steps_per_update=50, agent__learning_rate=1e-9, replay__capacity_steps=10**7,
+            learner__max_steps=10**9, learner__checkpoint_interval=500,
+        )  # fmt: skip
+        self.flags = processes.config_flag(folder, config), f"--run_dir={self.run_dir}"
+        self.launcher = None
+        self.doomed = {}  # When each actor that could not flush met its end, by pid.
+        self.destroyed = set()  # The steps in records that were damaged on purpose.
+        self.durable = self.resumes = self.longest_at_risk = self.lost_with_actors = 0
+
+    def start(self):
+        self.launcher = processes.sluice("train", *self.flags)
+        self.address = self.launcher.address()
+        self.resumes += 1
+
+    def await_recovery(self):
+        """Until the learner trains and both actors' new steps are durable."""
+        seen = {}
+
+        def recovered():
+            assert self.launcher.popen.poll() is None, "the run ended"
+            server, learner = processes.states(self.address)
+            if server is None or learner is None:
+                return False
+            assert server.table_steps["training_table"] <= server.total_steps, "doubled in table"
+            self.durable = max(self.durable, server.durable_steps)
+            trains = learner.updates > seen.setdefault(learner.learner_id, learner.updates)
+            writers = [(key, w) for key, w in server.writers.items() if w.alive]
+            return (
+                trains and sum(w.durable > seen.setdefault(k, w.sequence) for k, w in writers) == 2
+            )
+
+        until(recovered, "the run to recover")
+
+    def _doom(self, actors):
+        self.doomed |= {actor.pid: time.time() for actor in actors}
+
+    def kill_actor(self):
+        actor = self.random.choice(self.launcher.role("actors"))
+        self._doom([actor])
+        actor.kill()
+
+    def kill_learner(self):
+        self.launcher.role("learner")[0].kill()
+
+    def kill_server(self):
+        self.launcher.role("replay_server")[0].kill()
+
+    def suspend(self):
+        package = self.random.choice(["actors", "learner", "replay_server"])
+        process = self.random.choice(self.launcher.role(package))
+        process.suspend()
+        time.sleep(self.random.uniform(0.2, 4))
+        process.resume()
+
+    def cut_network(self):
+        _set_loopback(up=False)
+        time.sleep(self.random.uniform(0.2, 4))
+        _set_loopback(up=True)
+
+    def kill_everything(self):
+        self._kill_everything()
+        self.start()
+        if self.random.random() < 0.3:  # And again, somewhere in the restore.
+            time.sleep(self.random.uniform(1, 5))
+            self._kill_everything()
+            self.start()
+
+    def _kill_everything(self):
+        self._doom(self.launcher.role("actors"))
+        self.launcher.kill_all()
+        self.audit()
+
+    def repeated_ctrl_c(self):
+        self.interrupt()
+        self.start()
+
+    def interrupt(self):
+        while self.launcher.popen.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.launcher.pid, signal.SIGINT)
+            time.sleep(self.random.uniform(0.01, 0.3))
+        assert self.launcher.wait() == 130 and not self.launcher.group()
+        self.audit()
+
+    def fill_disk(self):
+        self._doom(self.launcher.role("actors"))
+        with contextlib.suppress(OSError), (self.disk / "filler").open("wb", buffering=0) as file:
+            while self.launcher.popen.poll() is None:
+                file.write(bytes(1 << 20))
+        with (self.disk / "filler").open("ab", buffering=0) as file:
+            while self.launcher.popen.poll() is None:  # Take whatever the run frees.
+                with contextlib.suppress(OSError):
+                    file.write(bytes(4096))
+                time.sleep(0.002)
+        assert self.launcher.wait() == 3 and "the disk is full" in self.launcher.output
+        (self.disk / "filler").unlink()
+        assert self.audit(), "a full disk damaged what was saved"
+        self.start()
+
+    def damage_file(self):
+        self.interrupt()
+        before = set(processes.journaled_steps(self.run_dir))
+        newest = max((self.run_dir / "checkpoints").glob("0*"))
+        segments = sorted(self.run_dir.glob("replay/journal/*.segment"))
+        others = [self.run_dir / "replay/journal/index.json", *sorted(newest.iterdir())]
+        path = self.random.choice(segments if self.random.random() < 0.6 else others)
+        data = bytearray(path.read_bytes())
+        at, cut = self.random.randrange(len(data) - 1), self.random.random() < 0.5
+        data[at] ^= 0x80
+        path.write_bytes(data[:at] if cut else data)
+        lost = before - set(processes.journaled_steps(self.run_dir))
+        assert (path in segments or not lost) and (cut or len(lost) <= 200), "too much was lost"
+        self.destroyed |= lost
+        self.durable = 0  # Without its index, the journal counts from what it holds.
+        assert not processes.report("inspect", self.flags[1])["ok"], "the damage went unnoticed"
+        damaged = path.read_bytes()
+        self.start()
+        self.await_recovery()
+        assert "damaged" in self.launcher.output
+        kept = (p for p in self.run_dir.rglob("*") if "damaged" in p.parts and p.is_file())
+        assert any(p.read_bytes() == damaged for p in kept), "the damaged file was not kept"
+
+    def audit(self):
+        """With nothing running, accounts for every step. Returns whether all checksums match."""
+        counts = collections.Counter(processes.journaled_steps(self.run_dir))
+        assert not [step for step, count in counts.items() if count > 1], "steps are doubled"
+        self.steps = len(counts)
+        assert self.steps + len(self.destroyed) >= self.durable, "durable steps are lost"
+        self.lost_with_actors = 0
+        for (pid, stream), times in processes.logged_steps(self.log).items():
+            numbers = range(1, len(times) + 1)
+            lost = [n for n in numbers if (stream, n) not in counts]
+            if lost := [n for n in lost if (stream, n) not in self.destroyed]:
+                assert pid in self.doomed, f"actor {pid} lived, and lost steps {lost}"
+                assert lost == list(range(lost[0], len(times) + 1)), f"a hole: {lost}"
+                at_risk = self.doomed[pid] - times[lost[0] - 1]
+                assert at_risk <= _MOST_SECONDS_AT_RISK, f"lost a step {at_risk} s old"
+                self.longest_at_risk = max(self.longest_at_risk, at_risk)
+                self.lost_with_actors += len(lost)
+        return processes.report("inspect", self.flags[1])["ok"]
+
+    def run(self, count):
+        # Each kind comes once before any comes twice, so a short campaign has them all.
+        faults = self.random.sample(list(WEIGHTS), len(WEIGHTS))
+        faults += self.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=count)
+        self.start()
+        self.await_recovery()
+        for number, fault in enumerate(faults[:count], 1):
+            time.sleep(self.random.uniform(0, 1))
+            print(f"fault {number}: {fault}", file=sys.stderr, flush=True)
+            getattr(self, fault)()
+            self.await_recovery()
+        self.interrupt()
+        self.start()
+        restored = until(lambda: processes.states(self.address)[0], "the last restore")
+        assert restored.table_steps["training_table"] == self.steps
+        return {
+            "faults": dict(collections.Counter(faults[:count])),
+            "resumes": self.resumes - 1,
+            "steps_saved": self.steps,
+            "steps_in_damaged_records": len(self.destroyed),
+            "steps_lost_with_their_actor": self.lost_with_actors,
+            "longest_at_risk_seconds": round(self.longest_at_risk, 2),
+        }
+
+
+def main(_):
+    if flags.FLAGS.outer_network is None:
+        outer = f"--outer_network={os.readlink('/proc/self/ns/net')}"
+        command = [sys.executable, "-m", "tests.support.campaign", *sys.argv[1:], outer]
+        os.execvp(UNSHARE[0], UNSHARE + command)
+    # The campaign takes loopback down, which it may only do in a namespace of its own.
+    assert os.readlink("/proc/self/ns/net") != flags.FLAGS.outer_network
+    _set_loopback(up=True)
+    with tempfile.TemporaryDirectory() as folder:
+        campaign = Campaign(Path(folder), flags.FLAGS.seed)
+        try:
+            print(json.dumps(campaign.run(flags.FLAGS.faults)))
+        except BaseException:
+            print(campaign.launcher.output[-8000:], file=sys.stderr)
+            raise
+        finally:
+            campaign.launcher.kill_all()
+            subprocess.run(["umount", campaign.disk], check=True)
+
+
+if __name__ == "__main__":
+    flags.DEFINE_integer("faults", 200, "How many faults to inject.")
+    flags.DEFINE_integer("seed", 0, "Seeds the faults and their moments.")
+    flags.DEFINE_string("outer_network", None, "Set by the campaign when it enters its namespaces.")
+    app.run(main)
