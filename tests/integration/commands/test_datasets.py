@@ -37,7 +37,7 @@ from tests.support.processes import (
     tiny,
 )
 
-SAVED_RUN = ROOT / "tests/data/run_format_1"
+SAVED_RUN = ROOT / "tests/released/data/run_format_1"
 PICTURES = spaces.Dict(
     colour=spaces.Box(0, 255, (32, 33, 3), np.uint8),
     grey=spaces.Box(0, 255, (32, 33), np.uint8),

@@ -8,7 +8,7 @@ from sluice.plots import curves as plot_curves
 from sluice_client.errors import ConfigError
 from tests.support.processes import ROOT, Process, finished
 
-SAVED_RUN = ROOT / "tests/data/run_format_1"
+SAVED_RUN = ROOT / "tests/released/data/run_format_1"
 
 
 def log(run_dir, points, name="metrics.jsonl"):

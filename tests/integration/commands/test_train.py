@@ -150,7 +150,7 @@ def test_a_fault_that_repeats_ends_the_run_with_its_traceback_and_all_saved(
 @pytest.fixture
 def released_run(run_dir):
     """A run that release 0.1 saved. Every later release must open it, so never make it again."""
-    return shutil.copytree(processes.ROOT / "tests/data/run_format_1", run_dir)
+    return shutil.copytree(processes.ROOT / "tests/released/data/run_format_1", run_dir)
 
 
 def test_a_run_in_the_first_formats_opens_whole_and_continues(released_run):
