@@ -11,6 +11,7 @@ from rich.console import Console
 
 from sluice.status import report as status_report
 from sluice.status import view
+from sluice.status.reading import take_reading
 from sluice_client.network.shards import Shards
 
 from . import harness
@@ -27,9 +28,9 @@ def main() -> None:
             address = re.search(r"address=(\S+)", train.stderr.readline().decode())[1]
             time.sleep(20)
             with Shards([address]) as shards:
-                before = status_report.read(shards)
+                before = take_reading(shards)
                 time.sleep(10)
-                report = status_report.compare(before, status_report.read(shards))
+                report = status_report.compare(before, take_reading(shards))
             train.terminate()
             train.stderr.read()
         harness.sluice("train", f"--run_dir={dqn}")

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from absl import app, flags
 
-from sluice.status import report
+from sluice.status.reading import take_reading
 from sluice_client.errors import Unavailable
 from sluice_client.network.shards import Shards
 from sluice_core.config import loader
@@ -137,7 +137,7 @@ def _watch(arguments: list[str]) -> list[dict[str, int]]:
             with Shards([found[1]]) as shards:
                 while train.poll() is None:
                     with contextlib.suppress(Unavailable, psutil.Error):
-                        reading = report.read(shards)
+                        reading = take_reading(shards)
                         everyone = psutil.Process(train.pid).children()
                         total = sum(process.memory_info().rss for process in everyone)
                         for server in reading.servers.values():

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from sluice.doctor import machine, server
+from sluice.doctor import dependencies, memory, server, system, tensorflow_import
 from sluice.doctor.finding import Finding
 from sluice_client.errors import ConfigError, Interrupted, SluiceError
 from sluice_core.config.schema import Config
@@ -39,9 +39,9 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
 
 
 def _examine(config: Config | None, addresses: list[str], stop: StopRequest) -> Iterator[Finding]:
-    yield machine.system()
-    yield machine.pins()
-    yield from machine.tensorflow(config.learner.device if config else "auto", stop)
+    yield system.examine()
+    yield dependencies.examine()
+    yield from tensorflow_import.examine(config.learner.device if config else "auto", stop)
     task = None
     if config is not None and config.agent is not None:
         try:
@@ -49,7 +49,7 @@ def _examine(config: Config | None, addresses: list[str], stop: StopRequest) -> 
             yield Finding("environment", "ok", f"{task.env.id} suits {task.agent.type}.")
         except ConfigError as error:
             yield Finding("environment", "fault", str(error), "Correct that in the config.")
-    yield machine.memory(task)
+    yield memory.examine(task)
     for address in addresses:
         yield server.examine(address, task)
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from replay_server.durability import identity, journal_files
 from sluice.datasets import journal, numpy_format, run_spaces
-from sluice.datasets.journal import Spool
-from sluice.datasets.steps import Steps, Tally
+from sluice.datasets.episode_sorter import EpisodeSorter
+from sluice.datasets.progress import Progress
+from sluice.datasets.steps import Steps
 from sluice_client.errors import ConfigError, DataError, Interrupted
 from sluice_core.processes import cli
 from sluice_core.processes.stopping import StopRequest
@@ -39,7 +40,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     if kind == "minari":  # Refuses at once if that extra is not installed.
         from sluice.datasets import minari_format
     settings = _shared_settings(run_dirs)
-    read, written = Tally("Read", stop), Tally("Wrote", stop)
+    read, written = Progress("Read", stop), Progress("Wrote", stop)
     with _staging(output) as staged, tempfile.TemporaryFile(dir=staged.parent) as scratch:
         spool = _spool(run_dirs, scratch, read)
         described = run_spaces.of_run(run_dirs[0], settings, spool.layout)
@@ -87,11 +88,11 @@ def _shared_settings(run_dirs: list[Path]) -> dict[str, str]:
     return shared
 
 
-def _spool(run_dirs: list[Path], scratch: IO[bytes], read: Tally) -> Spool:
+def _spool(run_dirs: list[Path], scratch: IO[bytes], read: Progress) -> EpisodeSorter:
     spool = None
     for run_dir in run_dirs:
         for message in journal.read_messages(_journal(run_dir)):
-            spool = spool or Spool(scratch, message.layout)
+            spool = spool or EpisodeSorter(scratch, message.layout)
             if message.layout != spool.layout and (
                 difference := spool.layout.difference(message.layout, f"in {run_dir}")
             ):

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from replay_server.durability import identity
 from sluice.datasets import columns as dataset_columns
-from sluice.datasets import numpy_format
+from sluice.datasets import numpy_format, steps_to_rows
 from sluice.datasets import upload as dataset_upload
-from sluice.datasets.steps import Steps, Tally
+from sluice.datasets.progress import Progress
+from sluice.datasets.steps import Steps
 from sluice.embedded_server import ReplayServer
 from sluice_client.errors import ConfigError, Interrupted
 from sluice_client.network import control
@@ -57,8 +58,8 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     if run_dir is not None:
         _check_folder(run_dir, task)
     address = None if run_dir else flags.address()
-    dataset, checked = _open(name, task), Tally("Checked", stop)
-    rows = dataset_upload.message_rows(checked.follow(dataset), task.layout)
+    dataset, checked = _open(name, task), Progress("Checked", stop)
+    rows = steps_to_rows.message_rows(checked.follow(dataset), task.layout)
     plan = dataset_upload.plan(rows)
     if not checked.steps:
         raise ConfigError(f"{name} holds no whole step. Give a dataset with some.")
@@ -144,15 +145,15 @@ def _fill(
     with dataset_upload.Upload(
         address, plan.writer, task.layout, agreement, timeout_seconds, stop
     ) as upload:
-        earlier = upload.earlier()
+        earlier = upload.received_before()
         if added := sum(plan.message_steps[earlier.sequence :]):
             _warn_of_eviction(state, sum(plan.message_steps), added)
         elif earlier.durable == earlier.sequence:
             upload.finish(earlier.sequence + 1, sum(plan.message_steps))
             return 0
         try:
-            rows = dataset_upload.message_rows(dataset, task.layout)
-            upload.send(rows, earlier.durable, Tally("Sent", stop))
+            rows = steps_to_rows.message_rows(dataset, task.layout)
+            upload.send(rows, earlier.durable, Progress("Sent", stop))
         except Interrupted:
             _log.info("Stopped. Without --again, the same command imports only the rest.")
             raise

@@ -10,7 +10,7 @@ from rich.live import Live
 
 from sluice.status import report as status_report
 from sluice.status import view
-from sluice.status.report import Reading
+from sluice.status.reading import Reading, take_reading
 from sluice_client.errors import Interrupted, WaitTimeout
 from sluice_client.network.shards import Shards
 from sluice_client.waiting import retry, server_wait
@@ -35,9 +35,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     with Shards(flags.address().split(","), quiet=True) as shards:
 
         def read() -> Reading:
-            return retry(
-                lambda: status_report.read(shards), server_wait(shards.address, patience, stop)
-            )
+            return retry(lambda: take_reading(shards), server_wait(shards.address, patience, stop))
 
         first = last = read()
         if flags.watch:

@@ -20,8 +20,9 @@ from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import path_name
 
 from .columns import Column
+from .progress import Progress
 from .run_spaces import Spaces
-from .steps import BATCH_BYTES, NEXT, Steps, Tally, ends, is_observation
+from .steps import BATCH_BYTES, NEXT, Steps, ends, is_observation
 
 try:
     import h5py
@@ -41,7 +42,7 @@ _MARKS = ("unfinished", "start_missing")
 
 
 def write(
-    staged: Path, final: Path, batches: Iterable[Steps], described: Spaces, written: Tally
+    staged: Path, final: Path, batches: Iterable[Steps], described: Spaces, written: Progress
 ) -> None:
     places: dict[str, tuple[str, bool]] = {}
     staged.mkdir()

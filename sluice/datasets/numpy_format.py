@@ -18,7 +18,8 @@ from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Field
 
 from .columns import Column
-from .steps import BATCH_BYTES, NEXT, Steps, Tally, is_observation
+from .progress import Progress
+from .steps import BATCH_BYTES, NEXT, Steps, is_observation
 
 _log = logging.getLogger("sluice")
 
@@ -34,7 +35,7 @@ _SYNONYMS = {
 }
 
 
-def write(path: Path, batches: Iterable[Steps], written: Tally) -> None:
+def write(path: Path, batches: Iterable[Steps], written: Progress) -> None:
     # A zip file takes one array at a time, so each first grows in a scratch file.
     with contextlib.ExitStack() as stack:
         files: dict[str, IO[bytes]] = {}

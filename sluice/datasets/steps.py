@@ -1,17 +1,9 @@
 """What both dataset formats are read into and written from: batches of consecutive steps."""
 
-import logging
-import threading
-import time
-from collections.abc import Iterable, Iterator
-
 import numpy as np
 
-from sluice_client.errors import Interrupted
 from sluice_client.wire.blocks import KIND
 from sluice_client.wire.layout import Field, Layout, path_name
-
-_log = logging.getLogger("sluice")
 
 # Arrays of one length, named as in the NumPy format. An episode may run on into the next batch,
 # and its last step has `terminals` or `timeouts`.
@@ -27,7 +19,6 @@ _NAMES: dict[str | int, str] = {
     "terminated": "terminals",
     "truncated": "timeouts",
 }
-_REPORT_SECONDS = 10.0
 
 
 def array_name(field: Field) -> str:
@@ -45,27 +36,3 @@ def ends(steps: Steps) -> np.ndarray:
 
 def row_dtype(layout: Layout, *more: tuple[str, str]) -> np.dtype:
     return np.dtype([(KIND, "uint8"), *more, *((f.name, f.dtype, f.shape) for f in layout.fields)])
-
-
-class Tally:
-    """Counts the steps of a long job, says now and then how far it is, and ends it at Ctrl-C."""
-
-    def __init__(self, verb: str, stop: threading.Event) -> None:
-        self.steps = self.episodes = 0
-        self._verb = verb
-        self._stop = stop
-        self._reported_at = time.monotonic()
-
-    def add(self, steps: int) -> None:
-        if self._stop.is_set():
-            raise Interrupted
-        self.steps += steps
-        if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
-            self._reported_at = time.monotonic()
-            _log.info("%s %s steps so far.", self._verb, f"{self.steps:,}")
-
-    def follow(self, batches: Iterable[Steps]) -> Iterator[Steps]:
-        for steps in batches:
-            self.add(len(steps["rewards"]))
-            self.episodes += np.count_nonzero(ends(steps))
-            yield steps

@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -24,48 +24,7 @@ from sluice_client.wire.layout import Layout, RowKind
 from sluice_client.wire.state import WriterState
 from sluice_client.writing.outbox import Outbox
 
-from .steps import NEXT, Steps, Tally, array_name, ends, is_observation, row_dtype
-
-_MESSAGE_BYTES = 2 << 20
-_MESSAGE_ROWS = 16_384
-
-
-def message_rows(batches: Iterable[Steps], layout: Layout) -> Iterator[np.ndarray]:
-    dtype = row_dtype(layout)
-    size = max(min(_MESSAGE_BYTES // dtype.itemsize, _MESSAGE_ROWS), 1) * dtype.itemsize
-    pending, previous = bytearray(), None
-    for steps in batches:
-        pending += _rows(steps, _starts(steps, previous), layout, dtype).tobytes()
-        previous = steps
-        while len(pending) >= size:
-            yield np.frombuffer(pending[:size], dtype)
-            del pending[:size]
-    if pending:
-        yield np.frombuffer(pending, dtype)
-
-
-def _starts(steps: Steps, previous: Steps | None) -> np.ndarray:
-    """The steps after an end, and those that do not begin where the step before them led."""
-    starts = np.append(previous is None or ends(previous)[-1], ends(steps)[:-1])
-    for name in filter(is_observation, steps):
-        before = np.concatenate([(previous or steps)[NEXT + name][-1:], steps[NEXT + name][:-1]])
-        starts |= (steps[name] != before).any(axis=tuple(range(1, before.ndim)))
-    return starts
-
-
-def _rows(steps: Steps, starts: np.ndarray, layout: Layout, dtype: np.dtype) -> np.ndarray:
-    at = np.arange(len(starts)) + np.cumsum(starts)
-    resets = at[starts] - 1
-    rows = np.zeros(at[-1] + 1, dtype)
-    rows[KIND][at], rows[KIND][resets] = RowKind.STEP.value, RowKind.RESET.value
-    steps = steps | {"timeouts": steps["timeouts"] & ~steps["unfinished"]}
-    for field in layout.fields:
-        name, column = array_name(field), rows[field.name]
-        if is_observation(name):
-            column[resets], column[at] = steps[name][starts], steps[NEXT + name]
-        elif name in steps:
-            column[at] = steps[name]
-    return rows
+from .progress import Progress
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +65,7 @@ class Upload:
     def __exit__(self, *_: object) -> None:
         self._outbox.close()
 
-    def earlier(self) -> WriterState:
+    def received_before(self) -> WriterState:
         """What the server has had of these rows. It tells only once it hears a heartbeat."""
         wait = self._wait("answer")
         with Connection(self._address) as connection:
@@ -118,7 +77,7 @@ class Upload:
                 self._outbox.wait_for_room(self._stop, None)
                 wait.pause()
 
-    def send(self, parts: Iterable[np.ndarray], after: int, sent: Tally) -> None:
+    def send(self, parts: Iterable[np.ndarray], after: int, sent: Progress) -> None:
         """Sends the messages numbered above `after`, and blocks until they are durable."""
         sequence = first_row = 0
         for sequence, rows in enumerate(parts, 1):

@@ -1,0 +1,40 @@
+"""Counts the steps of an export or an import as it goes."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from sluice_client.errors import Interrupted
+
+from .steps import Steps, ends
+
+_log = logging.getLogger("sluice")
+
+_REPORT_SECONDS = 10.0
+
+
+class Progress:
+    """Counts the steps of a long job, says now and then how far it is, and ends it at Ctrl-C."""
+
+    def __init__(self, verb: str, stop: threading.Event) -> None:
+        self.steps = self.episodes = 0
+        self._verb = verb
+        self._stop = stop
+        self._reported_at = time.monotonic()
+
+    def add(self, steps: int) -> None:
+        if self._stop.is_set():
+            raise Interrupted
+        self.steps += steps
+        if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
+            self._reported_at = time.monotonic()
+            _log.info("%s %s steps so far.", self._verb, f"{self.steps:,}")
+
+    def follow(self, batches: Iterable[Steps]) -> Iterator[Steps]:
+        for steps in batches:
+            self.add(len(steps["rewards"]))
+            self.episodes += np.count_nonzero(ends(steps))
+            yield steps
