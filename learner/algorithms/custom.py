@@ -95,7 +95,7 @@ class Custom:
             loop = OffPolicyLoop(run, self._config, self, self.learn, coordinator, progress)
             yield from loop.run(self._cut)
             return
-        for rollout in on_policy.each(coordinator, progress, run, self.policy):
+        for rollout in on_policy.rollouts(coordinator, progress, run, self.policy):
             # TF-Agents does not train on a sequence's last step, so that one begins the next.
             cut = self._cut(rollout.blocks, stride=max(self._length - 1, 1))
             starts = cut.starts(rollout.rows)

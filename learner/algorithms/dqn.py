@@ -15,7 +15,7 @@ from sluice_core.policies.policy import RANK, UNIFORM_NOISE
 
 from ..coordination.coordinator import Coordinator
 from ..loops.off_policy import OffPolicyLoop, Rounds
-from ..loops.transitions import TransitionExtractor, side
+from ..loops.transitions import TransitionExtractor, observations_in
 from ..networks.features import Features
 from ..networks.onnx_policy import OnnxPolicy
 from ..networks.optimizers import Optimizer, blend
@@ -121,10 +121,10 @@ class Dqn:
             middle = tf.ones_like(batch["reward"], tf.int32)
             return time_step.TimeStep(middle, batch["reward"], batch["discount"], pair)
 
-        following = side(batch, "after")
+        following = observations_in(batch, "after")
         after = step(self._features(following), self._target_features(following))
         with tf.GradientTape() as tape:
-            features = self._features(side(batch, "before"))
+            features = self._features(observations_in(batch, "before"))
             action = PolicyStep(batch["action"] - self._first)
             loss = self._agent._loss(
                 Transition(step(features, features), action, after),

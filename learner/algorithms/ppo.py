@@ -89,7 +89,7 @@ class Ppo:
         self, coordinator: Coordinator, progress: Progress
     ) -> Generator[dict[str, float], None, None]:
         config, run = self._config, self._task.config
-        for rollout in on_policy.each(coordinator, progress, run, self.policy):
+        for rollout in on_policy.rollouts(coordinator, progress, run, self.policy):
             remaining = progress.remaining(run) if config.anneal_learning_rate else 1
             self._learning_rate.assign(config.learning_rate * remaining)
             metrics, updates = self.learn(rollout)

@@ -15,7 +15,7 @@ from sluice_core.policies.policy import NORMAL_NOISE
 
 from ..coordination.coordinator import Coordinator
 from ..loops.off_policy import OffPolicyLoop, Rounds
-from ..loops.transitions import TransitionExtractor, side
+from ..loops.transitions import TransitionExtractor, observations_in
 from ..networks.features import Features
 from ..networks.layers import Variables
 from ..networks.onnx_policy import OnnxPolicy
@@ -140,10 +140,10 @@ class Sac:
         flat = tf.reshape(batch["action"], (-1, len(self._reach)))
         action = tf.math.divide_no_nan(flat - self._middle, self._reach)
         noise, next_noise = tf.unstack(batch["noise"], axis=1)
-        following = self._features(side(batch, "after"))
+        following = self._features(observations_in(batch, "after"))
         after, self._agent.drawn = step(following), self._actor.sample(following, next_noise)
         with tf.GradientTape() as tape:
-            features = self._features(side(batch, "before"))
+            features = self._features(observations_in(batch, "before"))
             # Each transition's discount has gamma in it, once for each of its steps.
             critic_loss = 0.5 * self._agent.critic_loss(
                 step(features), action, after, squared_error, 1.0, weights=batch.get("weight")

@@ -49,7 +49,7 @@ class Rollout:
         progress.dropped_steps += self.dropped
 
 
-def each(
+def rollouts(
     coordinator: Coordinator, progress: Progress, config: Config, policy: TrainedPolicy
 ) -> Iterator[Rollout]:
     """A rollout of the policy as it is then, until those counted into `progress` end the run."""

@@ -38,7 +38,7 @@ class TransitionExtractor:
         return batch
 
 
-def side(batch: dict, prefix: str) -> list:
+def observations_in(batch: dict, prefix: str) -> list:
     """The observation "before" or "after", out of a batch."""
     count = sum(name.startswith(f"{prefix}/") for name in batch)
     return [batch[f"{prefix}/{index}"] for index in range(count)]
