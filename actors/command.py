@@ -70,7 +70,7 @@ def _supervise(
         try:
             while not stop.wait(0.1) and children.failure_code(group) is None:
                 for child in group:
-                    child.tend()
+                    child.poll()
                 if all(child.exit_code is not None for child in group):
                     break
         finally:

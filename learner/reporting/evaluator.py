@@ -57,7 +57,7 @@ class Evaluator:
         """Also reports an evaluation that has ended."""
         if self._running is not None:
             child, copy = self._running
-            child.tend()
+            child.poll()
             if child.exit_code is None:
                 return False
             self._running = None

@@ -123,7 +123,7 @@ def _supervise(
         connection = stack.enter_context(Connection(address))
         while not stop.wait(0.2) and all(child.exit_code is None for child in everyone):
             for child in everyone:
-                child.tend()
+                child.poll()
             if _show_progress(connection, display):
                 break
         _show_progress(connection, display)

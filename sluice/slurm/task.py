@@ -47,7 +47,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
         child = children.Child(name, package, arguments, config, _log.info)
         stack.callback(children.stop_all, [child], None)  # The batch step has the deadline.
         while not stop.wait(0.2) and child.exit_code is None:
-            child.tend()
+            child.poll()
     return children.failure_code([child]) or child.exit_code or 0
 
 

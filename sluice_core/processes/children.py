@@ -65,7 +65,7 @@ class Child:
     def failed(self) -> bool:
         return self.exit_code is not None and self.exit_code not in _STOPPED
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Notices an exit, and restarts after one that a restart may cure."""
         if self.exit_code is not None:
             return
@@ -92,7 +92,7 @@ class Child:
         self._stopping = True
         self._process.kill()
         self._process.wait()
-        self.tend()
+        self.poll()
 
     def _feel_pulse(self) -> None:
         now = time.monotonic()
@@ -166,10 +166,10 @@ def stop_all(group: Sequence[Child], timeout_seconds: float | None) -> None:
         wait = Wait(f"{child.name} to save and exit", timeout_seconds=timeout_seconds,
                     quiet_seconds=10.0)  # fmt: skip
         try:
-            child.tend()
+            child.poll()
             while child.exit_code is None:
                 wait.pause()
-                child.tend()
+                child.poll()
         except WaitTimeout as error:
             _log.error("%s Killing it.", error)
             child.kill()
