@@ -13,6 +13,7 @@ from sluice_client.errors import DataError
 from sluice_client.waiting import Wait
 from sluice_core import evaluation
 from sluice_core.config.schema import Config
+from sluice_core.evaluation.results import read_result
 from sluice_core.processes import children
 from sluice_core.runs import checkpoints, storage
 
@@ -75,10 +76,10 @@ class Evaluator:
             wait.pause()
 
     def _conclude(self, copy: Path) -> None:
-        result, earlier = evaluation.read_result(copy), checkpoints.best_paths(self._run_dir)
+        result, earlier = read_result(copy), checkpoints.best_paths(self._run_dir)
         with storage.saving(self._folder):
             rivals = [path for path in earlier if self._is_comparable(path, result)]
-            scores = [evaluation.read_result(path)["mean_return"] for path in rivals]
+            scores = [read_result(path)["mean_return"] for path in rivals]
             final = copy.with_name(copy.name.removeprefix(storage.STAGING_PREFIX))
             is_best = final not in rivals and all(result["mean_return"] >= s for s in scores)
             if is_best:
@@ -93,7 +94,7 @@ class Evaluator:
     def _is_comparable(self, path: Path, result: dict[str, Any]) -> bool:
         try:
             checkpoints.verify(path)
-            if evaluation.read_result(path)["conditions"] == result["conditions"]:
+            if read_result(path)["conditions"] == result["conditions"]:
                 return True
             kept = path.rename(path.with_name(f"earlier-{path.name}"))
             _log.warning(

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from sluice_client.errors import ConfigError
-from sluice_core import evaluation
 from sluice_core.config.schema import Config
 from sluice_core.envs.task import Task, describe, describe_without_policy
+from sluice_core.evaluation import episodes
 from sluice_core.policies import policy
 from sluice_core.processes import cli
 from sluice_core.processes.stopping import StopRequest
@@ -38,8 +38,8 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
         filming: dict[str, Any] = {}
         if flags.video:
             recorder = stack.enter_context(Recorder(Path(flags.video).expanduser(), task.env))
-            filming = {"after_call": recorder.film, "render": True}
-        report = evaluation.play(task, player, count, stop, **filming) | {"env_steps": steps}
+            filming = {"after_env_call": recorder.film, "render": True}
+        report = episodes.play(task, player, count, stop, **filming) | {"env_steps": steps}
     summary = (
         "Mean return {mean_return:,.1f} (deviation {std_return:,.1f}) over {episodes} episodes, "
         "at step {env_steps:,}."
@@ -65,7 +65,7 @@ def _from_file(flags: cli.Flags) -> tuple[Task, policy.Policy, int]:
 
 def _task(flags: cli.Flags, saved: Config, *, acting: bool = True) -> Task:
     """Overrides come after the curriculum, or its stages would undo them."""
-    config = flags.load_config(msgspec.to_builtins(evaluation.at_last_stage(saved)))
+    config = flags.load_config(msgspec.to_builtins(episodes.at_last_stage(saved)))
     return describe(config) if acting else describe_without_policy(config)
 
 

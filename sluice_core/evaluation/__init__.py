@@ -1,0 +1,1 @@
+"""Scoring a policy by the returns of its likeliest actions, on fixed seeds."""
