@@ -15,6 +15,7 @@ from sluice_client.wire.message import Episode
 from sluice_core.envs import environments
 from sluice_core.envs.task import REWARD, Task
 from sluice_core.spaces import leaves
+from sluice_core.spaces.actions import for_environment
 
 from .watchdog import Hung, Watchdog
 
@@ -59,7 +60,7 @@ class EnvBatch:
         self.kinds = np.full(count, _IDLE, np.uint8)
         self.columns = {f.name: np.zeros((count, *f.shape), f.dtype) for f in task.layout.fields}
         self.observations = [
-            np.zeros((count, *leaf.seen.shape), leaf.seen.dtype) for leaf in task.observations
+            np.zeros((count, *leaf.stacked.shape), leaf.stacked.dtype) for leaf in task.observations
         ]
         for leaf, seen in zip(task.observations, self.observations, strict=True):
             self.columns[leaf.field.name] = seen[:, -1] if leaf.frames > 1 else seen
@@ -80,7 +81,7 @@ class EnvBatch:
 
     def step(self, actions: np.ndarray, most_steps: float = math.inf) -> list[Episode]:
         """Calls each environment, until `most_steps` have stepped. Returns the ended episodes."""
-        taken = leaves.for_environment(self._task.action_space, actions)
+        taken = for_environment(self._task.action_space, actions)
         self.kinds.fill(_IDLE)
         count = len(self._slots)
         # Taking turns shares a grant evenly, even one with fewer steps than environments.

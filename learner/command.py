@@ -8,7 +8,7 @@ from sluice_core.envs.task import Task, describe
 from sluice_core.monitoring import prometheus
 from sluice_core.processes import cli
 from sluice_core.processes.stopping import StopRequest
-from sluice_core.runs import run_folder, storage
+from sluice_core.runs import locks, run_folder
 from sluice_core.runs.resuming import starting_points
 
 from .coordination.coordinator import Coordinator
@@ -47,7 +47,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
         variables = agent.weights | agent.training_state
         followers.follow(devices().peers, config, agent.updater, variables, stop)
         return 0
-    with storage.locked(run_dir / run_folder.LEARNER_LOCK, "learner"):
+    with locks.locked(run_dir / run_folder.LEARNER_LOCK, "learner"):
         points = starting_points(run_dir, task)
         # The server is starting too, so waiting for it first would waste time.
         if stop.supervised or config.learner.device == "gpu":

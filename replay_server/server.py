@@ -18,7 +18,7 @@ from sluice_client.waiting import Wait
 from sluice_client.wire.blocks import BlockFormat
 from sluice_core.monitoring import figures
 from sluice_core.replay_spec import BufferSpec, ReplaySpec
-from sluice_core.runs import run_folder, storage
+from sluice_core.runs import locks, run_folder
 
 from .backend import binding, listener, tables
 from .durability import identity, journal_files, snapshot_files
@@ -60,7 +60,7 @@ class Server:
             run_id = ""
             if run_dir is not None and self._folder is not None:
                 lock = run_dir / run_folder.SERVER_LOCK
-                stack.enter_context(storage.locked(lock, "server"))
+                stack.enter_context(locks.locked(lock, "server"))
                 run_id = identity.establish(self._folder, spec)
             self._start_reverb(stack, blocks, loopback_only=listen == "loopback")
             if spec.buffer is not None:

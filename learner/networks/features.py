@@ -20,7 +20,9 @@ from .normalizers import RunningMoments
 def signature(leaves: Sequence[Leaf]) -> list[tf.TensorSpec]:
     return [
         tf.TensorSpec(
-            (None, *leaf.seen.shape), input_dtype(leaf.field.dtype), policy.observation_input(index)
+            (None, *leaf.stacked.shape),
+            input_dtype(leaf.field.dtype),
+            policy.observation_input(index),
         )
         for index, leaf in enumerate(leaves)
     ]
@@ -97,7 +99,7 @@ def _scaled(leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
 
 def _image_shape(leaf: Leaf) -> tuple[int, int, int]:
     height, width = (leaf.field.shape[axis] for axis in images.axes(leaf.field.shape))
-    return height, width, math.prod(leaf.seen.shape) // (height * width)
+    return height, width, math.prod(leaf.stacked.shape) // (height * width)
 
 
 def _channels_last(leaf: Leaf, values: tf.Tensor) -> tf.Tensor:

@@ -15,6 +15,7 @@ from sluice_core.policies.policy import NEXT_STATE, STATE
 from sluice_core.runs import exported
 from sluice_core.runs.checkpoints import Checkpoint
 from sluice_core.spaces import leaves
+from sluice_core.spaces.actions import for_environment
 
 from ..algorithms import registry
 from ..networks.onnx_policy import OnnxPolicy
@@ -35,7 +36,8 @@ class Export:
         self._policy, self._variables = algorithm.policy, list(algorithm.weights.values())
         self._state = [spec for spec in self._policy.inputs if spec.name == STATE]
         self._inputs = [
-            tf.TensorSpec((None, *leaf.seen.shape), leaf.field.dtype) for leaf in task.observations
+            tf.TensorSpec((None, *leaf.stacked.shape), leaf.field.dtype)
+            for leaf in task.observations
         ] + self._state
         self.names = exported.input_names(task.observations) + [STATE] * len(self._state)
 
@@ -96,7 +98,7 @@ class Export:
             inputs = [sample(leaf, count, rng) for leaf in self._task.observations]
             inputs += [rng.random((count, s.shape[1]), np.float32) for s in self._state]
             got, live = run(inputs), self.live(inputs)
-            wanted = {"action": np.array(leaves.for_environment(space, live["action"].numpy()))}
+            wanted = {"action": np.array(for_environment(space, live["action"].numpy()))}
             wanted |= {name: live[name].numpy() for name in live.keys() & {NEXT_STATE}}
             for name, values in wanted.items():
                 if (got[name].shape, got[name].dtype) != (values.shape, values.dtype):
@@ -117,7 +119,7 @@ class Export:
 
 
 def sample(leaf: leaves.Leaf, count: int, rng: np.random.Generator) -> np.ndarray:
-    space, shape = leaf.space, (count, *leaf.seen.shape)
+    space, shape = leaf.space, (count, *leaf.stacked.shape)
     if not isinstance(space, Box):
         space.seed(int(rng.integers(2**31)))
         frames = [space.sample() for _ in range(count * leaf.frames)]

@@ -20,7 +20,7 @@ class _Policy(TFPolicy):
     def __init__(self, task: Task, act: Callable, state: list[Any], variables: list[Any]) -> None:
         leaves, space = task.observations, task.action_space
         observation = [
-            tf.TensorSpec(leaf.seen.shape, leaf.field.dtype, observation_input(index))
+            tf.TensorSpec(leaf.stacked.shape, leaf.field.dtype, observation_input(index))
             for index, leaf in enumerate(leaves)
         ]
         is_discrete = isinstance(space, Discrete)

@@ -11,7 +11,7 @@ from learner.tensorflow_import import importing_tensorflow
 from sluice.shadowing import unshadowed
 from sluice_client.errors import ConfigError, Interrupted
 from sluice_core.envs.task import describe
-from sluice_core.noise import without_noise
+from sluice_core.log_filter import hide_harmless_lines
 from sluice_core.processes import cli
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import checkpoints, storage
@@ -33,7 +33,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     )
     _check_targets(onnx, saved_model)
     checkpoint = checkpoints.choose(flags.folder(), flags.checkpoint)
-    with without_noise(), contextlib.ExitStack() as stack:
+    with hide_harmless_lines(), contextlib.ExitStack() as stack:
         # A live run may prune the checkpoint while TensorFlow is imported.
         copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / checkpoint.path.name
         checkpoint = checkpoints.verify(shutil.copytree(checkpoint.path, copy))

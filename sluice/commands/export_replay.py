@@ -19,7 +19,7 @@ from sluice_client.errors import ConfigError, DataError, Interrupted
 from sluice_core.processes import cli
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import run_folder, storage
-from sluice_core.spaces import leaves
+from sluice_core.spaces.actions import for_environment
 
 _log = logging.getLogger("sluice")
 
@@ -113,7 +113,7 @@ def _nothing_saved(run_dirs: list[Path]) -> ConfigError:
 
 def _with_actions_as_taken(batches: Iterable[Steps], space: Any) -> Iterator[Steps]:
     for steps in batches:
-        yield steps | {"actions": np.array(leaves.for_environment(space, steps["actions"]))}
+        yield steps | {"actions": np.array(for_environment(space, steps["actions"]))}
 
 
 def _refuse_existing(output: Path) -> None:

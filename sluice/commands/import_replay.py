@@ -27,7 +27,7 @@ from sluice_core.config.to_replay_spec import replay_spec
 from sluice_core.envs.task import Task, describe
 from sluice_core.processes import cli
 from sluice_core.processes.stopping import StopRequest
-from sluice_core.runs import run_folder, storage
+from sluice_core.runs import locks, run_folder
 from sluice_core.runs.resuming import save_config, starting_points
 
 _log = logging.getLogger("sluice")
@@ -96,7 +96,7 @@ def _check_folder(run_dir: Path, task: Task) -> None:
             "Remove that key, or fill a live server with --server_address."
         )
     try:
-        storage.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
+        locks.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
     except ConfigError as error:
         raise ConfigError(f"{error} To fill a live server, give --server_address.") from None
     identity.check(run_dir / run_folder.REPLAY, replay_spec(task.config, task.layout))

@@ -18,7 +18,7 @@ from sluice_core.monitoring import prometheus
 from sluice_core.processes import children, cli
 from sluice_core.processes.children import Child
 from sluice_core.processes.stopping import StopRequest
-from sluice_core.runs import checkpoints, run_folder, storage
+from sluice_core.runs import checkpoints, locks, run_folder, storage
 from sluice_core.runs.resuming import initial_checkpoint, save_config, starting_points
 
 from .progress_display import Display
@@ -50,7 +50,7 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     task, metrics = describe(config), flags.metrics()
     memory.plan_blocks(buffer_spec(config), task.layout)
     _check_folder(flags.folder(), task, fresh=flags.fresh)
-    with storage.locked(run_dir / "train.lock", "sluice train"):
+    with locks.locked(run_dir / "train.lock", "sluice train"):
         if flags.fresh:
             _move_aside(run_dir)
         save_config(run_dir, config)
@@ -63,8 +63,8 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
 
 def _check_folder(run_dir: Path, task: Task, *, fresh: bool) -> None:
     """Refuses what the roles would, before anything is changed or started."""
-    storage.check_unlocked(run_dir / run_folder.LEARNER_LOCK, "learner")
-    storage.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
+    locks.check_unlocked(run_dir / run_folder.LEARNER_LOCK, "learner")
+    locks.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
     if not fresh:
         starting_points(run_dir, task, quiet=True)
         identity.check(run_dir / run_folder.REPLAY, replay_spec(task.config, task.layout))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import msgspec
 
 from sluice_client.wire.layout import Field
-from sluice_core.noise import without_noise
+from sluice_core.log_filter import hide_harmless_lines
 from sluice_core.spaces.leaves import Leaf
 from sluice_core.validation import Count, Positive, Size, bad_keys
 
@@ -51,7 +51,7 @@ class CustomConfig(Algorithm, frozen=True, kw_only=True, tag="custom"):
 
     def extra_fields(self, observations: Sequence[Leaf], action_space: Any) -> list[Field]:
         """The info of the agent's collect policy. It calls the factory to find that out."""
-        with without_noise():
+        with hide_harmless_lines():
             from sluice_core.policies import user_agent
 
         agent = user_agent.build(self.factory, self.kwargs, observations, action_space)

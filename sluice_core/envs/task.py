@@ -10,7 +10,8 @@ from sluice_client.wire.layout import Field, Layout
 from sluice_core.algorithms.declaration import Algorithm
 from sluice_core.config.env import EnvConfig
 from sluice_core.config.schema import Config
-from sluice_core.spaces.leaves import Leaf, action_field, observation_leaves
+from sluice_core.spaces.actions import action_field
+from sluice_core.spaces.leaves import Leaf, observation_leaves
 
 from . import environments
 

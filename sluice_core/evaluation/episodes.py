@@ -16,7 +16,7 @@ from sluice_core.config.schema import Config
 from sluice_core.envs import environments
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import Policy
-from sluice_core.spaces import leaves
+from sluice_core.spaces.actions import for_environment
 
 _log = logging.getLogger("sluice")
 
@@ -119,7 +119,7 @@ def _play_episode(
             leaf.extract(observation).astype(leaf.field.dtype)[None] for leaf in task.observations
         ]
         outputs = policy.act(inputs, None)
-        actions = leaves.for_environment(task.action_space, outputs["action"])
+        actions = for_environment(task.action_space, outputs["action"])
         observation, reward, terminated, truncated, _ = env.step(actions[0])
         reward = np.asarray(reward, float).reshape(1)
         policy.advance(_STEP, reward)

@@ -53,8 +53,8 @@ def _observation_spec(leaf: Leaf) -> tf.TensorSpec:
     elif spaces.is_discrete(space):
         low, high = space.start, space.start + space.n - 1
     else:
-        return tf.TensorSpec(leaf.seen.shape, dtype)
-    return BoundedTensorSpec(leaf.seen.shape, dtype, low, high)
+        return tf.TensorSpec(leaf.stacked.shape, dtype)
+    return BoundedTensorSpec(leaf.stacked.shape, dtype, low, high)
 
 
 def _bound(bound: np.ndarray, dtype: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import IO
 from sluice_client.errors import ConfigError, SluiceError, WaitTimeout
 from sluice_client.waiting import Wait
 from sluice_core.config.schema import Config
-from sluice_core.noise import HARMLESS_LINE
+from sluice_core.log_filter import HARMLESS_LINE
 
 from .child_environment import child_environment
 from .stopping import SIGNALS, SUPERVISOR_SIGNAL

@@ -65,7 +65,7 @@ class ExportedPolicy(GraphPolicy):
         self.load(model)
         self._names = input_names(leaves)
         wanted = {name: tuple(shape) for name, shape in self._shapes.items() if name != STATE}
-        given = {name: leaf.seen.shape for name, leaf in zip(self._names, leaves, strict=True)}
+        given = {name: leaf.stacked.shape for name, leaf in zip(self._names, leaves, strict=True)}
         if wanted != given:
             raise ConfigError(
                 f"env.id: the file takes {wanted}, but the environment gives {given}."

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import hashlib
 import json
 import os
@@ -32,33 +31,6 @@ def saving(what: object) -> Iterator[None]:
             f"Cannot write {what}: {cause}. All that was saved before is intact. "
             f"{'Free some space' if full else 'Fix that'}, then run the same command to resume."
         ) from None
-
-
-@contextlib.contextmanager
-def locked(path: Path, owner: str) -> Iterator[None]:
-    """Holds a lock that the kernel releases however the process ends."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("a")
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot use the folder {path.parent}: {error.strerror}. Check --run_dir."
-        ) from None
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConfigError(
-                f"{path.parent} is in use by another {owner}. Stop it, or choose another --run_dir."
-            ) from None
-        yield
-
-
-def check_unlocked(path: Path, owner: str) -> None:
-    """Refuses as `locked` would, and makes no file."""
-    if path.exists():
-        with locked(path, owner):
-            pass
 
 
 def sync(path: Path) -> None:

@@ -25,7 +25,7 @@ class Leaf:
     frames: int = 1
 
     @functools.cached_property
-    def seen(self) -> Field:
+    def stacked(self) -> Field:
         """What the environment gives and the policy takes: a stack, if there are several frames."""
         stack = (self.frames,) if self.frames > 1 else ()
         return Field(self.field.path, self.field.dtype, stack + self.field.shape)
@@ -37,7 +37,7 @@ class Leaf:
                 value = value[key]
         except (KeyError, IndexError, TypeError):
             raise DataError(f"{self.field.name} is missing from the observation") from None
-        return as_array(self.seen, value)
+        return as_array(self.stacked, value)
 
 
 def as_array(field: Field, value: Any) -> np.ndarray:
@@ -87,29 +87,6 @@ def unnest(leaves: Sequence[Leaf], nested: Any) -> list[Any]:
 
 def is_discrete(space: Any) -> bool:
     return isinstance(space, spaces.Discrete)
-
-
-def action_field(space: Any) -> Field:
-    """What replay holds: a Box action as the policy drew it, a Discrete one as it was taken."""
-    if isinstance(space, spaces.Discrete):
-        return Field(("action",), "int64")
-    if isinstance(space, spaces.Box):
-        return Field(("action",), "float32", tuple(map(int, space.shape)))
-    raise ConfigError(
-        f"env.id: the action space is a {type(space).__name__}. "
-        "Wrap the environment so that it is a Box or Discrete."
-    )
-
-
-def for_environment(space: Any, actions: np.ndarray) -> list[Any]:
-    """Each of a batch of the policy's actions, inside the space's bounds and of its dtype."""
-    if isinstance(space, spaces.Discrete):
-        return list(actions.astype(space.dtype))
-    wide = actions.astype(np.float64)  # In float32, a float64 bound may round outwards.
-    if space.dtype.kind != "f":
-        wide = np.rint(wide)
-    inside = np.minimum(np.maximum(wide, space.low), space.high).astype(space.dtype)
-    return [inside[index, ...] for index in range(len(inside))]  # Arrays, even of shape ().
 
 
 def input_dtype(dtype: str | np.dtype) -> str:

@@ -14,6 +14,7 @@ from learner.saving import export, state
 from sluice_client.errors import SluiceError
 from sluice_core.runs import checkpoints
 from sluice_core.spaces import leaves
+from sluice_core.spaces.actions import for_environment
 from tests.support import processes
 from tests.support.in_process import task_of
 from tests.support.processes import finished, report, tiny
@@ -77,9 +78,7 @@ def test_onnx_acts_as_the_live_policy_on_1000_observations_without_tensorflow(tm
         inputs += [rng.random((1000, 5), np.float32)] * ("agent__recurrent_size" in more)
         np.savez(tmp_path / f"{number}.npz", **dict(zip(exporter.names, inputs, strict=True)))
         live = exporter.live(inputs)["action"].numpy()
-        wanted.append(
-            (task.action_space, np.array(leaves.for_environment(task.action_space, live)))
-        )
+        wanted.append((task.action_space, np.array(for_environment(task.action_space, live))))
     with processes.Process(sys.executable, "-c", WITHOUT_TENSORFLOW, tmp_path) as process:
         process.succeeds()
     for number, (space, actions) in enumerate(wanted):
@@ -105,7 +104,7 @@ def test_tf_agents_loads_the_saved_model_as_a_policy(tmp_path, more):
     first = time_step.restart(leaves.nest(task.observations, [array[0] for array in seen]))
     action = loaded.action(first, loaded.get_initial_state(1)).action
     live = exporter.live(seen + [np.zeros((1, 5), np.float32)] * len(more))["action"].numpy()
-    assert action == pytest.approx(leaves.for_environment(task.action_space, live)[0], abs=1e-5)
+    assert action == pytest.approx(for_environment(task.action_space, live)[0], abs=1e-5)
 
 
 def test_a_file_that_acts_otherwise_is_refused(tmp_path):

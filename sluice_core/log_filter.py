@@ -23,7 +23,7 @@ HARMLESS_LINE = re.compile(
 
 
 @contextlib.contextmanager
-def without_noise() -> Iterator[None]:
+def hide_harmless_lines() -> Iterator[None]:
     """Filters this process's own standard error, as a supervisor does its children's."""
     original = os.dup(2)
     with tempfile.TemporaryFile() as capture:
