@@ -7,8 +7,9 @@ from typing import Any
 import onnx
 import tensorflow as tf
 import tf2onnx
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tf2onnx.handler import tf_op
+
+from ..private_apis import freeze_variables
 
 _OPSET = 17
 
@@ -53,7 +54,7 @@ class OnnxPolicy:
             for handle, inner in traced.graph.captures
             if id(handle) in by_handle
         }
-        frozen = convert_variables_to_constants_v2(traced)
+        frozen = freeze_variables(traced)
         graph = frozen.graph.as_graph_def()
         for node in graph.node:
             if (variable := variables.get(f"{node.name}:0")) is not None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..private_apis import LegacyAdam
 from .layers import Variables
 
 
@@ -21,8 +22,8 @@ class Optimizer:
     ) -> None:
         self.trained, self._max_norm = list(trained.values()), max_norm
         # The legacy optimizer's update is one fused op.
-        self.adam = tf.keras.optimizers.legacy.Adam(learning_rate, epsilon=epsilon)
-        self.adam._create_all_weights(self.trained)
+        self.adam = LegacyAdam(learning_rate, epsilon=epsilon)
+        self.adam.create_state(self.trained)
         self.state = {f"{name}/iterations": self.adam.iterations} | {
             f"{name}/{slot}/{key}": self.adam.get_slot(variable, slot)
             for key, variable in trained.items()

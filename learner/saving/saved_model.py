@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from gymnasium.spaces import Discrete
-from tf_agents.policies import PolicySaver, TFPolicy
+from tf_agents.policies import PolicySaver
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import PolicyStep, StepType, time_step
 
@@ -15,33 +15,32 @@ from sluice_core.envs.task import Task
 from sluice_core.policies.policy import NEXT_STATE, STATE, observation_input
 from sluice_core.spaces import leaves as spaces
 
+from ..private_apis import FunctionPolicy
 
-class _Policy(TFPolicy):
-    def __init__(self, task: Task, act: Callable, state: list[Any], variables: list[Any]) -> None:
-        leaves, space = task.observations, task.action_space
-        observation = [
-            tf.TensorSpec(leaf.stacked.shape, leaf.field.dtype, observation_input(index))
-            for index, leaf in enumerate(leaves)
-        ]
-        is_discrete = isinstance(space, Discrete)
-        bounds = (
-            (space.start, space.start + space.n - 1) if is_discrete else (space.low, space.high)
-        )
-        super().__init__(
-            time_step.time_step_spec(spaces.nest(leaves, observation)),
-            BoundedTensorSpec(space.shape, space.dtype, *bounds, "action"),
-            tf.TensorSpec(state[0].shape[1:], name=STATE) if state else (),
-            clip=False,
-        )
-        self._call = lambda seen, state: act(*spaces.unnest(leaves, seen), *tf.nest.flatten(state))
-        self._weights = variables
 
-    def _variables(self) -> list[Any]:
-        return list(self._weights)
+def _as_tf_policy(
+    task: Task, act: Callable, state: list[Any], variables: list[Any]
+) -> FunctionPolicy:
+    leaves = task.observations
+    space = task.action_space
+    observation_specs = [
+        tf.TensorSpec(leaf.stacked.shape, leaf.field.dtype, observation_input(index))
+        for index, leaf in enumerate(leaves)
+    ]
+    is_discrete = isinstance(space, Discrete)
+    bounds = (space.start, space.start + space.n - 1) if is_discrete else (space.low, space.high)
 
-    def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> PolicyStep:
-        outputs = self._call(time_step.observation, policy_state)
+    def step(observation: Any, policy_state: Any) -> PolicyStep:
+        outputs = act(*spaces.unnest(leaves, observation), *tf.nest.flatten(policy_state))
         return PolicyStep(outputs["action"], outputs.get(NEXT_STATE, ()))
+
+    return FunctionPolicy(
+        time_step_spec=time_step.time_step_spec(spaces.nest(leaves, observation_specs)),
+        action_spec=BoundedTensorSpec(space.shape, space.dtype, *bounds, "action"),
+        state_spec=tf.TensorSpec(state[0].shape[1:], name=STATE) if state else (),
+        act=step,
+        variables=variables,
+    )
 
 
 def save(
@@ -49,7 +48,7 @@ def save(
 ) -> None:
     metadata = {"env_step": tf.Variable(steps, dtype=tf.int64)}
     # Paths as the names of signatures' inputs would fail on keys that TensorFlow cannot spell.
-    policy = _Policy(task, act, state, variables)
+    policy = _as_tf_policy(task, act, state, variables)
     PolicySaver(policy, use_nest_path_signatures=False, metadata=metadata).save(str(folder))
 
 
