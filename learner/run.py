@@ -23,8 +23,9 @@ from .reporting.evaluator import Evaluator
 from .reporting.metrics import MetricsLog
 from .saving import state
 from .trainer import Diverged
+from .updates import chief
 from .updates.devices import Devices
-from .updates.followers import PeerLost, dismiss, explain_lost_peer, share
+from .updates.peers import PeerLost, explain_lost_peer
 
 _log = logging.getLogger("sluice")
 
@@ -74,7 +75,7 @@ class Run:
             try:
                 with contextlib.closing(rounds), explain_lost_peer(peers):
                     if peers is not None:
-                        share(
+                        chief.send_start(
                             peers, self._task.config, algorithm.weights | algorithm.training_state
                         )
                     for losses in rounds:
@@ -123,7 +124,7 @@ class Run:
     def _end(self, status: Literal["stopped", "done", "failed"]) -> None:
         self._coordinator.end(status)
         if self._peers is not None:
-            dismiss(self._peers, status)
+            chief.send_end(self._peers, status)
 
     def _evaluate(self) -> None:
         if self._now() != self._saved:

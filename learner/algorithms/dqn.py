@@ -86,8 +86,9 @@ class Dqn:
         rank = tf.TensorSpec((None,), tf.float32, RANK)
         self.policy = OnnxPolicy(self._act, [*self._features.signature, noise, rank])
         self.updater = Updater(
-            task.config, devices, self._update, losses=("q_loss",), trained=trained, inputs=rate,
-            after=lambda: blend(targets.values(), trained.values(), config.tau),
+            task.config, devices, self._update, loss_names=("q_loss",),
+            trained=trained, set_by_chief=rate,
+            after_update=lambda: blend(targets.values(), trained.values(), config.tau),
         )  # fmt: skip
 
     def train(self, coordinator: Coordinator, progress: Progress) -> Rounds:
@@ -126,9 +127,9 @@ class Dqn:
         with tf.GradientTape() as tape:
             features = self._features(observations_in(batch, "before"))
             action = PolicyStep(batch["action"] - self._first)
-            loss = self._agent._loss(
+            loss = self._agent.loss(
                 Transition(step(features, features), action, after),
-                self._errors,
+                td_errors_loss_fn=self._errors,
                 weights=batch.get("weight"),
             )
         self._optimizer.descend(tape, loss.loss)

@@ -73,10 +73,10 @@ class Ppo:
         self.policy = OnnxPolicy(self._act, inputs)
         self.updater = Updater(
             task.config, devices, self._update,
-            losses=("policy_loss", "value_loss", "clip_fraction"),
+            loss_names=("policy_loss", "value_loss", "clip_fraction"),
             trained=trained,
-            select=_minibatch,
-            inputs=features.statistics | {"learning_rate": self._learning_rate},
+            select_batch=_minibatch,
+            set_by_chief=features.statistics | {"learning_rate": self._learning_rate},
         )  # fmt: skip
         actions = tf.TensorSpec(
             (None, *self._actor.action_spec.shape), self._actor.action_spec.dtype

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step
 
@@ -21,6 +20,7 @@ from ..networks.layers import Variables
 from ..networks.onnx_policy import OnnxPolicy
 from ..networks.optimizers import Optimizer, blend
 from ..networks.perceptrons import Perceptron, ValueNetwork
+from ..private_apis import SacLosses
 from ..progress.counters import Progress
 from ..updates.devices import Devices
 from ..updates.updater import Batch, Updater
@@ -42,15 +42,6 @@ class _Actor(Perceptron):
         return tf.tanh(raw), tf.reduce_sum(densities, axis=-1)
 
 
-class _Agent(SacAgent):
-    """Is handed the actor's draw, so that one serves two losses, and its noise is in the batch."""
-
-    drawn: tuple[tf.Tensor, tf.Tensor]
-
-    def _actions_and_log_probs(self, time_steps: Any, training: bool = False) -> Any:
-        return self.drawn
-
-
 class Sac:
     """Images have one encoder, which the critics train and the actor only reads."""
 
@@ -67,7 +58,7 @@ class Sac:
         self._actor = _Actor(spec, 2 * size, config)
         names = ("critic_1", "critic_2", "target_1", "target_2")
         critics = {name: ValueNetwork((spec, action_spec), 1, config) for name in names}
-        self._agent = _Agent(
+        self._agent = SacLosses(
             time_step.time_step_spec(spec), action_spec, critics["critic_1"], self._actor,
             None, None, None,  # Only the agent's losses are used, not its optimizers.
             critic_network_2=critics["critic_2"],
@@ -82,7 +73,7 @@ class Sac:
         trained = {
             "critic": online | self._features.trained,
             "actor": self._actor.named_variables("actor"),
-            "temperature": {"log_temperature": self._agent._log_alpha},
+            "temperature": {"log_temperature": self._agent.log_temperature},
         }
         self._optimizers = {
             name: Optimizer(f"{name}_optimizer", variables, config.learning_rate, 1e-8)
@@ -99,9 +90,9 @@ class Sac:
         self.policy = OnnxPolicy(self._act, [*self._features.signature, noise_spec])
         self.updater = Updater(
             task.config, devices, self._update,
-            losses=("critic_loss", "actor_loss", "temperature_loss"),
+            loss_names=("critic_loss", "actor_loss", "temperature_loss"),
             trained=trained["critic"] | trained["actor"],
-            after=lambda: blend(targets.values(), online.values(), config.tau),
+            after_update=lambda: blend(targets.values(), online.values(), config.tau),
         )  # fmt: skip
 
     def train(self, coordinator: Coordinator, progress: Progress) -> Rounds:
@@ -117,7 +108,7 @@ class Sac:
         noise = self.rng.standard_normal(shape, np.float32)
         losses, errors = self.updater(batches | {"noise": noise}, updates)
         self._untrained.assign(0.0)
-        return losses | {"temperature": float(np.exp(self._agent._log_alpha.numpy()))}, errors
+        return losses | {"temperature": float(np.exp(self._agent.log_temperature.numpy()))}, errors
 
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         learnt = self._actor.sample(self._features(inputs[:-1]), inputs[-1])[0]
@@ -141,7 +132,7 @@ class Sac:
         action = tf.math.divide_no_nan(flat - self._middle, self._reach)
         noise, next_noise = tf.unstack(batch["noise"], axis=1)
         following = self._features(observations_in(batch, "after"))
-        after, self._agent.drawn = step(following), self._actor.sample(following, next_noise)
+        after, self._agent.sampled = step(following), self._actor.sample(following, next_noise)
         with tf.GradientTape() as tape:
             features = self._features(observations_in(batch, "before"))
             # Each transition's discount has gamma in it, once for each of its steps.
@@ -151,7 +142,7 @@ class Sac:
         self._optimizers["critic"].descend(tape, critic_loss)
         with tf.GradientTape(persistent=True) as tape:
             features = tf.stop_gradient(features)
-            before, self._agent.drawn = step(features), self._actor.sample(features, noise)
+            before, self._agent.sampled = step(features), self._actor.sample(features, noise)
             actor_loss, temperature_loss = (
                 self._agent.actor_loss(before),
                 self._agent.alpha_loss(before),

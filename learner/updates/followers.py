@@ -1,115 +1,89 @@
-"""How the chief learner leads the other learners of `TF_CONFIG`, and how they follow."""
+"""The whole work of a learner that is not the chief: its part of each of the chief's updates."""
 
-import contextlib
 import json
-import logging
+import math
 import threading
 import time
-from collections.abc import Iterator
 
-import msgspec
 import numpy as np
-import tensorflow as tf
 
 from sluice_client.errors import ConfigError, Interrupted, SluiceError
 from sluice_client.network.compatibility import first_difference
 from sluice_client.waiting import Wait, in_thread
-from sluice_core.config import settings
 from sluice_core.config.schema import Config
 
 from ..networks.layers import Variables
-from .peers import Peers
-from .updater import Updater, variable_values
+from . import chief
+from .peers import Peers, explain_lost_peer
+from .updater import Updater
 
-_log = logging.getLogger("sluice")
-
-_CHIEF_STOP_SECONDS = 20.0
-
-
-class PeerLost(SluiceError):
-    exit_code = 1  # Starting again cures it.
-
-
-@contextlib.contextmanager
-def explain_lost_peer(peers: Peers | None) -> Iterator[None]:
-    """Turns the failure of an exchange with the other learners into advice."""
-    errors = tf.errors
-    try:
-        yield
-    except (
-        errors.UnavailableError, errors.AbortedError, errors.CancelledError,
-        errors.DeadlineExceededError, errors.FailedPreconditionError, errors.InternalError,
-    ) as error:  # fmt: skip
-        if peers is None:
-            raise
-        cause = next((line for line in error.message.splitlines() if "ollective" in line), "")
-        raise PeerLost(
-            "Another learner of TF_CONFIG has gone. Start them all again, and the run resumes. "
-            f"TensorFlow said: {cause[:300] or error.message[:300]}"
-        ) from None
-
-
-def _settings(config: Config) -> dict[str, str]:
-    """What must be the same for two learners to make one update."""
-    names = [f"agent.{name}" for name in msgspec.to_builtins(config.agent)]
-    return (
-        settings.select(config, names)
-        | settings.of_every_role(config)
-        | settings.select(config, ("replay.prioritized", "learner.mixed_precision"))
-    )
-
-
-def share(peers: Peers, config: Config, variables: Variables) -> None:
-    peers.send(variable_values(variables) | {"settings": np.array(json.dumps(_settings(config)))})
-
-
-def _check(config: Config, chiefs: dict[str, str]) -> None:
-    if difference := first_difference(_settings(config), chiefs, "on the chief"):
-        raise ConfigError(f"{difference}. Give all the same config.")
-
-
-def dismiss(peers: Peers, status: str) -> None:
-    try:
-        in_thread(
-            lambda: peers.send({"status": np.array(status)}),
-            Wait("the other learners to hear of the end", timeout_seconds=10.0),
-        )
-    except (SluiceError, tf.errors.OpError):
-        _log.warning("Another learner has already gone.")
+# When all are asked to stop together, the chief needs its followers until its round is finished.
+_GRACE_SECONDS = 20.0
 
 
 def follow(
-    peers: Peers, config: Config, fit: Updater, variables: Variables, stop: threading.Event
+    peers: Peers, config: Config, updater: Updater, variables: Variables, stop: threading.Event
 ) -> None:
-    """Makes this learner's part of each of the chief's updates, until the chief ends."""
+    """Makes this learner's part of each of the chief's updates, and blocks until the run ends.
 
-    def serve() -> str:
-        while "status" not in (arrays := in_thread(peers.receive, _idle())):
-            if "settings" in arrays:
-                _check(config, json.loads(str(arrays["settings"])))
-            for name in variables.keys() & {key.removeprefix("variable/") for key in arrays}:
-                variables[name].assign(arrays[f"variable/{name}"])
-            if "updates" in arrays:
-                data = {k.removeprefix("data/"): v for k, v in arrays.items() if k[:5] == "data/"}
-                fit(data, int(arrays["updates"]))
-        return str(arrays["status"])
+    A collective cannot be interrupted, so a daemon thread owns `peers`, `updater` and `variables`
+    while the calling thread waits for it. A second one times the grace period after `stop` is set.
 
-    # Asked to stop together, the chief needs this one until it has finished its round.
-    overdue = threading.Event()
-
-    def count_down() -> None:
-        stop.wait()
-        time.sleep(_CHIEF_STOP_SECONDS)
-        overdue.set()
-
-    threading.Thread(target=count_down, daemon=True).start()
+    Raises:
+        ConfigError: If this learner's config differs from the chief's.
+        Interrupted: If the chief was stopped, or has not ended the run soon after `stop` was set.
+        PeerLost: If another learner has gone.
+        SluiceError: If the chief ended the run with an error.
+    """
+    grace_is_over = _set_later(after=stop, delay_seconds=_GRACE_SECONDS)
+    wait = Wait("the chief", stop=grace_is_over, quiet_seconds=math.inf)
     with explain_lost_peer(peers):
-        status = in_thread(serve, Wait("the chief", stop=overdue, quiet_seconds=float("inf")))
+        status = in_thread(lambda: _follow_until_end(peers, config, updater, variables), wait)
     if status == "stopped":
         raise Interrupted
     if status != "done":
         raise SluiceError("The chief learner has ended the run with an error. See its output.")
 
 
-def _idle() -> Wait:
-    return Wait("the chief learner's next batch", quiet_seconds=60.0)
+def _follow_until_end(peers: Peers, config: Config, updater: Updater, variables: Variables) -> str:
+    """Acts on each of the chief's broadcasts, and returns the status in the last."""
+    while True:
+        wait = Wait("the chief learner's next batch", quiet_seconds=60.0)
+        arrays = in_thread(peers.receive, wait)
+        if chief.STATUS in arrays:
+            return str(arrays[chief.STATUS])
+        if chief.SETTINGS in arrays:
+            _check_settings(config, json.loads(str(arrays[chief.SETTINGS])))
+        for name, value in _with_prefix(arrays, chief.VARIABLE_PREFIX).items():
+            if name in variables:
+                variables[name].assign(value)
+        if chief.UPDATES in arrays:
+            updater(_with_prefix(arrays, chief.DATA_PREFIX), int(arrays[chief.UPDATES]))
+
+
+def _with_prefix(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    """The arrays whose names start with `prefix`, under the rest of their names."""
+    return {
+        name.removeprefix(prefix): array
+        for name, array in arrays.items()
+        if name.startswith(prefix)
+    }
+
+
+def _check_settings(config: Config, chief_settings: dict[str, str]) -> None:
+    difference = first_difference(chief.shared_settings(config), chief_settings, "on the chief")
+    if difference:
+        raise ConfigError(f"{difference}. Give all the same config.")
+
+
+def _set_later(after: threading.Event, delay_seconds: float) -> threading.Event:
+    """A new event, which a daemon thread sets `delay_seconds` later than `after` is set."""
+    later = threading.Event()
+
+    def count_down() -> None:
+        after.wait()
+        time.sleep(delay_seconds)
+        later.set()
+
+    threading.Thread(target=count_down, daemon=True).start()
+    return later

@@ -1,41 +1,109 @@
-"""Arrays from the chief learner to the others, which have neither a server nor a run folder."""
+"""Broadcasts named arrays from the chief learner to the other learners of `TF_CONFIG`.
 
+The others have neither a replay server nor a run folder, so the arrays travel over TensorFlow's
+collective operations, which already connect the learners.
+"""
+
+import contextlib
 import io
+import math
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
 
-_GROUP = 1 << 20  # Clear of the keys that tf.distribute counts up from 1.
+from sluice_client.errors import SluiceError
+
+_GROUP_KEY = 1 << 20  # Clear of the keys that tf.distribute counts up from 1.
+_WORD_BYTES = 8  # The bytes travel as a tensor of int64.
+_QUOTED_CHARACTERS = 300
+
+_COLLECTIVE_ERRORS = (
+    tf.errors.UnavailableError,
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.FailedPreconditionError,
+    tf.errors.InternalError,
+)
+
+
+class PeerLost(SluiceError):
+    """Another learner has gone, so no further update can be made."""
+
+    exit_code = 1  # Starting again cures it.
 
 
 class Peers:
-    """Every learner makes the same calls in the same order: the chief sends, the others receive."""
+    """One learner's end of the broadcast.
+
+    Each `send` on the chief must be matched by one `receive` on every other learner, in the same
+    order. Only one thread may use it at a time.
+
+    Attributes:
+        index: This learner's place among the learners. The chief's is 0.
+    """
 
     def __init__(self, count: int, index: int) -> None:
         self.index = index
         self._count = count
-        self._instances: dict[int, int] = {}  # A collective's key is tied to one shape.
+        # A collective's instance key is tied to one shape, so each length gets a key of its own.
+        self._instance_keys: dict[int, int] = {}
 
     def send(self, arrays: dict[str, np.ndarray]) -> None:
+        """Broadcasts the arrays. It blocks, with no deadline, until the others receive them."""
         file = io.BytesIO()
         np.savez(file, **arrays)
         size = file.tell()
-        file.write(bytes(-size % 8))
-        for words in (np.array([size]), np.frombuffer(file.getbuffer(), np.int64)):
-            with tf.device("/CPU:0"):
-                tf.raw_ops.CollectiveBcastSendV2(input=words, **self._keys(len(words)))
+        padding = bytes(-size % _WORD_BYTES)
+        file.write(padding)
+        # A receiver must know a tensor's shape in advance, so the size goes first.
+        self._send_words(np.array([size]))
+        self._send_words(np.frombuffer(file.getbuffer(), np.int64))
 
     def receive(self) -> dict[str, np.ndarray]:
-        size = int(self._receive(1)[0])
-        data = self._receive(-(-size // 8)).tobytes()[:size]
-        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+        """Returns the chief's next arrays. It blocks, with no deadline, until they come."""
+        size = int(self._receive_words(1)[0])
+        words = self._receive_words(math.ceil(size / _WORD_BYTES))
+        file = io.BytesIO(words.tobytes()[:size])
+        with np.load(file, allow_pickle=False) as arrays:
             return dict(arrays)
 
-    def _receive(self, words: int) -> np.ndarray:
+    def _send_words(self, words: np.ndarray) -> None:
         with tf.device("/CPU:0"):
-            keys = self._keys(words)
-            return tf.raw_ops.CollectiveBcastRecvV2(shape=[words], T=tf.int64, **keys).numpy()
+            tf.raw_ops.CollectiveBcastSendV2(input=words, **self._collective_keys(len(words)))
 
-    def _keys(self, words: int) -> dict[str, int]:
-        instance = self._instances.setdefault(words, _GROUP + len(self._instances))
-        return {"group_size": self._count, "group_key": _GROUP, "instance_key": instance}
+    def _receive_words(self, length: int) -> np.ndarray:
+        with tf.device("/CPU:0"):
+            keys = self._collective_keys(length)
+            return tf.raw_ops.CollectiveBcastRecvV2(shape=[length], T=tf.int64, **keys).numpy()
+
+    def _collective_keys(self, length: int) -> dict[str, int]:
+        unused_key = _GROUP_KEY + len(self._instance_keys)
+        instance_key = self._instance_keys.setdefault(length, unused_key)
+        return {"group_size": self._count, "group_key": _GROUP_KEY, "instance_key": instance_key}
+
+
+@contextlib.contextmanager
+def explain_lost_peer(peers: Peers | None) -> Iterator[None]:
+    """Raises `PeerLost`, which says what to do, in place of a failed collective's error.
+
+    With no `peers` there are no collectives to blame, so every error passes through.
+    """
+    try:
+        yield
+    except _COLLECTIVE_ERRORS as error:
+        if peers is None:
+            raise
+        raise PeerLost(
+            "Another learner of TF_CONFIG has gone. Start them all again, and the run resumes. "
+            f"TensorFlow said: {_line_about_collectives(error.message)[:_QUOTED_CHARACTERS]}"
+        ) from None
+
+
+def _line_about_collectives(message: str) -> str:
+    """The first such line of TensorFlow's long message, or else all of the message."""
+    for line in message.splitlines():
+        if "collective" in line or "Collective" in line:
+            return line
+    return message

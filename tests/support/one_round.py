@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from learner.algorithms import registry
-from learner.updates import devices
-from learner.updates.followers import dismiss, follow, share
+from learner.updates import chief, devices
+from learner.updates.followers import follow
 from tests.support.in_process import task_of
 from tests.support.processes import tiny
 
@@ -67,11 +67,11 @@ def one_round(chosen, names=tuple(CONFIGS), **learner):
             follow(chosen.peers, task.config, agent.updater, variables, threading.Event())
         else:
             if chosen.peers:
-                share(chosen.peers, task.config, variables)
+                chief.send_start(chosen.peers, task.config, variables)
             losses, errors = agent.updater(data_for(name), 3)
             results |= {f"{name}/losses": list(losses.values()), f"{name}/errors": errors}
             if chosen.peers:
-                dismiss(chosen.peers, "done")
+                chief.send_end(chosen.peers, "done")
         results |= {f"{name}/{k}": agent.weights[k].numpy() - v for k, v in before.items()}
     return results
 
