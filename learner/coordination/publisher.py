@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from sluice_client.errors import Unavailable
-from sluice_client.network.connection import Connection, InsertStream
+from sluice_client.network.connection import Connection
+from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait
 from sluice_client.wire import chunks
 from sluice_client.wire.state import LearnerState

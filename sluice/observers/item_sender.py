@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sluice_client.errors import Unavailable
-from sluice_client.network.connection import Connection, InsertStream
+from sluice_client.network.connection import Connection
+from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait
 from sluice_client.wire import chunks, reverb_protocol
 

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from sluice_client.errors import DataError, Unavailable
 from sluice_client.network import control
 from sluice_client.network.compatibility import CompatibilityCheck
-from sluice_client.network.connection import Connection, InsertStream
+from sluice_client.network.connection import Connection
+from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, server_wait
 from sluice_client.wire import chunks
 from sluice_client.wire.tables import INBOX

@@ -1,0 +1,100 @@
+"""The streaming call through which items are inserted into a server's tables."""
+
+import queue
+import threading
+from collections.abc import Iterator
+from typing import Any, Self
+
+from sluice_client.errors import SluiceError, Unavailable
+from sluice_client.wire import reverb_protocol
+
+from .channel import ReconnectingChannel, RpcError
+
+_MOST_BYTES_JOINED = 1 << 20
+
+
+class InsertStream:
+    """Sends items to a server in order, and counts those that it has not yet confirmed.
+
+    Get one from `Connection.open_inserts`. After a failure, open another and send again.
+
+    The owner's thread calls `send` and `wait`. A thread of gRPC's empties `_requests`. The stream's
+    own thread receives the confirmations, until the call ends. `_changed` guards `pending` and
+    `_error`.
+
+    Attributes:
+        pending: The number of items that have been sent and not confirmed.
+    """
+
+    def __init__(self, channel: ReconnectingChannel) -> None:
+        self.pending = 0
+        self._channel = channel
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None ends them.
+        self._changed = threading.Condition()
+        self._error: SluiceError | None = None
+        start_call = channel.prepare().stream_stream(reverb_protocol.SERVICE + "InsertStream")
+        self._call = start_call(self._outgoing_requests())
+        threading.Thread(
+            target=self._receive_confirmations, name="sluice-confirm", daemon=True
+        ).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def send(self, request: Any) -> None:
+        """Queues an `InsertRequest`, without blocking.
+
+        Queued requests may be merged, so `wait` for one that keeps chunks before sending another.
+        """
+        with self._changed:
+            self.pending += len(request.items)
+        self._requests.put(request.SerializeToString())
+
+    def wait(self, timeout_seconds: float, most_pending: int = 0) -> bool:
+        """Blocks until at most `most_pending` items are unconfirmed. Returns False at the time-out.
+
+        Raises `Unavailable` if the stream has broken, and another `SluiceError` if the server
+        refused an item.
+        """
+        with self._changed:
+            done = self._changed.wait_for(
+                lambda: self._error is not None or self.pending <= most_pending, timeout_seconds
+            )
+            if self._error is not None:
+                raise self._error
+            return done
+
+    def close(self) -> None:
+        """Cancels the call without waiting. Unconfirmed items may or may not have arrived."""
+        self._call.cancel()
+
+    def _outgoing_requests(self) -> Iterator[bytes]:
+        # Protobuf messages merge when joined, so a backlog leaves as one request.
+        while (request := self._requests.get()) is not None:
+            parts = [request]
+            size = len(request)
+            while size < _MOST_BYTES_JOINED and not self._requests.empty():
+                request = self._requests.get()
+                if request is None:
+                    return
+                parts.append(request)
+                size += len(request)
+            yield b"".join(parts)
+
+    def _receive_confirmations(self) -> None:
+        error: SluiceError = Unavailable("The server ended the stream.")
+        try:
+            for response in self._call:
+                confirmed_keys = reverb_protocol.InsertResponse.FromString(response).keys
+                with self._changed:
+                    self.pending -= len(confirmed_keys)
+                    self._changed.notify_all()
+        except RpcError as cause:
+            error = self._channel.handle_failure(cause)
+        with self._changed:
+            self._error = error
+            self._changed.notify_all()
+        self._requests.put(None)
