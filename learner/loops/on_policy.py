@@ -110,7 +110,7 @@ def _grant_and_wait(coordinator: Coordinator, steps: int) -> None:
 def _empty_table(coordinator: Coordinator, table: str) -> Columns | None:
     try:
         taken = coordinator.shards.each(
-            lambda c: ReadOnceFetcher(c, table).take(), coordinator.servers
+            lambda c: ReadOnceFetcher.for_table(c, table).take(), coordinator.servers
         )
     except Unavailable:  # What a dying server takes with it is collected anew.
         return None

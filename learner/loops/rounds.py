@@ -11,7 +11,8 @@ from sluice_client.errors import Unavailable
 from sluice_client.network.shards import Shards
 from sluice_client.reading.decoding import Columns
 from sluice_client.reading.priority_sender import PrioritySender
-from sluice_client.reading.sample_pool import SamplePool, WindowExtractor
+from sluice_client.reading.sample_pool import WindowExtractor
+from sluice_client.reading.window_reader import WindowReader
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.config.schema import Config
@@ -54,7 +55,7 @@ class RoundStream:
     ) -> None:
         self.blocks = blocks
         self._shards = Shards(address.split(","), quiet=True)  # The coordinator reports them.
-        self._pool = SamplePool(
+        self._pool = WindowReader.for_table(
             self._shards, TRAINING_TABLE, blocks, cut,
             read_once=False, with_probabilities=config.replay.prioritized, rng=rng,
         )  # fmt: skip

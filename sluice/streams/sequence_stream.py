@@ -15,8 +15,9 @@ from sluice_client.network import control
 from sluice_client.network.shards import Shards
 from sluice_client.reading.decoding import Columns
 from sluice_client.reading.priority_sender import PrioritySender
-from sluice_client.reading.sample_pool import KEY, RELATIVE_PROBABILITY, SamplePool
+from sluice_client.reading.sample_pool import KEY, RELATIVE_PROBABILITY
 from sluice_client.reading.trajectories import TrajectoryExtractor
+from sluice_client.reading.window_reader import WindowReader
 from sluice_client.waiting import Wait, retry, server_wait
 from sluice_client.wire.layout import path_name
 from sluice_client.wire.state import ServerState
@@ -65,7 +66,7 @@ class SequenceStream:
         self._rng = np.random.default_rng(seed)
         self._timeout_seconds = timeout_seconds
         self._closed = threading.Event()
-        self._pool: SamplePool | None = None
+        self._pool: WindowReader | None = None
         self._shards = Shards(addresses_of(server))
         self._sender = PrioritySender(self._shards)
         try:
@@ -240,7 +241,7 @@ class SequenceStream:
                     f"data_spec has {path_name(path)} with shape {tuple(spec.shape)}, but the "
                     f"table has {f'shape {shape}' if shape is not None else ', '.join(stored)}."
                 )
-        self._pool = SamplePool(
+        self._pool = WindowReader.for_table(
             self._shards, self._table, state.blocks, cut,
             read_once=self._read_once, with_probabilities=self._prioritized, rng=self._rng,
         )  # fmt: skip

@@ -1,31 +1,68 @@
-"""Turns fetched blocks into NumPy columns."""
+"""Turns blocks, as Reverb sends them, into NumPy columns."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from sluice_client.errors import DataError
 from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.chunks import ColumnReader
+from sluice_client.wire.chunks import decompress_into
 
-Columns = dict[str, np.ndarray]
-
-
-def column_reader(blocks: BlockFormat, capacity: int, without: Sequence[str] = ()) -> ColumnReader:
-    wanted = ((place, f) for place, f in enumerate(blocks.fields) if f.name not in without)
-    return ColumnReader(
-        {place: (f.dtype, (blocks.rows, *f.shape)) for place, f in wanted}, capacity
-    )
+Columns = dict[str, np.ndarray]  # Arrays by field name, which share their first axis.
 
 
-def named_columns(blocks: BlockFormat, reader: ColumnReader) -> Columns:
-    fields = blocks.fields
-    return {fields[place].name: column for place, column in reader.columns().items()}
+class BlockDecoder:
+    """Decompresses up to `capacity` blocks end to end, into buffers that it can use again.
+
+    For large rows, the first touch of fresh memory costs more than all else in reading them.
+    The columns that are named in `without` are skipped.
+    """
+
+    def __init__(self, blocks: BlockFormat, capacity: int, without: Sequence[str] = ()) -> None:
+        self._block_rows = blocks.rows
+        self._block_count = 0
+        # Both are keyed by the column's position in a chunk.
+        self._fields = {
+            position: field
+            for position, field in enumerate(blocks.fields)
+            if field.name not in without
+        }
+        self._buffers = {
+            position: np.empty((capacity, blocks.rows * field.nbytes), np.uint8)
+            for position, field in self._fields.items()
+        }
+        self._nonempty_buffers = [
+            (position, buffer, buffer.shape[1])
+            for position, buffer in self._buffers.items()
+            if buffer.shape[1]
+        ]
+
+    def clear(self) -> None:
+        """Forgets the blocks so far. The next ones overwrite the arrays that `columns` gave."""
+        self._block_count = 0
+
+    def add(self, chunk: Any) -> None:
+        """Appends the block in a Reverb chunk. Raises `DataError` if a column is too short."""
+        tensors = chunk.data.tensors
+        slot = self._block_count
+        for position, buffer, expected_bytes in self._nonempty_buffers:
+            if decompress_into(tensors[position].content, buffer[slot]) != expected_bytes:
+                raise DataError("An item is not a Sluice block. Only the server may write those.")
+        self._block_count += 1
+
+    def columns(self) -> Columns:
+        """Returns the rows of the blocks so far, as views of the buffers."""
+        row_count = self._block_count * self._block_rows
+        return {
+            field.name: np.ndarray((row_count, *field.shape), field.dtype, self._buffers[position])
+            for position, field in self._fields.items()
+        }
 
 
-def decode(blocks: BlockFormat, fetched: Sequence[Any]) -> Columns:
-    """Blocks laid end to end."""
-    reader = column_reader(blocks, len(fetched))
-    for chunk in fetched:
-        reader.add(chunk)
-    return named_columns(blocks, reader)
+def decode(blocks: BlockFormat, chunks: Sequence[Any]) -> Columns:
+    """Returns the rows of the blocks in `chunks`, laid end to end in memory of their own."""
+    decoder = BlockDecoder(blocks, len(chunks))
+    for chunk in chunks:
+        decoder.add(chunk)
+    return decoder.columns()

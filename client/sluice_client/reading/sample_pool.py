@@ -1,145 +1,135 @@
-"""Fetches blocks over gRPC, and hands out their windows in a random order."""
+"""Shuffles the windows of fetched blocks into batches, with no I/O.
 
-import threading
+A block is a run of one environment's rows, and a window is a sequence of rows inside a block.
+"""
+
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sluice_client.errors import Unavailable
-from sluice_client.network.connection import Connection
-from sluice_client.network.shards import Shards
-from sluice_client.wire.blocks import CONTEXT, SOURCE, BlockFormat
+from sluice_client.wire.blocks import BlockFormat
 
-from .decoding import Columns, column_reader, decode, named_columns
-from .read_once_fetcher import ReadOnceFetcher
+from .decoding import Columns
 
-KEY = "block/key"
-RELATIVE_PROBABILITY = (
-    "block/odds"  # How many times as likely it was to be drawn as under uniform sampling.
-)
+# The two columns that a pool can add to each window, for prioritized replay.
+KEY = "block/key"  # The key of the window's block, by which its priority is updated.
+RELATIVE_PROBABILITY = "block/relative_probability"  # See `FetchedBlocks`.
 
-_POOL_BLOCKS = 256
-_POOL_BYTES = 128 << 20
+
+class FetchedBlocks(NamedTuple):
+    """The blocks that one fetch brought from a table."""
+
+    rows: Columns  # The rows of all the blocks, end to end.
+    keys: Sequence[int]  # Each block's key in the table.
+    # How many times as likely each block was to be drawn as it is under uniform sampling.
+    relative_probabilities: Sequence[float]
 
 
 class WindowExtractor(Protocol):
-    """What a reader makes of blocks that are laid end to end."""
+    """Finds the windows in blocks that are laid end to end, and turns them into examples."""
 
     def starts(self, rows: Columns) -> np.ndarray:
-        """The first row of each window that is worth reading."""
+        """Returns the position in `rows` of the first row of each window that is worth reading."""
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
-        """Copies of those windows, along the first axis."""
+        """Returns copies of the windows that begin at `starts`, stacked along the first axis."""
 
 
 class SamplePool:
-    """Uses every window of each fetch once, so all windows in the table are equally likely."""
+    """Hands out each window of the blocks that it is given exactly once, in a random order.
+
+    So if blocks are drawn uniformly, all windows in the table are equally likely, whether their
+    block is long or short. To make a batch, call `fill_batch`, then `refill` and `fill_batch` in
+    turn until the batch is full, and then `pop_batch`. A pool is not thread-safe.
+
+    Args:
+        blocks: The format of the blocks.
+        extractor: Finds and copies the windows.
+        rng: Shuffles them.
+        with_probabilities: Add the columns `KEY` and `RELATIVE_PROBABILITY` to each batch.
+    """
 
     def __init__(
         self,
-        shards: Shards,
-        table: str,
         blocks: BlockFormat,
-        cut: WindowExtractor,
-        *,
-        read_once: bool,
-        with_probabilities: bool = False,
+        extractor: WindowExtractor,
         rng: np.random.Generator,
+        *,
+        with_probabilities: bool = False,
     ) -> None:
-        """`with_probabilities` adds its block's key and relative probability to each window."""
-        self._shards = shards
-        self._with_odds = with_probabilities
-        self._of_blocks: Columns = {}
-        self._table = table
         self._blocks = blocks
-        self._cut = cut
-        self._takers = (
-            {c: ReadOnceFetcher(c, table) for c in shards.connections} if read_once else None
-        )
+        self._extractor = extractor
         self._rng = rng
-        self._lock = threading.Lock()  # Each iterator over a dataset has a thread of its own.
-        self._most = max(min(_POOL_BLOCKS, _POOL_BYTES // blocks.nbytes), 1)
-        self._reader = column_reader(blocks, self._most, without=(SOURCE, CONTEXT))
+        self._with_probabilities = with_probabilities
         self._rows: Columns = {}
-        self._starts = np.zeros(0, np.int64)
-        self._gathered: list[Columns] = []  # What a batch that could not be filled has so far.
-        self._gathered_count = 0
+        self._per_block: Columns = {}
+        self._unused_starts = np.zeros(0, np.int64)
+        self._batch_parts: list[Columns] = []
+        self._batch_size = 0
 
     @property
     def held(self) -> int:
-        """Windows that have left the table and have not been handed out."""
-        return len(self._starts) + self._gathered_count
+        """The number of windows that the pool was given and has not handed out."""
+        return len(self._unused_starts) + self._batch_size
 
-    def blank(self) -> Columns:
-        """One window of zeros, to show the form of a batch."""
-        blocks = self._blocks
-        rows = {f.name: np.zeros((blocks.rows, *f.shape), f.dtype) for f in blocks.fields}
-        of_block = self._describe([0], [1.0])
-        return self._gather(rows, of_block, np.array([blocks.frame_stack - 1]))
+    def refill(self, fetched: FetchedBlocks) -> int:
+        """Replaces the pool's blocks, and returns how many windows the new ones have.
 
-    def take(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
-        """None if the table cannot fill the batch now. Neither that nor an error loses a window."""
-        with self._lock:
-            while self._gathered_count < count and (len(self._starts) or self._refill()):
-                wanted = count - self._gathered_count
-                starts, self._starts = self._starts[:wanted], self._starts[wanted:]
-                if len(starts):
-                    self._gathered.append(self._gather(self._rows, self._of_blocks, starts))
-                    self._gathered_count += len(starts)
-            if self._gathered_count < (1 if accept_fewer else count):
-                return None
-            parts, self._gathered, self._gathered_count = self._gathered, [], 0
+        Call it only after `fill_batch` has returned False, when the old blocks are used up.
+        """
+        self._rows = fetched.rows
+        self._per_block = self._per_block_columns(fetched)
+        self._unused_starts = self._rng.permutation(self._extractor.starts(fetched.rows))
+        return len(self._unused_starts)
+
+    def fill_batch(self, size: int) -> bool:
+        """Copies unused windows into the next batch, and returns whether it has `size` of them.
+
+        After False the pool no longer reads its blocks, so their memory can be used again.
+        """
+        missing = size - self._batch_size
+        if missing > 0 and len(self._unused_starts):
+            starts = self._unused_starts[:missing]
+            self._unused_starts = self._unused_starts[missing:]
+            self._batch_parts.append(self._gather(self._rows, self._per_block, starts))
+            self._batch_size += len(starts)
+        return self._batch_size >= size
+
+    def pop_batch(self) -> Columns | None:
+        """Hands out the next batch, however full it is. Returns None if it has no windows."""
+        parts = self._batch_parts
+        self._batch_parts = []
+        self._batch_size = 0
+        if not parts:
+            return None
         if len(parts) == 1:
             return parts[0]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def _gather(self, rows: Columns, of_blocks: Columns, starts: np.ndarray) -> Columns:
-        owners = starts // self._blocks.rows if of_blocks else None
-        return self._cut.gather(rows, starts) | {k: v[owners] for k, v in of_blocks.items()}
+    def blank_batch(self) -> Columns:
+        """Returns a batch of one window of zeros, which shows each column's dtype and shape."""
+        blocks = self._blocks
+        rows = {
+            field.name: np.zeros((blocks.rows, *field.shape), field.dtype)
+            for field in blocks.fields
+        }
+        block = FetchedBlocks(rows, keys=[0], relative_probabilities=[1.0])
+        start = blocks.frame_stack - 1  # The earlier frames of its stack lie before it.
+        return self._gather(rows, self._per_block_columns(block), np.array([start]))
 
-    def _describe(self, keys: Sequence[int], odds: Sequence[float]) -> Columns:
-        if not self._with_odds:
+    def _gather(self, rows: Columns, per_block: Columns, starts: np.ndarray) -> Columns:
+        """Copies the windows at `starts`, each with its block's values of `per_block`."""
+        windows = self._extractor.gather(rows, starts)
+        if not per_block:
+            return windows
+        block_numbers = starts // self._blocks.rows
+        return windows | {name: values[block_numbers] for name, values in per_block.items()}
+
+    def _per_block_columns(self, fetched: FetchedBlocks) -> Columns:
+        if not self._with_probabilities:
             return {}
-        return {KEY: np.array(keys, np.uint64).view(np.int64), RELATIVE_PROBABILITY: np.array(odds)}
-
-    def _refill(self) -> bool:
-        """Whether it is worth looking for windows again."""
-        if not (self._draw() if self._takers is None else self._take_out(self._takers)):
-            return False
-        self._starts = self._rng.permutation(self._cut.starts(self._rows))
-        return self._takers is not None or len(self._starts) > 0
-
-    def _take_out(self, takers: dict[Connection, ReadOnceFetcher]) -> bool:
-        taken = self._shards.each(lambda shard: takers[shard].take(-(-self._most // len(takers))))
-        fetched = [chunk for part in taken.values() for chunk in part]
-        if not fetched and (down := self._shards.down):
-            raise Unavailable(f"The shard at {down[0]} may hold more, and does not answer.")
-        self._rows = decode(self._blocks, fetched)
-        self._of_blocks = self._describe([chunk.key for chunk in fetched], [1.0] * len(fetched))
-        return bool(fetched)
-
-    def _draw(self) -> bool:
-        """From each shard in proportion to how many blocks it holds."""
-        sizes = self._shards.each(lambda shard: shard.tables()[self._table].size)
-        if not (total := sum(sizes.values())):
-            return False
-        # The pool is stale data, so it stays in proportion to a small table.
-        odds_of_shards = np.array([*sizes.values()]) / total
-        shares = self._rng.multinomial(min(2 * total, self._most), odds_of_shards)
-        counts = {shard: int(n) for shard, n in zip(sizes, shares, strict=True) if n}
-        self._reader.count, keys, odds = 0, [], []
-
-        def draw(shard: Connection) -> None:
-            timeout_seconds = 120.0 if len(sizes) == 1 else 30.0
-            for chunk, probability in shard.draw(self._table, counts[shard], timeout_seconds):
-                self._reader.add(chunk)  # While the server sends the next.
-                keys.append(chunk.key)
-                odds.append(probability * sizes[shard])
-
-        self._shards.each(draw, counts)
-        self._rows, self._of_blocks = (
-            named_columns(self._blocks, self._reader),
-            self._describe(keys, odds),
-        )
-        return bool(keys)
+        return {
+            KEY: np.array(fetched.keys, np.uint64).view(np.int64),
+            RELATIVE_PROBABILITY: np.array(fetched.relative_probabilities),
+        }

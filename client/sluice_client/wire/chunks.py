@@ -1,6 +1,5 @@
 """NumPy columns to and from Reverb's chunks, and the items that refer to them."""
 
-import math
 import random
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,7 +19,7 @@ _DTYPE_NUMBERS = {
     "float16": 19, "uint32": 22, "uint64": 23,
 }  # fmt: skip
 _numbers_by_dtype: dict[np.dtype, int] = {}  # `dtype.name` is slow.
-_decompress_into = cramjam.snappy.decompress_raw_into
+decompress_into = cramjam.snappy.decompress_raw_into
 
 # Not the global generator: two writers that seed that one alike would overwrite each other's items.
 _keys = random.SystemRandom()
@@ -107,33 +106,3 @@ def read_bytes(chunk: Any) -> list[bytes]:
     if not values:
         raise DataError("the item is empty")
     return values
-
-
-class ColumnReader:
-    """Decompresses chunks that are alike end to end, into memory that it can use again.
-
-    For large rows, the first touch of fresh memory costs more than all else in reading them.
-    """
-
-    def __init__(self, forms: Mapping[int, tuple[str, tuple[int, ...]]], capacity: int) -> None:
-        """`forms` has the place of each column that is wanted, and its dtype and shape."""
-        self.count = 0  # Set it back to use the memory again.
-        self._forms = forms
-        self._buffers = {
-            place: np.empty((capacity, np.dtype(dtype).itemsize * math.prod(shape)), np.uint8)
-            for place, (dtype, shape) in forms.items()
-        }
-        self._filled = [(k, b, b.shape[1]) for k, b in self._buffers.items() if b.shape[1]]
-
-    def add(self, chunk: Any) -> None:
-        tensors, count = chunk.data.tensors, self.count
-        for place, buffer, size in self._filled:
-            if _decompress_into(tensors[place].content, buffer[count]) != size:
-                raise DataError("An item is not a Sluice block. Only the server may write those.")
-        self.count += 1
-
-    def columns(self) -> dict[int, np.ndarray]:
-        return {
-            place: np.ndarray((self.count * shape[0], *shape[1:]), dtype, self._buffers[place])
-            for place, (dtype, shape) in self._forms.items()
-        }

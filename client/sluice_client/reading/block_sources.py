@@ -1,0 +1,122 @@
+"""The ways to get blocks out of a table: sampling them, or taking each one once.
+
+A block is a run of one environment's rows, stored as one Reverb item. A table may be spread over
+several servers, its shards.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from sluice_client.errors import Unavailable
+from sluice_client.network.connection import Connection
+from sluice_client.network.shards import Shards
+from sluice_client.wire.blocks import CONTEXT, SOURCE, BlockFormat
+
+from .decoding import BlockDecoder, decode
+from .read_once_fetcher import ReadOnceFetcher
+from .sample_pool import FetchedBlocks
+
+_MOST_BLOCKS_PER_FETCH = 256
+_MOST_BYTES_PER_FETCH = 128 << 20
+# Fetched blocks go stale, so a fetch from a small table stays in proportion to it.
+_MOST_DRAWS_PER_STORED_BLOCK = 2
+_DRAW_TIMEOUT_SECONDS = 120.0
+_SHARD_DRAW_TIMEOUT_SECONDS = 30.0  # Shorter, since the other shards can stand in.
+
+
+class BlockSource(Protocol):
+    """Chooses blocks from a table and fetches them, for one thread at a time."""
+
+    read_once: bool  # Whether the blocks that it fetches leave the table.
+
+    def fetch(self) -> FetchedBlocks | None:
+        """Returns some blocks, or None if the table is empty. Blocks while they arrive.
+
+        The rows are valid until the next call. Raises `Unavailable` if no shard answers.
+        """
+
+
+def blocks_per_fetch(blocks: BlockFormat) -> int:
+    """Returns the most blocks to fetch at once: enough to mix well, within a limit on memory."""
+    that_fit = _MOST_BYTES_PER_FETCH // blocks.nbytes
+    return max(min(_MOST_BLOCKS_PER_FETCH, that_fit), 1)
+
+
+def draws_per_shard(sizes: Sequence[int], most: int, rng: np.random.Generator) -> list[int]:
+    """Shares up to `most` draws among shards, at random and in proportion to their `sizes`."""
+    total_size = sum(sizes)
+    draws = min(_MOST_DRAWS_PER_STORED_BLOCK * total_size, most)
+    return rng.multinomial(draws, np.array(sizes) / total_size).tolist()
+
+
+class SamplingSource:
+    """A `BlockSource` that draws blocks with replacement, and leaves them in the table.
+
+    Within a shard, the table's own sampler chooses them, uniformly or by priority.
+    """
+
+    read_once = False
+
+    def __init__(
+        self, shards: Shards, table: str, blocks: BlockFormat, rng: np.random.Generator
+    ) -> None:
+        self._shards = shards
+        self._table = table
+        self._rng = rng
+        self._most_blocks = blocks_per_fetch(blocks)
+        self._decoder = BlockDecoder(blocks, self._most_blocks, without=(SOURCE, CONTEXT))
+
+    def fetch(self) -> FetchedBlocks | None:
+        """Draws from each shard that answers, in proportion to how many blocks it holds."""
+        sizes = self._shards.each(lambda shard: shard.tables()[self._table].size)
+        if not any(sizes.values()):
+            return None
+        shares = draws_per_shard(list(sizes.values()), self._most_blocks, self._rng)
+        counts = {shard: share for shard, share in zip(sizes, shares, strict=True) if share}
+        timeout_seconds = _DRAW_TIMEOUT_SECONDS if len(sizes) == 1 else _SHARD_DRAW_TIMEOUT_SECONDS
+        keys = []
+        relative_probabilities = []
+
+        def draw_from(shard: Connection) -> None:
+            for chunk, probability in shard.draw(self._table, counts[shard], timeout_seconds):
+                self._decoder.add(chunk)  # Meanwhile the server sends the next.
+                keys.append(chunk.key)
+                relative_probabilities.append(probability * sizes[shard])
+
+        self._decoder.clear()
+        self._shards.each(draw_from, counts)
+        if not keys:
+            return None
+        return FetchedBlocks(self._decoder.columns(), keys, relative_probabilities)
+
+
+class ReadOnceSource:
+    """A `BlockSource` for a table that gives each block out once and then drops it."""
+
+    read_once = True
+
+    def __init__(self, shards: Shards, table: str, blocks: BlockFormat) -> None:
+        self._shards = shards
+        self._blocks = blocks
+        self._fetchers = {
+            shard: ReadOnceFetcher.for_table(shard, table) for shard in shards.connections
+        }
+        self._most_per_shard = math.ceil(blocks_per_fetch(blocks) / len(self._fetchers))
+
+    def fetch(self) -> FetchedBlocks | None:
+        """Takes blocks from each shard that answers.
+
+        If those are empty and another is down it raises `Unavailable`, as the table may hold more.
+        """
+        taken = self._shards.each(lambda shard: self._fetchers[shard].take(self._most_per_shard))
+        chunks = [chunk for of_shard in taken.values() for chunk in of_shard]
+        if chunks:
+            keys = [chunk.key for chunk in chunks]
+            return FetchedBlocks(decode(self._blocks, chunks), keys, [1.0] * len(chunks))
+        down = self._shards.down
+        if down:
+            raise Unavailable(f"The shard at {down[0]} may hold more, and does not answer.")
+        return None

@@ -1,0 +1,97 @@
+"""Joins a source of blocks to a sample pool, to give batches of windows to any thread."""
+
+import threading
+from typing import Self
+
+import numpy as np
+
+from sluice_client.network.shards import Shards
+from sluice_client.wire.blocks import BlockFormat
+
+from .block_sources import BlockSource, ReadOnceSource, SamplingSource
+from .decoding import Columns
+from .sample_pool import FetchedBlocks, SamplePool, WindowExtractor
+
+
+class WindowReader:
+    """Takes batches of windows from a pool, and refills the pool from a source when it runs out.
+
+    Several threads may call `take`, as each iterator over a dataset has one of its own. The pool
+    belongs to the thread that holds the lock. The source belongs to the thread that has set
+    `_fetching`, which releases the lock while it is on the network. The others wait for its blocks
+    and fetch none themselves, because a source writes every fetch into the same memory.
+    """
+
+    def __init__(self, source: BlockSource, pool: SamplePool) -> None:
+        self._source = source
+        self._pool = pool
+        self._lock = threading.Lock()
+        self._fetch_ended = threading.Condition(self._lock)
+        self._fetching = False
+
+    @classmethod
+    def for_table(
+        cls,
+        shards: Shards,
+        table: str,
+        blocks: BlockFormat,
+        extractor: WindowExtractor,
+        *,
+        read_once: bool,
+        with_probabilities: bool = False,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Makes a reader of `table` on `shards`. `SamplePool` describes the other arguments."""
+        source: BlockSource
+        if read_once:
+            source = ReadOnceSource(shards, table, blocks)
+        else:
+            source = SamplingSource(shards, table, blocks, rng)
+        pool = SamplePool(blocks, extractor, rng, with_probabilities=with_probabilities)
+        return cls(source, pool)
+
+    @property
+    def held(self) -> int:
+        """The number of windows that have been fetched and not handed out."""
+        return self._pool.held
+
+    def blank(self) -> Columns:
+        """Returns a batch of one window of zeros, which shows each column's dtype and shape."""
+        return self._pool.blank_batch()
+
+    def take(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
+        """Returns a batch of `count` windows, or None if the table cannot fill one yet.
+
+        It blocks while blocks are fetched, and raises `Unavailable` if no shard answers. After None
+        or an error, the windows that were gathered so far are kept for the next call.
+
+        Args:
+            accept_fewer: Return a smaller batch when the table runs out, if there is any window.
+        """
+        with self._lock:
+            while self._fetching:
+                self._fetch_ended.wait()
+            while not self._pool.fill_batch(count):
+                if not self._refill():
+                    return self._pool.pop_batch() if accept_fewer else None
+            return self._pool.pop_batch()
+
+    def _refill(self) -> bool:
+        """Gives the pool new blocks, and returns whether it is worth trying for the batch again."""
+        fetched = self._fetch_without_lock()
+        if fetched is None:
+            return False
+        window_count = self._pool.refill(fetched)
+        # Blocks with no window leave a read-once table, but any other could give them for ever.
+        return window_count > 0 or self._source.read_once
+
+    def _fetch_without_lock(self) -> FetchedBlocks | None:
+        """Is called with the lock, and returns with it, but does not hold it during the fetch."""
+        try:
+            self._fetching = True
+            self._lock.release()
+            return self._source.fetch()
+        finally:
+            self._lock.acquire()
+            self._fetching = False
+            self._fetch_ended.notify_all()
