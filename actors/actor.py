@@ -72,7 +72,7 @@ class Actor:
                 flush_interval=config.actors.flush_interval,
                 timeout_seconds=patience if alone else None,
                 stall_seconds=None if alone else patience,
-                agreement=CompatibilityCheck(
+                compatibility=CompatibilityCheck(
                     home.address,
                     settings.of_every_role(config),
                     self._task.layout,

@@ -1,1 +1,11 @@
-"""From rows to numbered messages, each delivered once."""
+"""The write path, which turns rows into numbered messages and delivers each to a server once.
+
+A row is one time step of one environment, and a message holds the rows that a writer sends at once.
+A row passes through these modules in order:
+
+1. `row_writer` takes it from the caller, and drives the other parts.
+2. `row_buffer` holds a copy until `flush_rule` says that it is time to send.
+3. `message_builder` numbers and encodes the message.
+4. `outbox` sends the message from a thread of its own, and polls the server as `poll_schedule`
+   says. `resend_queue` keeps the message until the server has saved it.
+"""

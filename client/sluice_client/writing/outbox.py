@@ -1,10 +1,10 @@
-"""Delivers a writer's messages in order, and keeps each until the server reports it durable."""
+"""The thread that sends a writer's messages to the server and learns what became of them."""
 
-import collections
 import math
 import threading
 import time
 from collections.abc import Callable
+from typing import Self
 
 from sluice_client.errors import DataError, Unavailable
 from sluice_client.network import control
@@ -13,211 +13,252 @@ from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, server_wait
 from sluice_client.wire import chunks
+from sluice_client.wire.state import WriterState
 from sluice_client.wire.tables import INBOX
 
-_MOST_UNSENT = 8
-_MOST_IN_FLIGHT = 32
-_MOST_KEPT_BYTES = 256 << 20
-_POLL_SECONDS = 0.25
-_HEARTBEAT_SECONDS = 0.5
-# What all the writers of a server share, so that their number does not eat its time or memory.
-_POLLS_PER_SECOND = 40
-_SHARED_IN_FLIGHT = 256
+from .poll_schedule import PollSchedule
+from .resend_queue import ResendQueue
+
+_CHECK_SECONDS = 0.1  # The longest that a thread blocks before it looks at its deadlines again.
+_QUIET_SECONDS = 5.0  # A longer wait is logged.
 
 
 class Outbox:
-    """One thread does all the talking, so the methods block only where they say so.
+    """Delivers a writer's messages in order, and keeps each until the server has saved it.
+
+    Each message becomes one item in the server's inbox table. `ResendQueue` decides what to send,
+    and `PollSchedule` when to ask the server what it has. Only the `wait_` methods block. They
+    raise the error that ended delivery, if one has: `WaitTimeout` for a server that stayed down,
+    `ConfigError` for one that does not match, or `DataError` if it dropped a message.
+
+    Threads: the outbox's thread makes every network call. It owns the stream and the schedule,
+    except that a waiting caller sets `waiting_since`. Callers add to the queue, and only the
+    outbox's thread takes from it. Both change the queue under `_changed`, which is never held
+    across a network call or a tick.
 
     Args:
-        tick: Called from that thread a few times a second. Returns a heartbeat to send, if it can.
+        writer_id: The id in the messages' headers, under which the server reports on them.
+        compatibility: Checks each server that answers, before anything is sent to it.
+        timeout_seconds: How long the server may be down before delivery fails. None is for ever.
+        tick: Called in the outbox's thread a few times a second. It returns a heartbeat, which is
+            sent if the writer has been quiet, or None.
+
+    Attributes:
+        needs_attention: Whether `wait_for_room` would block or raise. It is cheap enough to read
+            for every row.
+        closed: Whether delivery has been ended, by `close` or by `close_when_durable`.
     """
 
     def __init__(
         self,
         address: str,
-        writer: int,
-        agreement: CompatibilityCheck,
+        writer_id: int,
+        compatibility: CompatibilityCheck,
         timeout_seconds: float | None,
         tick: Callable[[], bytes | None],
     ) -> None:
-        self.needs_attention = False  # `wait_for_room` would block or raise.
+        self.needs_attention = False
+        self.closed = False
         self._connection = Connection(address)
-        self._writer = writer
-        self._agreement = agreement
+        self._writer_id = writer_id
+        self._compatibility = compatibility
         self._timeout_seconds = timeout_seconds
         self._tick = tick
-        self._changed = threading.Condition()
-        self._sent: collections.deque[tuple[int, bytes]] = collections.deque()
-        self._unsent: collections.deque[tuple[int, bytes]] = collections.deque()
-        self._kept_bytes = 0
-        self._ingested = self._durable = 0
-        self._waiting_since: float | None = None  # A caller wants news of its message.
-        self._error: Exception | None = None
-        self.closed = False
-        self._last_sequence = math.inf
-        self._round_trips: collections.deque[float] = collections.deque([0.0], maxlen=5)
+        self._queue = ResendQueue()
+        self._schedule = PollSchedule()
         self._stream: InsertStream | None = None
-        self._server_id: int | None = None
-        self._polled_at = self._ticked_at = self._spoke_at = 0.0
-        self._writers = 1
+        self._last_sequence = math.inf
+        self._error: Exception | None = None
+        self._changed = threading.Condition()
         threading.Thread(target=self._run, name="sluice-outbox", daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def undelivered(self) -> int:
-        return len(self._sent) + len(self._unsent)
+        """How many messages the server has not reported durable."""
+        return self._queue.kept_count
 
     @property
     def pending(self) -> int:
+        """How many messages are waiting to be sent, or to be confirmed by the server's inbox."""
         stream = self._stream
-        return len(self._unsent) + (0 if stream is None else stream.pending)
+        in_flight = 0 if stream is None else stream.pending
+        return self._queue.unsent_count + in_flight
 
     @property
     def round_trip_seconds(self) -> float:
-        """The quickest of the latest, since the others also waited for the interpreter."""
-        return min(self._round_trips.copy())
+        """The measured time of a call to the server, or 0 at first."""
+        return self._schedule.round_trip_seconds
 
     def put(self, sequence: int, message: bytes) -> None:
+        """Queues the message with this number. Follow it with `wait_for_room` to bound memory."""
         with self._changed:
-            self._unsent.append((sequence, message))
-            self._kept_bytes += len(message)
-            self._update()
+            self._queue.put(sequence, message)
+            self._notify()
 
     def wait_for_room(self, stop: threading.Event | None, timeout_seconds: float | None) -> None:
-        what = "take more messages"
-        self._wait(lambda: not self.needs_attention, what, stop, timeout_seconds, poll=False)
+        """Blocks while too many messages are queued.
+
+        Raises `Interrupted` once `stop` is set, and `WaitTimeout` after `timeout_seconds`.
+        """
+        wait = self._begin_wait("take more messages", timeout_seconds, stop)
+        self._block_until(lambda: not self.needs_attention, wait, poll_often=False)
 
     def wait_until_ingested(self, sequence: int) -> None:
-        self._wait(lambda: self._ingested >= sequence, "store the last flush", None, None)
+        """Blocks until the server's tables hold the messages up to this number."""
+        wait = self._begin_wait("store the last flush", timeout_seconds=None)
+        self._block_until(lambda: self._queue.ingested >= sequence, wait, poll_often=True)
 
     def wait_until_durable(self, sequence: int, timeout_seconds: float | None) -> None:
-        self._wait(lambda: self._durable >= sequence, "save the last flush", None, timeout_seconds)
+        """Blocks until the server has saved the messages up to this number.
+
+        Raises `WaitTimeout` after `timeout_seconds`.
+        """
+        wait = self._begin_wait("save the last flush", timeout_seconds)
+        self._block_until(lambda: self._queue.durable >= sequence, wait, poll_often=True)
 
     def close_when_durable(self, sequence: int) -> None:
+        """Has the outbox close itself once the server has saved the message with this number."""
         self._last_sequence = sequence
 
     def close(self) -> None:
+        """Ends the thread and the connection at once, whatever has not been delivered."""
         with self._changed:
             self.closed = True
             self._changed.notify_all()
         self._connection.close()
 
-    def _wait(
-        self,
-        is_done: Callable[[], bool],
-        what: str,
-        stop: threading.Event | None,
-        timeout_seconds: float | None,
-        *,
-        poll: bool = True,
-    ) -> None:
-        what = f"the server at {self._connection.address} to {what}"
-        wait = Wait(what, timeout_seconds=timeout_seconds, stop=stop, quiet_seconds=5.0)
+    def _begin_wait(
+        self, action: str, timeout_seconds: float | None, stop: threading.Event | None = None
+    ) -> Wait:
+        what = f"the server at {self._connection.address} to {action}"
+        return Wait(what, timeout_seconds=timeout_seconds, stop=stop, quiet_seconds=_QUIET_SECONDS)
+
+    def _block_until(self, is_done: Callable[[], bool], wait: Wait, *, poll_often: bool) -> None:
         with self._changed:
             try:
-                if poll:
-                    self._waiting_since = time.monotonic()
+                if poll_often:
+                    self._schedule.waiting_since = time.monotonic()
                     self._changed.notify_all()
                 while not is_done():
                     if self._error is not None:
                         raise self._error
                     wait.check()
-                    self._changed.wait(0.1)
+                    self._changed.wait(_CHECK_SECONDS)
             finally:
-                self._waiting_since = None
+                self._schedule.waiting_since = None
 
-    def _update(self) -> None:
-        crowded = len(self._unsent) >= _MOST_UNSENT or self._kept_bytes >= _MOST_KEPT_BYTES
-        self.needs_attention = crowded or self._error is not None
+    def _notify(self) -> None:
+        """Tells the other threads of a new error or a change to the queue. Needs `_changed`."""
+        self.needs_attention = self._queue.is_full or self._error is not None
         self._changed.notify_all()
 
+    # The methods below run in the outbox's thread.
+
     def _run(self) -> None:
-        outage: Wait | None = None
         try:
-            while not self.closed:
-                try:
-                    self._turn()
-                    outage = None
-                    if self._durable >= self._last_sequence:
-                        self.close()
-                except Unavailable:
-                    self._drop_stream()
-                    if not self.closed:
-                        address = self._connection.address
-                        outage = outage or server_wait(address, self._timeout_seconds)
-                        outage.pause()
+            self._deliver_until_closed()
         except Exception as error:
             with self._changed:
                 self._error = error
-                self._update()
+                self._notify()
 
-    def _turn(self) -> None:
+    def _deliver_until_closed(self) -> None:
+        outage: Wait | None = None
+        while not self.closed:
+            try:
+                self._sleep_until_needed()
+                self._poll_and_tick_if_due()
+                self._send_queued()
+                outage = None
+                if self._queue.durable >= self._last_sequence:
+                    self.close()
+            except Unavailable:
+                self._close_stream()
+                with self._changed:
+                    self._queue.rewind()
+                    self._notify()
+                if not self.closed:
+                    outage = outage or server_wait(self._connection.address, self._timeout_seconds)
+                    outage.pause()
+
+    def _sleep_until_needed(self) -> None:
         with self._changed:
-            if not (self._unsent and self._stream) and (pause := self._until_chore()) > 0:
-                self._changed.wait(pause)
-        if polls := self._until_poll() <= 0:
+            if self._queue.unsent_count and self._stream is not None:
+                return
+            seconds = self._schedule.seconds_until_poll_or_tick(time.monotonic())
+            if seconds > 0:
+                self._changed.wait(seconds)
+
+    def _poll_and_tick_if_due(self) -> None:
+        if self._schedule.seconds_until_poll(time.monotonic()) <= 0:
             self._poll()
-        if polls or self._until_chore() <= 0:
-            self._ticked_at, heartbeat = time.monotonic(), self._tick()
-            interval = min(max(self._share_of_polls(), _HEARTBEAT_SECONDS), 1.0)
-            quiet = self._ticked_at - self._spoke_at >= interval
-            # A heartbeat counts the writer's steps, so it must not overtake them.
-            if heartbeat is not None and quiet and not self._unsent:
-                self._send(heartbeat)
-        while self._unsent and self._until_chore() > 0 and self._send(self._unsent[0][1]):
+        elif not self._is_poll_or_tick_due():
+            return
+        now = time.monotonic()
+        self._schedule.record_tick(now)
+        heartbeat = self._tick()
+        # A heartbeat counts the writer's steps, so it must not overtake the messages with them.
+        if heartbeat is None or self._queue.unsent_count:
+            return
+        if self._schedule.is_heartbeat_due(now):
+            self._send(heartbeat)
+
+    def _send_queued(self) -> None:
+        while (message := self._queue.next_unsent()) is not None:
+            if self._is_poll_or_tick_due() or not self._send(message):
+                return
             with self._changed:
-                self._sent.append(self._unsent.popleft())
-                self._update()
+                self._queue.mark_sent()
+                self._notify()
 
-    def _share_of_polls(self) -> float:
-        """The least time between two polls. A few writers may poll as they like."""
-        return min(self._writers / _POLLS_PER_SECOND, 2.0) if self._writers > 8 else 0.0
-
-    def _until_poll(self) -> float:
-        now, since = time.monotonic(), self._waiting_since
-        pause = _POLL_SECONDS if since is None else min(max((now - since) / 4, 0.001), 0.1)
-        return self._polled_at + max(pause, self._share_of_polls()) - now
-
-    def _until_chore(self) -> float:
-        return min(self._until_poll(), self._ticked_at + _POLL_SECONDS - time.monotonic())
+    def _is_poll_or_tick_due(self) -> bool:
+        return self._schedule.seconds_until_poll_or_tick(time.monotonic()) <= 0
 
     def _send(self, message: bytes) -> bool:
-        most = min(max(_SHARED_IN_FLIGHT // self._writers, 2), _MOST_IN_FLIGHT)
-        if self._stream is None or not self._stream.wait(0.1, most - 1):
+        """Sends a message, unless there is no stream or it stays full. Returns whether it did."""
+        if self._stream is None:
+            return False
+        if not self._stream.wait(_CHECK_SECONDS, self._schedule.max_in_flight - 1):
             return False
         self._stream.send(chunks.bytes_request(INBOX, message))
-        self._spoke_at = time.monotonic()
+        self._schedule.record_send(time.monotonic())
         return True
 
     def _poll(self) -> None:
+        """Reads the server's state, acts on it, and opens a stream if there is none."""
         began = time.monotonic()
         state = control.read_server(self._connection)
-        self._polled_at = time.monotonic()
-        self._round_trips.append(self._polled_at - began)
-        if state is None or state.server_id != self._server_id:
-            self._drop_stream()
-        if state is None:
+        self._schedule.record_poll(began, time.monotonic())
+        with self._changed:
+            has_restarted = self._queue.rewind_if_restarted(state.server_id if state else None)
+            if has_restarted:
+                self._notify()
+        if has_restarted:
+            self._close_stream()
+        if state is None:  # The server is restoring its tables.
             return
-        self._agreement.check(state)
-        self._server_id = state.server_id
-        self._writers = max(len(state.actors), 1)
-        if (mine := state.writers.get(self._writer)) is not None:
-            if mine.problem is not None:
-                raise DataError(f"The server dropped a message of this writer: {mine.problem}.")
-            with self._changed:
-                self._ingested, self._durable = max(self._ingested, mine.sequence), mine.durable
-                for kept in (self._sent, self._unsent):
-                    while kept and kept[0][0] <= mine.durable:
-                        self._kept_bytes -= len(kept.popleft()[1])
-                self._update()
-        self._stream = self._stream or self._connection.open_inserts()
+        self._compatibility.check(state)
+        self._schedule.writers = max(len(state.actors), 1)
+        if self._writer_id in state.writers:
+            self._acknowledge(state.writers[self._writer_id])
+        if self._stream is None:
+            self._stream = self._connection.open_inserts()
 
-    def _drop_stream(self) -> None:
-        """The next stream starts again from the oldest message that is not durable."""
-        self._polled_at = 0.0 if self._stream is not None else self._polled_at
+    def _acknowledge(self, report: WriterState) -> None:
+        if report.problem is not None:
+            raise DataError(f"The server dropped a message of this writer: {report.problem}.")
+        with self._changed:
+            self._queue.acknowledge(ingested=report.sequence, durable=report.durable)
+            self._notify()
+
+    def _close_stream(self) -> None:
         if self._stream is not None:
+            self._schedule.poll_at_once()  # It is a poll that opens the next stream.
             self._stream.close()
             self._stream = None
-        with self._changed:
-            self._unsent.extendleft(reversed(self._sent))
-            self._sent.clear()
-            self._update()

@@ -1,4 +1,4 @@
-"""Copies calls, and sends each flush as one message."""
+"""The writer that sends rows to a Sluice server, many to a message."""
 
 import os
 import secrets
@@ -6,29 +6,49 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal, Self
 
 import numpy as np
 
-from sluice_client.errors import ConfigError, DataError
+from sluice_client.errors import DataError
 from sluice_client.network.compatibility import CompatibilityCheck
-from sluice_client.wire import message
-from sluice_client.wire.layout import Layout, RowKind, first_not_finite
-from sluice_client.wire.message import Episode, Header
+from sluice_client.wire.layout import Layout
+from sluice_client.wire.message import WRITER_BITS, Episode
 
+from .flush_rule import FlushRule
+from .message_builder import MessageBuilder, checked_call_bytes
 from .outbox import Outbox
-
-_FLUSH_BYTES = 2 << 20
-_FLUSH_ROWS = 16_384  # Which also bounds the episodes that one header lists.
-_FLUSH_SECONDS = 0.75  # The outbox looks every quarter of a second, so this means within one.
-_STATS_SECONDS = 0.4
-# With `auto`, a flush holds the calls of this many round trips, within these limits.
-_AUTO_ROUND_TRIPS = 2
-_AUTO_LEAST_SECONDS, _AUTO_MOST_SECONDS = 0.05, 0.25
+from .row_buffer import RowBuffer, WithheldRow
 
 
 class RowWriter:
-    """The write path of Sluice's actors and of `BlockObserver`."""
+    """Writes the rows of a batch of environments to one server, each once and in order.
+
+    A row is one time step of one environment, and a call is one row for each environment. The
+    writer buffers calls, and each flush hands them to the outbox as one message. Sluice's actors
+    and `BlockObserver` both write through this class.
+
+    Threads: callers add rows and flush. The outbox's thread does all the network I/O, and it also
+    flushes rows that have waited too long. `_lock` guards the buffer, the flush rule, the builder
+    and the flags. It is held until a message is queued in the outbox, so messages are queued in
+    the order of their numbers. It is never held while sending, or while waiting for the server.
+
+    Args:
+        envs: The number of environments in the batch.
+        flush_interval: The most calls in one message, or "auto" to go by the round trip.
+        timeout_seconds: How long the server may be down before the writer fails. None is for ever.
+        compatibility: Checks each server that answers. By default only the layout is compared.
+        stop: Once set, ends a wait for room in the outbox with `Interrupted`.
+        make_available_when_idle: Lets readers have every row after a second without calls.
+        stall_seconds: How long a wait for room in the outbox may last. None is for ever.
+        stats: Returns figures to report to the server along with the writer's own.
+
+    Attributes:
+        id: The random number by which the server knows this writer.
+
+    Raises:
+        ConfigError: One call is too large for a message.
+    """
 
     def __init__(
         self,
@@ -38,184 +58,175 @@ class RowWriter:
         *,
         flush_interval: int | Literal["auto"],
         timeout_seconds: float | None,
-        agreement: CompatibilityCheck | None = None,
+        compatibility: CompatibilityCheck | None = None,
         stop: threading.Event | None = None,
         make_available_when_idle: bool = False,
         stall_seconds: float | None = None,
         stats: Callable[[], dict[str, float]] = dict,
     ) -> None:
-        """`stall_seconds` limits a wait for room. `stats` are reported with the writer's own."""
-        call_bytes = envs * (layout.row_bytes + 1)
-        limit = message.MAX_MESSAGE_BYTES - message.MAX_HEADER_BYTES
-        if call_bytes > limit or not 0 < envs <= message.MAX_ENVS:
-            raise ConfigError(
-                f"One call of {envs} environments takes {call_bytes} bytes, but a message holds "
-                f"from 1 to {message.MAX_ENVS} environments and at most {limit} bytes of rows. "
-                "Use fewer environments for each actor, or smaller observations."
-            )
-        self.id = secrets.randbits(message.WRITER_BITS)
-        self.name = f"writer {os.getpid()} on {socket.gethostname()}"
-        self._layout = layout
-        self._encoded_layout = message.encode_layout(layout)
+        call_bytes = checked_call_bytes(layout, envs)
+        name = f"writer {os.getpid()} on {socket.gethostname()}"
+        compatibility = compatibility or CompatibilityCheck(address, {}, layout)
+        self.id = secrets.randbits(WRITER_BITS)
+        self._buffer = RowBuffer(layout, envs)
+        self._rule = FlushRule(flush_interval, envs, call_bytes)
+        self._builder = MessageBuilder(self.id, name, layout, self.stats)
         self._stop = stop
-        self._cut_when_idle = make_available_when_idle
+        self._make_available_when_idle = make_available_when_idle
         self._stall_seconds = stall_seconds
-        self._more_stats = stats
-        self._most_calls = max(min(_FLUSH_BYTES // call_bytes, _FLUSH_ROWS // envs), 1)
-        self._is_auto = flush_interval == "auto"
-        if flush_interval != "auto":
-            self._most_calls = min(self._most_calls, flush_interval)
-        self._calls: list[tuple[bytes, ...]] = []  # The kinds, and then each field.
-        self._episodes: list[Episode] = []
-        self._sequence = self.steps = self._flush_calls = 0
-        self._rows = np.zeros(envs, np.int64)
-        self._flush_by = self._flushed_at = self._stats_at = self._flush_seconds = 0.0
-        self._uncut = self._closed = False
-        self._withheld: DataError | None = None
+        self._caller_stats = stats
+        self._flush_seconds = 0.0  # Spent in flushing, and in waiting for room.
+        self._has_open_blocks = False  # The server may be holding rows until their block is full.
+        self._closed = False
+        self._withheld_error: DataError | None = None  # Not yet raised to the caller.
         self._lock = threading.Lock()
-        with self._lock:  # The outbox's thread may tick before it is assigned.
-            agreement = agreement or CompatibilityCheck(address, {}, layout)
-            self._outbox = Outbox(address, self.id, agreement, timeout_seconds, self._tick)
+        with self._lock:  # The outbox's thread may call `_tick` before `_outbox` is assigned.
+            self._outbox = Outbox(address, self.id, compatibility, timeout_seconds, self._tick)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def name(self) -> str:
+        """What the server calls this writer in its log and status."""
+        return self._builder.name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._builder.name = name
+
+    @property
+    def steps(self) -> int:
+        """The steps that have been flushed. Resets and withheld rows are not steps."""
+        return self._builder.steps
+
+    @property
+    def unsaved_flushes(self) -> int:
+        """After `close`, how many messages before the closing one were never reported durable."""
+        return max(self._outbox.undelivered - 1, 0)
 
     def append(
         self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode] = ()
     ) -> None:
-        """Adds one call: for each field, an array of its dtype. Blocks if the server is behind."""
-        call = (kinds.tobytes(), *map(np.ndarray.tobytes, values))  # NumPy's cheapest copy.
+        """Copies one call, and flushes if that is due. Blocks while the server is behind.
+
+        Args:
+            kinds: The `RowKind` of each environment's row, as uint8.
+            values: For each field of the layout, an array of its dtype with a row per environment.
+            episodes: The episodes that ended with this call.
+
+        Raises:
+            DataError: A flush left out rows that were not finite. The writer can still be used.
+            SluiceError: Delivery has failed, or has stalled for longer than `stall_seconds`.
+            ValueError: The writer has been closed.
+        """
+        rule = self._rule
         with self._lock:
             if self._closed:
                 raise ValueError("The writer has been closed.")
-            if not self._calls:
-                self._flush_by = time.monotonic() + self._delay()
-            self._calls.append(call)
-            self._episodes += episodes
-            if len(self._calls) == self._most_calls or (
-                self._is_auto and time.monotonic() >= self._flush_by
-            ):
+            calls = self._buffer.add(kinds, values, episodes)
+            if calls == 1:
+                rule.record_first_call(time.monotonic(), self._outbox.round_trip_seconds)
+            if calls == rule.max_calls or (rule.is_auto and time.monotonic() >= rule.deadline):
                 self._flush()
         if self._outbox.needs_attention:
             self._wait_for_room()
-        self._report_withheld()
+        if self._withheld_error is not None:  # Tested here too, to save a call for each row.
+            self._raise_if_withheld()
 
     def make_available(self, *, wait: bool) -> None:
-        """Makes every row so far available to readers; with `wait`, blocks until they are."""
+        """Flushes, and asks the server to let readers have every row so far.
+
+        With `wait`, blocks until they can. Otherwise blocks only while the server is behind.
+        Raises `DataError` and `SluiceError` as `append` does.
+        """
         with self._lock:
-            if not self._closed and (self._calls or self._uncut):
+            has_unavailable_rows = self._has_open_blocks or not self._buffer.is_empty
+            if has_unavailable_rows and not self._closed:
                 self._flush(make_available=True)
         if wait:
-            self._outbox.wait_until_ingested(self._sequence)
+            self._outbox.wait_until_ingested(self._builder.sequence)
         elif self._outbox.needs_attention:
             self._wait_for_room()
-        self._report_withheld()
+        self._raise_if_withheld()
 
     def finish(self) -> None:
-        """Flushes for the last time. Delivery goes on in the background until it is complete."""
+        """Flushes for the last time, without blocking. Delivery goes on in the background."""
         with self._lock:
             if not self._closed:
                 self._closed = True
                 self._flush(closed=True)
-                self._outbox.close_when_durable(self._sequence)
+                self._outbox.close_when_durable(self._builder.sequence)
 
     def close(self, timeout_seconds: float | None = None) -> None:
-        """Flushes, and blocks until the server has saved every message."""
-        self.finish()
-        if self._outbox.closed:
-            self._report_withheld()
-            return
-        try:
-            self._outbox.wait_until_durable(self._sequence, timeout_seconds)
-        finally:
-            self._outbox.close()
-        self._report_withheld()
+        """Flushes for the last time, and blocks until the server has saved every message.
 
-    @property
-    def unsaved_flushes(self) -> int:
-        """After `close`, how many flushes before it the server never reported durable."""
-        return max(self._outbox.undelivered - 1, 0)
+        Raises `WaitTimeout` after `timeout_seconds`, and `DataError` and `SluiceError` as `append`
+        does. The connection is closed in any case.
+        """
+        self.finish()
+        if not self._outbox.closed:
+            with self._outbox:
+                self._outbox.wait_until_durable(self._builder.sequence, timeout_seconds)
+        self._raise_if_withheld()
 
     def stats(self) -> dict[str, float]:
+        """Returns the figures that the writer reports to the server. Any thread may call this."""
         return {
             "clock_seconds": round(time.monotonic(), 4),
             "steps": self.steps,
             "pending_items": self._outbox.pending,
-            "flush_calls": self._flush_calls,
+            "flush_calls": self._builder.latest_calls,
             "flush_seconds": round(self._flush_seconds, 4),
             "round_trip_seconds": round(self._outbox.round_trip_seconds, 5),
-            **self._more_stats(),
+            **self._caller_stats(),
         }
 
-    def _delay(self) -> float:
-        """How long a call may wait for its flush."""
-        if not self._is_auto:
-            return _FLUSH_SECONDS
-        wanted = _AUTO_ROUND_TRIPS * self._outbox.round_trip_seconds
-        return min(max(wanted, _AUTO_LEAST_SECONDS), _AUTO_MOST_SECONDS)
+    def _flush(self, *, make_available: bool = False, closed: bool = False) -> None:
+        """Moves the buffered rows into the outbox, as one message. The caller holds the lock."""
+        began = time.monotonic()
+        rows = self._buffer.gather()
+        if rows.first_withheld is not None and self._withheld_error is None:
+            self._withheld_error = self._describe_withheld(rows.first_withheld)
+        message = self._builder.build(
+            rows, self._buffer.first_rows, began, make_available=make_available, closed=closed
+        )
+        self._outbox.put(self._builder.sequence, message)
+        self._buffer.release(rows)
+        self._has_open_blocks = not (make_available or closed)
+        ended = time.monotonic()
+        self._rule.record_flush(ended)
+        self._flush_seconds += ended - began
+
+    def _tick(self) -> bytes | None:
+        """Flushes what is overdue, and returns a heartbeat. Runs in the outbox's thread."""
+        with self._lock:
+            if self._closed:
+                return None
+            if not self._buffer.is_empty and time.monotonic() >= self._rule.deadline:
+                self._flush()
+            is_idle = self._buffer.is_empty and self._rule.is_idle(time.monotonic())
+            if is_idle and self._has_open_blocks and self._make_available_when_idle:
+                self._flush(make_available=True)
+            return self._builder.heartbeat(self._buffer.first_rows)
 
     def _wait_for_room(self) -> None:
         began = time.monotonic()
         self._outbox.wait_for_room(self._stop, self._stall_seconds)
         self._flush_seconds += time.monotonic() - began
 
-    def _tick(self) -> bytes | None:
-        with self._lock:
-            if self._closed:
-                return None
-            if self._calls and time.monotonic() >= self._flush_by:
-                self._flush()
-            idle = not self._calls and time.monotonic() - self._flushed_at >= _FLUSH_SECONDS
-            if idle and self._uncut and self._cut_when_idle:
-                self._flush(make_available=True)
-            return message.encode(self._header(sequence=0, calls=0, stats=self.stats()), [])
-
-    def _flush(self, **flags: bool) -> None:
-        began, outer = time.monotonic(), (len(self._calls), len(self._rows))
-        kinds = np.frombuffer(bytearray(b"".join([call[0] for call in self._calls])), np.uint8)
-        kinds = kinds.reshape(outer)
-        columns, parts = {}, [kinds]
-        for place, field in enumerate(self._layout.fields, 1):
-            pieces: list[Any] = [call[place] for call in self._calls]
-            if field.must_be_finite:  # Others, such as frames, are copied only into the message.
-                pieces = [np.ndarray(outer + field.shape, field.dtype, b"".join(pieces))]
-                columns[field.name] = pieces[0]
-            parts += pieces
-        self._withhold_not_finite(kinds, columns)
-        self._sequence += 1
-        self.steps += np.count_nonzero(kinds == RowKind.STEP.value)
-        self._flush_calls, stats = outer[0] or self._flush_calls, {}
-        if began - self._stats_at >= _STATS_SECONDS:  # A busy writer sends no heartbeats.
-            self._stats_at, stats = began, self.stats()
-        header = self._header(
-            sequence=self._sequence, calls=outer[0], episodes=tuple(self._episodes), stats=stats,
-            **flags,
-        )  # fmt: skip
-        self._outbox.put(self._sequence, message.encode(header, parts))
-        self._rows += (kinds != RowKind.IDLE.value).sum(axis=0)
-        self._calls, self._episodes, self._uncut = [], [], not flags
-        self._flushed_at = time.monotonic()
-        self._flush_seconds += self._flushed_at - began
-
-    def _header(self, **fields: Any) -> Header:
-        return Header(
-            writer=self.id,
-            name=self.name,
-            steps=self.steps,
-            first_rows=tuple(self._rows.tolist()),
-            layout=self._encoded_layout,
-            **fields,
+    def _describe_withheld(self, withheld: WithheldRow) -> DataError:
+        return DataError(
+            f"{withheld.field} is not finite at step {withheld.row} (from 0) of "
+            f"environment {withheld.env} of {self.name}. Such steps were left out, and all others "
+            "were written."
         )
 
-    def _withhold_not_finite(self, kinds: np.ndarray, columns: dict[str, np.ndarray]) -> None:
-        found = first_not_finite(self._layout.fields, columns, outer_rank=2)
-        if found is not None and (rows := found[1] & (kinds != RowKind.IDLE.value)).any():
-            call, env = np.argwhere(rows)[0]
-            self._withheld = self._withheld or DataError(
-                f"{found[0]} is not finite at step {self._rows[env] + call} (from 0) of "
-                f"environment {env} of {self.name}. Such steps were left out, and all others "
-                "were written."
-            )
-            kinds[rows] = RowKind.GAP.value
-
-    def _report_withheld(self) -> None:
-        if self._withheld is not None:
-            error, self._withheld = self._withheld, None
+    def _raise_if_withheld(self) -> None:
+        error = self._withheld_error
+        if error is not None:
+            self._withheld_error = None
             raise error

@@ -1,0 +1,114 @@
+"""Numbers and encodes the messages of one writer."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sluice_client.errors import ConfigError
+from sluice_client.wire import message
+from sluice_client.wire.layout import Layout, RowKind
+
+from .row_buffer import Rows
+
+_STATS_INTERVAL_SECONDS = 0.4
+_STEP = RowKind.STEP.value  # Reading an enum's member is slow.
+
+
+def checked_call_bytes(layout: Layout, envs: int) -> int:
+    """Returns the bytes that one row of each of `envs` environments takes in a message.
+
+    Raises:
+        ConfigError: No message can hold that much, or that many environments.
+    """
+    call_bytes = envs * (layout.row_bytes + 1)  # A row's kind takes one byte.
+    limit = message.MAX_MESSAGE_BYTES - message.MAX_HEADER_BYTES
+    if call_bytes > limit or not 0 < envs <= message.MAX_ENVS:
+        raise ConfigError(
+            f"One call of {envs} environments takes {call_bytes} bytes, but a message holds "
+            f"from 1 to {message.MAX_ENVS} environments and at most {limit} bytes of rows. "
+            "Use fewer environments for each actor, or smaller observations."
+        )
+    return call_bytes
+
+
+class MessageBuilder:
+    """Makes a writer's messages, numbered from 1 so that the server can drop duplicates.
+
+    The builder is not thread-safe.
+
+    Args:
+        read_stats: Returns the figures that the writer reports to the server now and then.
+
+    Attributes:
+        name: What the server calls this writer in its log and status.
+        sequence: The number of the latest message, or 0 before the first.
+        steps: The steps in all messages so far. Resets and withheld rows are not steps.
+        latest_calls: The calls in the latest message that had any.
+    """
+
+    def __init__(
+        self, writer_id: int, name: str, layout: Layout, read_stats: Callable[[], dict[str, float]]
+    ) -> None:
+        self.name = name
+        self.sequence = 0
+        self.steps = 0
+        self.latest_calls = 0
+        self._writer_id = writer_id
+        self._encoded_layout = message.encode_layout(layout)
+        self._read_stats = read_stats
+        self._stats_sent_at = 0.0
+
+    def build(
+        self,
+        rows: Rows,
+        first_rows: tuple[int, ...],
+        now: float,
+        *,
+        make_available: bool = False,
+        closed: bool = False,
+    ) -> bytes:
+        """Returns the next message.
+
+        Args:
+            first_rows: For each environment, how many rows it had before `rows`.
+            make_available: Asks the server to let readers have every row so far.
+            closed: Tells the server that this is the writer's last message.
+        """
+        calls = len(rows.kinds)
+        self.sequence += 1
+        self.steps += np.count_nonzero(rows.kinds == _STEP)
+        if calls:
+            self.latest_calls = calls
+        stats = {}
+        # A busy writer sends no heartbeats, so its messages carry the figures.
+        if now - self._stats_sent_at >= _STATS_INTERVAL_SECONDS:
+            self._stats_sent_at = now
+            stats = self._read_stats()
+        header = message.Header(
+            writer=self._writer_id,
+            name=self.name,
+            sequence=self.sequence,
+            steps=self.steps,
+            calls=calls,
+            first_rows=first_rows,
+            layout=self._encoded_layout,
+            episodes=rows.episodes,
+            make_available=make_available,
+            closed=closed,
+            stats=stats,
+        )
+        return message.encode(header, [rows.kinds, *rows.pieces])
+
+    def heartbeat(self, first_rows: tuple[int, ...]) -> bytes:
+        """Returns a message with no rows and no number, which says that the writer is alive."""
+        header = message.Header(
+            writer=self._writer_id,
+            name=self.name,
+            sequence=0,
+            steps=self.steps,
+            calls=0,
+            first_rows=first_rows,
+            layout=self._encoded_layout,
+            stats=self._read_stats(),
+        )
+        return message.encode(header, [])

@@ -1,0 +1,112 @@
+"""Holds copies of a writer's rows until they are sent, and finds the rows that must not be sent."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sluice_client.wire.layout import Layout, RowKind, first_not_finite
+from sluice_client.wire.message import Episode
+
+# Reading an enum's member is slow.
+_IDLE = RowKind.IDLE.value
+_GAP = RowKind.GAP.value
+
+
+class WithheldRow(NamedTuple):
+    """Where a NaN or an infinity was found."""
+
+    field: str
+    env: int
+    row: int  # Counted from 0, over all the rows that this environment has had.
+
+
+class Rows(NamedTuple):
+    """The contents of one message."""
+
+    kinds: np.ndarray  # A `RowKind` for each row, with shape [calls, envs].
+    pieces: list[Any]  # Bytes or arrays which, joined, are the layout's columns one after another.
+    episodes: tuple[Episode, ...]  # The episodes that ended in these rows.
+    first_withheld: WithheldRow | None
+
+
+class RowBuffer:
+    """The calls that a writer has had since its last message.
+
+    A call is one row for each environment of a batch. The buffer is not thread-safe.
+    """
+
+    def __init__(self, layout: Layout, envs: int) -> None:
+        self._fields = layout.fields
+        self._envs = envs
+        self._calls: list[tuple[bytes, ...]] = []  # Each holds the kinds, and then every field.
+        self._episodes: list[Episode] = []
+        self._earlier_rows = np.zeros(envs, np.int64)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no call is waiting to be sent."""
+        return not self._calls
+
+    @property
+    def first_rows(self) -> tuple[int, ...]:
+        """For each environment, how many rows it had before those in the buffer."""
+        return tuple(self._earlier_rows.tolist())
+
+    def add(
+        self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode]
+    ) -> int:
+        """Copies one call, and returns how many calls the buffer then holds.
+
+        This is the hottest path in Sluice, so it checks nothing: `values` must have an array for
+        each field of the layout, of that field's dtype and shape.
+        """
+        calls = self._calls
+        calls.append((kinds.tobytes(), *map(np.ndarray.tobytes, values)))  # NumPy's cheapest copy.
+        if episodes:
+            self._episodes += episodes
+        return len(calls)
+
+    def gather(self) -> Rows:
+        """Returns the buffered rows, field by field. They stay in the buffer until `release`.
+
+        A row whose observation or reward is not finite gets the kind `GAP`, so that no reader
+        trains on it.
+        """
+        outer_shape = (len(self._calls), self._envs)
+        kind_bytes = bytearray().join([call[0] for call in self._calls])
+        kinds = np.frombuffer(kind_bytes, np.uint8).reshape(outer_shape)
+        pieces: list[Any] = []
+        columns_to_check: dict[str, np.ndarray] = {}
+        for place, field in enumerate(self._fields, 1):
+            values = [call[place] for call in self._calls]
+            if field.must_be_finite:
+                shape = outer_shape + field.shape
+                column: np.ndarray = np.ndarray(shape, field.dtype, b"".join(values))
+                columns_to_check[field.name] = column
+                pieces.append(column)
+            else:  # Other fields, such as frames, are copied only into the message.
+                pieces += values
+        first_withheld = self._withhold_not_finite(kinds, columns_to_check)
+        return Rows(kinds, pieces, tuple(self._episodes), first_withheld)
+
+    def release(self, rows: Rows) -> None:
+        """Empties the buffer, once the `rows` that `gather` returned are safely in a message."""
+        self._earlier_rows += (rows.kinds != _IDLE).sum(axis=0)
+        self._calls = []
+        self._episodes = []
+
+    def _withhold_not_finite(
+        self, kinds: np.ndarray, columns: dict[str, np.ndarray]
+    ) -> WithheldRow | None:
+        """Marks the rows that are not finite as gaps in `kinds`, and returns the first of them."""
+        found = first_not_finite(self._fields, columns, outer_rank=2)
+        if found is None:
+            return None
+        field, is_not_finite = found
+        is_withheld = is_not_finite & (kinds != _IDLE)
+        if not is_withheld.any():
+            return None
+        kinds[is_withheld] = _GAP
+        call, env = np.argwhere(is_withheld)[0].tolist()
+        return WithheldRow(field, env, row=int(self._earlier_rows[env]) + call)
