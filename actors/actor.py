@@ -1,4 +1,4 @@
-"""The actor's loop: act, step and write, as far as the learner grants."""
+"""The actor's loop: choose actions, step the environments and write the rows to replay."""
 
 import logging
 import os
@@ -23,132 +23,198 @@ from sluice_core.monitoring.stopwatch import Stopwatch
 from . import placement
 from .env_batch import EnvBatch
 from .learner_feed import LearnerFeed
+from .placement import ShardMonitor
 from .watchdog import Watchdog
 
 _log = logging.getLogger("sluice")
 
-_CLOSE_SECONDS = 15.0
+_CLOSE_SECONDS = 15.0  # For all the writers together.
+# A longer wait for the learner is logged.
+_QUIET_START_SECONDS = 30.0
+_QUIET_GRANT_SECONDS = 60.0
+# Many actors that all asked at once would keep the server from the work that they wait on.
+_POLL_SECONDS_PER_ACTOR = 0.001
 
 
 class Actor:
+    """Collects experience from one batch of environments, as far as the learner allows.
+
+    The learner paces each actor with a *grant*, the number of steps that it may have taken. Replay
+    may be spread over several servers, the *shards*. The actor writes to one at a time, and starts
+    with a new writer and new environments each time that it moves.
+
+    Threads: `collect` must run in the main thread, which owns everything here. A metrics thread
+    may call `figures`, and the outbox's thread reads the stopwatch and the policy's version. The
+    watchdog's thread closes the writers only when the main thread is stuck for good.
+    """
+
     def __init__(self, task: Task, shards: Shards, stop: threading.Event) -> None:
-        self._task, self._config, self._shards, self._stop = task, task.config, shards, stop
+        self._task = task
+        self._config = task.config
+        self._shards = shards
+        self._stop = stop
+        self._has_one_server = len(shards.connections) == 1
         self._feed = LearnerFeed(task, stop)
         self._stopwatch = Stopwatch("waiting", "policy", "environment", "flush")
         self._watchdog = Watchdog(task.env.step_timeout_seconds, self._close_writers)
-        self._rhythm = WaitEstimator()  # Of the waits for a grant.
-        self._writers: list[RowWriter] = []  # One for each stay on a shard.
+        self._grant_waits = WaitEstimator()
+        self._writers: list[RowWriter] = []  # Only the last one takes new rows.
 
     def figures(self) -> list[figures.Figure]:
+        """Returns the actor's metrics, or none before it has begun to write."""
         if not self._writers:
             return []
         steps = sum(writer.steps for writer in self._writers)
         return figures.of_actor({**self._writers[-1].stats(), "steps": steps})
 
     def collect(self) -> None:
-        """Returns when the learner is done. Raises `Interrupted`, after flushing, when stopped."""
+        """Collects until the learner is done. However it ends, it first flushes what it has.
+
+        Raises:
+            Interrupted: `stop` was set.
+            SluiceError: The learner or the environment has failed, or no server answers.
+        """
         try:
             with self._watchdog.running():
-                better = None
+                next_shard = None
                 while not self._feed.done:
-                    better = self._stay(better or self._choose_shard())
+                    shard = next_shard or self._choose_shard()
+                    next_shard = self._collect_on(shard)
         finally:
             self._close_writers()
 
     def _choose_shard(self) -> Connection:
-        return placement.choose(self._shards, self._config.connect_timeout_seconds, self._stop)
+        timeout_seconds = self._config.connect_timeout_seconds
+        return placement.choose_shard(self._shards, timeout_seconds, self._stop)
 
-    def _stay(self, home: Connection) -> Connection | None:
-        """Writes to one shard until the run is done, the shard is down or there is a better one."""
-        better = None
-        config, alone = self._config, len(self._shards.connections) == 1
-        patience = placement.patience_seconds(config, self._shards)
+    def _collect_on(self, shard: Connection) -> Connection | None:
+        """Writes to one shard until the run is done, the shard is down or another is better.
+
+        Returns the better shard, if that was the reason.
+        """
+        better_shard = None
+        timeout_seconds = placement.shard_timeout_seconds(self._config, self._shards)
         try:
-            self._feed.follow(home, patience)
-            writer = RowWriter(
-                home.address,
-                self._task.layout,
-                config.actors.envs_per_actor,
-                flush_interval=config.actors.flush_interval,
-                timeout_seconds=patience if alone else None,
-                stall_seconds=None if alone else patience,
-                compatibility=CompatibilityCheck(
-                    home.address,
-                    settings.of_every_role(config),
-                    self._task.layout,
-                    is_shard=not alone,
-                ),
-                stop=self._stop,
-                stats=lambda: (
-                    {"policy_version": self._feed.policy_version} | self._stopwatch.read()
-                ),
-            )
+            self._feed.follow(shard, timeout_seconds)
+            writer = self._open_writer(shard.address, timeout_seconds)
             self._writers.append(writer)
-            with placement.Scout(self._shards, home, writer.id, patience) as scout:
-                self._run(writer, scout)
-            better = scout.better
+            with ShardMonitor(self._shards, shard, writer.id, timeout_seconds) as monitor:
+                self._act_and_write(writer, monitor)
+            better_shard = monitor.better_shard
         except WaitTimeout:
-            if alone:
+            if self._has_one_server:
                 raise
-            _log.warning("The shard at %s does not answer. Moving to another, and keeping what it "
-                         "has not saved until it is back.", home.address)  # fmt: skip
+            _log.warning(
+                "The shard at %s does not answer. Moving to another, and keeping what it "
+                "has not saved until it is back.",
+                shard.address,
+            )
         for writer in self._writers:
             writer.finish()
-        return better
+        return better_shard
 
-    def _run(self, writer: RowWriter, scout: placement.Scout) -> None:
-        feed, switch = self._feed, self._stopwatch.switch
-        grant = self._await_grant(writer, 0, scout)
+    def _open_writer(self, address: str, timeout_seconds: float) -> RowWriter:
+        compatibility = CompatibilityCheck(
+            address,
+            settings.of_every_role(self._config),
+            self._task.layout,
+            is_shard=not self._has_one_server,
+        )
+        # With several shards, the actor gives up on one that stalls, but its writer does not: it
+        # keeps its messages until that shard is back.
+        return RowWriter(
+            address,
+            self._task.layout,
+            self._config.actors.envs_per_actor,
+            flush_interval=self._config.actors.flush_interval,
+            timeout_seconds=timeout_seconds if self._has_one_server else None,
+            stall_seconds=None if self._has_one_server else timeout_seconds,
+            compatibility=compatibility,
+            stop=self._stop,
+            stats=self._stats,
+        )
+
+    def _stats(self) -> dict[str, float]:
+        return {"policy_version": self._feed.policy_version, **self._stopwatch.read()}
+
+    def _act_and_write(self, writer: RowWriter, monitor: ShardMonitor) -> None:
+        """The main loop. It returns when the learner is done, or the actor should change shard."""
+        feed = self._feed
+        stopwatch = self._stopwatch
+        grant = self._await_grant(writer, monitor, steps_taken=0)
         if grant is None or feed.state is None:
             return
         writer.name = f"actor {grant.number} (process {os.getpid()} on {socket.gethostname()})"
-        key = (feed.state.start, grant.number)
-        env_seeds, noise_seeds = np.random.SeedSequence(self._config.seed, spawn_key=key).spawn(2)
+        # With this key, actors differ from each other, and a resumed run gets new random streams.
+        spawn_key = (feed.state.start, grant.number)
+        seeds = np.random.SeedSequence(self._config.seed, spawn_key=spawn_key)
+        env_seeds, noise_seeds = seeds.spawn(2)
         rng = np.random.default_rng(noise_seeds)
         with EnvBatch(self._task, env_seeds, writer.name, self._watchdog, feed.stage) as envs:
             while grant is not None:
-                switch("policy")
-                for name, decided in feed.policy.act(envs.observations, rng, grant.rank).items():
-                    envs.columns[name][:] = decided
+                stopwatch.switch("policy")
+                policy_columns = feed.policy.act(envs.observations, rng, grant.rank)
+                for name, values in policy_columns.items():
+                    envs.columns[name][:] = values
                 envs.columns["policy_version"][:] = feed.policy_version
-                switch("environment")
-                episodes = envs.step(envs.columns["action"], grant.steps - envs.steps)
-                feed.policy.advance(envs.kinds, envs.columns["reward"])
-                switch("flush")
-                writer.append(envs.kinds, envs.columns.values(), episodes)
-                if envs.steps >= grant.steps or feed.stale or self._stop.is_set():
-                    grant = self._await_grant(writer, envs.steps, scout)
 
-    def _await_grant(self, writer: RowWriter, steps: int, scout: placement.Scout) -> Grant | None:
-        """A grant that allows more than `steps`, or None once the stay is over."""
+                stopwatch.switch("environment")
+                episodes = envs.step(envs.columns["action"], max_steps=grant.steps - envs.steps)
+                feed.policy.advance(envs.kinds, envs.columns["reward"])
+
+                stopwatch.switch("flush")
+                writer.append(envs.kinds, envs.columns.values(), episodes)
+
+                if envs.steps >= grant.steps or feed.stale or self._stop.is_set():
+                    grant = self._await_grant(writer, monitor, envs.steps)
+
+    def _await_grant(
+        self, writer: RowWriter, monitor: ShardMonitor, steps_taken: int
+    ) -> Grant | None:
+        """Refreshes the policy, and blocks until the learner grants more than `steps_taken`.
+
+        Returns None instead when the learner is done, or the actor should change shard.
+        """
         self._stopwatch.switch("waiting")
-        what = "the learner to allow more steps" if steps else "the learner to start"
-        wait = Wait(what, stop=self._stop, quiet_seconds=60.0 if steps else 30.0)
+        wait = self._begin_wait_for_learner(steps_taken)
         wait.check()
         has_paused = False
         while True:
             self._feed.refresh()
-            if self._feed.done or scout.better is not None:
+            if self._feed.done or monitor.better_shard is not None:
                 return None
             grants = {} if self._feed.state is None else self._feed.state.grants
-            if (grant := grants.get(writer.id)) is not None and grant.steps > steps:
+            grant = grants.get(writer.id)
+            if grant is not None and grant.steps > steps_taken:
                 if has_paused:
-                    self._rhythm.record(wait)
+                    self._grant_waits.record(wait)
                 return grant
-            writer.make_available(wait=False)
-            # Many actors that all asked at once would keep the server from the work they wait on.
-            least_seconds = 0.001 * len(grants)
-            if not self._task.config.rollout_steps:  # Off-policy, actors are rounds ahead.
-                least_seconds = max(least_seconds, self._rhythm.seconds / 2)
-            wait.pause(least_seconds, self._rhythm.seconds)
+            writer.make_available(wait=False)  # The learner may be waiting for these very rows.
+            wait.pause(self._min_poll_seconds(len(grants)), self._grant_waits.seconds)
             has_paused = True
 
+    def _begin_wait_for_learner(self, steps_taken: int) -> Wait:
+        if steps_taken:
+            what = "the learner to allow more steps"
+            return Wait(what, stop=self._stop, quiet_seconds=_QUIET_GRANT_SECONDS)
+        return Wait("the learner to start", stop=self._stop, quiet_seconds=_QUIET_START_SECONDS)
+
+    def _min_poll_seconds(self, actor_count: int) -> float:
+        """The shortest pause between two requests for a grant."""
+        seconds = _POLL_SECONDS_PER_ACTOR * actor_count
+        if self._config.rollout_steps:
+            return seconds
+        # Off-policy actors are rounds ahead of the learner, so they need not ask as often.
+        return max(seconds, self._grant_waits.seconds / 2)
+
     def _close_writers(self) -> None:
+        """Gives the servers a limited time to save what the writers hold, the newest first."""
         deadline = time.monotonic() + _CLOSE_SECONDS
         for writer in reversed(self._writers):
+            seconds_left = round(deadline - time.monotonic())
             try:
-                writer.close(max(round(deadline - time.monotonic()), 1))
+                writer.close(max(seconds_left, 1))
             except SluiceError as error:
-                if writer.unsaved_flushes:
-                    _log.warning("%d flushes may not have been saved. %s",
-                                 writer.unsaved_flushes, error)  # fmt: skip
+                unsaved = writer.unsaved_flushes
+                if unsaved:
+                    _log.warning("%d flushes may not have been saved. %s", unsaved, error)

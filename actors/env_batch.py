@@ -1,10 +1,10 @@
-"""Several environments stepped together, with those that fail replaced."""
+"""Steps several environments together, and replaces those that fail."""
 
 import contextlib
 import logging
 import math
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -22,29 +22,49 @@ from .watchdog import Hung, Watchdog
 _log = logging.getLogger("sluice")
 
 _STEPS_THAT_CLEAR_FAULTS = 1000
-_STEP, _RESET, _IDLE = (
-    RowKind.STEP.value,
-    RowKind.RESET.value,
-    RowKind.IDLE.value,
-)  # Enums are slow.
+_FAULTS_ALWAYS_LOGGED = 10  # After these, only the 16th, the 32nd and so on are.
+
+# Reading an enum's member is slow.
+_STEP = RowKind.STEP.value
+_RESET = RowKind.RESET.value
+_IDLE = RowKind.IDLE.value
 
 
 class _Slot:
-    """One place in the batch, across the environments that fill it."""
+    """One place in the batch. It outlasts the environments that fail in it."""
 
     def __init__(self, seeds: np.random.SeedSequence) -> None:
         self.seeds = seeds
-        self.env: Any = None
-        self.running = False  # Otherwise its next call is a reset.
+        self.env: Any = None  # Made at the first reset, and again after each fault.
+        self.in_episode = False  # Otherwise its next call is a reset.
         self.total_reward = 0.0
-        self.episode_steps = self.stage = 0
+        self.episode_steps = 0
+        self.stage = 0  # The curriculum's stage when the episode began.
         self.faults = 0  # Since it last finished an episode or got far into one.
 
 
 class EnvBatch:
-    """`kinds` and `columns` hold the rows of the last call, and are overwritten by the next.
+    """An actor's environments, which give one row each at every call of `step`.
 
-    `observations` holds whole stacks of frames, and `columns` the newest frame of each.
+    A row is an action with what came back from it. The reset that begins an episode is a row of
+    its own, and does not count as a step. An environment that raises, hangs or gives a value that
+    is not finite has a *fault*: its row is left out, and a new environment takes its place.
+
+    The arrays below have a row for each environment, and the next call overwrites them. The batch
+    must be used in the main thread, which is the one that the watchdog can interrupt.
+
+    Args:
+        seeds: The source of every environment's seed.
+        name: What errors call the owner of the batch, such as "actor 3".
+        watchdog: Interrupts a call to an environment that hangs.
+        stage: Returns the current stage of the curriculum.
+
+    Attributes:
+        kinds: The `RowKind` of each row.
+        columns: The rows, by field name, in the order of the task's layout. The caller fills in the
+            policy's fields. Of a stack of frames, a row holds only the newest.
+        observations: The policy's inputs, with whole stacks of frames.
+        steps: The steps that all the environments have taken so far.
     """
 
     def __init__(
@@ -56,63 +76,83 @@ class EnvBatch:
         stage: Callable[[], int] = lambda: 0,
     ) -> None:
         count = task.config.actors.envs_per_actor
+        fields = task.layout.fields
         self.steps = 0
         self.kinds = np.full(count, _IDLE, np.uint8)
-        self.columns = {f.name: np.zeros((count, *f.shape), f.dtype) for f in task.layout.fields}
-        self.observations = [
-            np.zeros((count, *leaf.stacked.shape), leaf.stacked.dtype) for leaf in task.observations
-        ]
-        for leaf, seen in zip(task.observations, self.observations, strict=True):
-            self.columns[leaf.field.name] = seen[:, -1] if leaf.frames > 1 else seen
+        self.columns = {
+            field.name: np.zeros((count, *field.shape), field.dtype) for field in fields
+        }
+        self.observations: list[np.ndarray] = []
+        for leaf in task.observations:
+            stacked = np.zeros((count, *leaf.stacked.shape), leaf.stacked.dtype)
+            self.observations.append(stacked)
+            # The column shares the observation's memory, so one assignment fills both.
+            self.columns[leaf.field.name] = stacked[:, -1] if leaf.frames > 1 else stacked
         self._stage = stage
         self._task = task
         self._name = name
         self._watchdog = watchdog
-        self._slots = [_Slot(child) for child in seeds.spawn(count)]
-        self._turn = self._faults = 0
-        self._floats = [field for field in task.layout.fields if field.must_be_finite]
+        self._slots = [_Slot(slot_seeds) for slot_seeds in seeds.spawn(count)]
+        self._first_index = 0  # The environment that the next call begins with.
+        self._total_faults = 0
+        self._fields_to_check = [field for field in fields if field.must_be_finite]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         for slot in self._slots:
-            self._discard(slot)
+            self._discard_env(slot)
 
-    def step(self, actions: np.ndarray, most_steps: float = math.inf) -> list[Episode]:
-        """Calls each environment, until `most_steps` have stepped. Returns the ended episodes."""
-        taken = for_environment(self._task.action_space, actions)
+    def step(self, actions: np.ndarray, max_steps: float = math.inf) -> list[Episode]:
+        """Steps or resets each environment, and returns the episodes that ended.
+
+        Once `max_steps` environments have stepped, the others sit this call out, with the kind
+        `IDLE`, and go first at the next. So a limit is shared evenly, even one that is smaller
+        than the batch.
+
+        Raises:
+            DataError: An observation or reward does not fit its space.
+            SluiceError: One place in the batch has had more than `max_restarts` faults in a row.
+        """
+        env_actions = for_environment(self._task.action_space, actions)
         self.kinds.fill(_IDLE)
         count = len(self._slots)
-        # Taking turns shares a grant evenly, even one with fewer steps than environments.
-        for turn in range(self._turn, self._turn + count):
-            if most_steps <= 0:
-                self._turn = turn % count
-                break
+        steps_left = max_steps
+        for turn in range(self._first_index, self._first_index + count):
             index = turn % count
-            most_steps -= self._slots[index].running
-            self._call(index, self._slots[index], taken[index])
+            if steps_left <= 0:
+                self._first_index = index
+                break
+            slot = self._slots[index]
+            if slot.in_episode:
+                steps_left -= 1
+            self._call_env(index, slot, env_actions[index])
         self._withhold_not_finite()
-        return list(self._account())
+        return self._update_episodes()
 
-    def _call(self, index: int, slot: _Slot, action: Any) -> None:
+    def _call_env(self, index: int, slot: _Slot, action: Any) -> None:
+        """Steps or resets one environment and fills in its row, or else handles its fault."""
         try:
             with self._watchdog:
-                if slot.running:
+                if slot.in_episode:
                     observation, reward, terminated, truncated, _ = slot.env.step(action)
                 else:
-                    observation, reward, terminated, truncated = self._reset(slot), 0, False, False
+                    observation = self._reset(slot)
+                    reward = 0
+                    terminated = False
+                    truncated = False
         except DataError as error:
-            raise DataError(f"{self._where(index)}: {error}. Fix the environment.") from None
+            raise self._malformed(index, error) from None
         except SluiceError:
             raise
         except Hung:
             seconds = self._task.env.step_timeout_seconds
             problem = f"it hung for {seconds:g} s (env.step_timeout_seconds)"
-            self._fault(index, problem, traceback.format_exc())
+            self._handle_fault(index, problem, traceback.format_exc())
             return
         except (Exception, SystemExit) as error:
-            self._fault(index, f"it raised {error!r}", traceback.format_exc())
+            self._handle_fault(index, f"it raised {error!r}", traceback.format_exc())
             return
         try:
             for leaf, column in zip(self._task.observations, self.observations, strict=True):
@@ -120,69 +160,93 @@ class EnvBatch:
             if not isinstance(reward, float):
                 reward = leaves.as_array(REWARD, np.squeeze(reward))
         except DataError as error:
-            raise DataError(f"{self._where(index)}: {error}. Fix the environment.") from None
+            raise self._malformed(index, error) from None
         self.columns["reward"][index] = reward
         self.columns["terminated"][index] = terminated
         self.columns["truncated"][index] = truncated
-        self.kinds[index] = _STEP if slot.running else _RESET
+        self.kinds[index] = _STEP if slot.in_episode else _RESET
 
     def _reset(self, slot: _Slot) -> Any:
-        seed, slot.stage = None, self._stage()
+        """Begins an episode and returns its first observation. Only a new environment is seeded."""
+        slot.stage = self._stage()
+        seed = None
         if slot.env is None:
             slot.env = environments.make(self._task.env, stage=self._stage)
-            seed = int(slot.seeds.spawn(1)[0].generate_state(1)[0] >> 1)  # Some take only int32.
+            env_seeds = slot.seeds.spawn(1)[0]
+            seed = int(env_seeds.generate_state(1)[0]) >> 1  # Some environments take only int32.
         return slot.env.reset(seed=seed)[0]
 
     def _withhold_not_finite(self) -> None:
-        for field in self._floats:
-            finite = np.isfinite(self.columns[field.name])
-            if np.count_nonzero(finite) < finite.size:
-                for index in np.unique(np.nonzero(~finite)[0]).tolist():
-                    self._fault(index, f"{field.name} is not finite")
+        for field in self._fields_to_check:
+            is_finite = np.isfinite(self.columns[field.name])
+            if np.count_nonzero(is_finite) < is_finite.size:
+                env_of_each_value = np.nonzero(~is_finite)[0]
+                for index in np.unique(env_of_each_value).tolist():
+                    self._handle_fault(index, f"{field.name} is not finite")
 
-    def _account(self) -> Iterator[Episode]:
+    def _update_episodes(self) -> list[Episode]:
+        """Adds the latest rows to each episode's totals, and returns the episodes that ended."""
+        kinds = self.kinds.tolist()
         rewards = self.columns["reward"].tolist()
-        ended = (self.columns["terminated"] | self.columns["truncated"]).tolist()
-        for index, (slot, kind) in enumerate(zip(self._slots, self.kinds.tolist(), strict=True)):
-            if kind == _RESET:
-                slot.running, slot.total_reward, slot.episode_steps = True, 0.0, 0
-            elif kind == _STEP:
+        has_ended = (self.columns["terminated"] | self.columns["truncated"]).tolist()
+        episodes = []
+        for index, slot in enumerate(self._slots):
+            if kinds[index] == _STEP:
                 self.steps += 1
                 slot.total_reward += rewards[index]
                 slot.episode_steps += 1
-                if ended[index] or slot.episode_steps == _STEPS_THAT_CLEAR_FAULTS:
+                if has_ended[index] or slot.episode_steps == _STEPS_THAT_CLEAR_FAULTS:
                     slot.faults = 0
-                if ended[index]:
-                    slot.running = False
-                    yield Episode(index, slot.total_reward, slot.episode_steps, slot.stage)
+                if has_ended[index]:
+                    slot.in_episode = False
+                    episode = Episode(index, slot.total_reward, slot.episode_steps, slot.stage)
+                    episodes.append(episode)
+            elif kinds[index] == _RESET:
+                slot.in_episode = True
+                slot.total_reward = 0.0
+                slot.episode_steps = 0
+        return episodes
 
-    def _fault(self, index: int, problem: str, trace: str = "") -> None:
-        """Leaves the call out. The episode stops at its last good row, as at a time limit."""
-        slot, description = self._slots[index], f"{self._where(index)}: {problem}"
+    def _handle_fault(self, index: int, problem: str, trace: str = "") -> None:
+        """Leaves the row out and discards the environment, or raises after too many faults.
+
+        The episode stops at its last good row, as it would at a time limit.
+        """
+        slot = self._slots[index]
+        description = f"{self._describe_call(index)}: {problem}"
         self.kinds[index] = _IDLE
         for column in (*self.columns.values(), *self.observations):
             column[index] = 0
-        self._discard(slot)
+        self._discard_env(slot)
         slot.faults += 1
-        self._faults += 1
-        if self._faults == 1 and trace:
+        self._total_faults += 1
+        if self._total_faults == 1 and trace:
             _log.error("%s", trace.rstrip())
         if slot.faults > self._task.config.max_restarts:
             raise SluiceError(
                 f"{description}. It has failed {slot.faults} times without finishing an episode "
                 "(max_restarts), so the actor stops. Fix the environment, then resume."
             )
-        if self._faults <= 10 or self._faults.bit_count() == 1:
-            _log.warning("%s. Left that call out, and replaced the environment (fault %d).",
-                         description, self._faults)  # fmt: skip
+        is_power_of_two = self._total_faults.bit_count() == 1
+        if self._total_faults <= _FAULTS_ALWAYS_LOGGED or is_power_of_two:
+            _log.warning(
+                "%s. Left that call out, and replaced the environment (fault %d).",
+                description,
+                self._total_faults,
+            )
 
-    def _where(self, index: int) -> str:
+    def _malformed(self, index: int, error: DataError) -> DataError:
+        return DataError(f"{self._describe_call(index)}: {error}. Fix the environment.")
+
+    def _describe_call(self, index: int) -> str:
         slot = self._slots[index]
-        call = f"step {slot.episode_steps + 1} of its episode" if slot.running else "a reset"
+        call = f"step {slot.episode_steps + 1} of its episode" if slot.in_episode else "a reset"
         return f"Environment {index} of {self._name}, at {call} (actor step {self.steps})"
 
-    def _discard(self, slot: _Slot) -> None:
-        env, slot.env, slot.running = slot.env, None, False
+    def _discard_env(self, slot: _Slot) -> None:
+        env = slot.env
+        slot.env = None
+        slot.in_episode = False
         if env is not None:
             with contextlib.suppress(Exception, Hung), self._watchdog:
                 env.close()

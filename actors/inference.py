@@ -1,4 +1,4 @@
-"""Actors that run a trained policy and report returns, and write nothing."""
+"""Runs a trained policy and reports its episodes, without writing anything to replay."""
 
 import threading
 from collections.abc import Callable, Generator
@@ -17,21 +17,31 @@ from .env_batch import EnvBatch
 from .learner_feed import LearnerFeed
 from .watchdog import Watchdog
 
-_SEED_KEY = 1 << 40  # Training's streams are keyed by a count of starts, which stays below this.
+# Training keys its random streams by the count of the learner's starts, which stays below this.
+_SEED_KEY = 1 << 40
 
 
 def episodes(
-    task: Task, policy: Policy, stop: threading.Event, go_on: Callable[[], bool] = lambda: True
+    task: Task,
+    policy: Policy,
+    stop: threading.Event,
+    should_continue: Callable[[], bool] = lambda: True,
 ) -> Generator[Episode, None, None]:
-    """Takes the likeliest actions, at the curriculum's last stage, for as long as `go_on`."""
+    """Yields episodes in which the policy takes its likeliest actions.
+
+    The environments are at the last stage of their curriculum. `should_continue` is asked before
+    every step. Raises `Interrupted` once `stop` is set.
+    """
     seeds = np.random.SeedSequence(task.config.seed, spawn_key=(_SEED_KEY,))
     watchdog = Watchdog(task.env.step_timeout_seconds, before_exit=lambda: None)
-    name, stage = "the inference actor", len(task.env.randomize.curriculum)
-    with watchdog.running(), EnvBatch(task, seeds, name, watchdog, lambda: stage) as envs:
-        while go_on():
+    name = "the inference actor"
+    last_stage = len(task.env.randomize.curriculum)
+    with watchdog.running(), EnvBatch(task, seeds, name, watchdog, lambda: last_stage) as envs:
+        while should_continue():
             if stop.is_set():
                 raise Interrupted
-            ended = envs.step(policy.act(envs.observations, rng=None)["action"])
+            actions = policy.act(envs.observations, rng=None)["action"]
+            ended = envs.step(actions)
             policy.advance(envs.kinds, envs.columns["reward"])
             yield from ended
 
@@ -39,24 +49,33 @@ def episodes(
 def live_episodes(
     task: Task, shards: Shards, stop: threading.Event
 ) -> Generator[Episode, None, None]:
-    """Those of the learner's newest policy, until the learner is done."""
-    feed, config, alone = LearnerFeed(task, stop), task.config, len(shards.connections) == 1
+    """Yields episodes of a running learner's newest policy, until that learner is done.
 
-    def go_on() -> bool:
+    It blocks until there is a policy. Raises `Interrupted` once `stop` is set, and `WaitTimeout`
+    if no server answers.
+    """
+    feed = LearnerFeed(task, stop)
+
+    def refresh_and_continue() -> bool:
         if feed.stale:
-            wait = Wait("the learner to publish a policy", stop=stop)
-            feed.refresh()
-            while feed.policy_version < 0 and not feed.done:
-                wait.pause()
-                feed.refresh()
+            _await_policy(feed, stop)
         return not feed.done
 
-    patience = placement.patience_seconds(config, shards)
+    timeout_seconds = placement.shard_timeout_seconds(task.config, shards)
     while not feed.done:
-        home = placement.choose(shards, config.connect_timeout_seconds, stop)
+        shard = placement.choose_shard(shards, task.config.connect_timeout_seconds, stop)
         try:
-            feed.follow(home, patience)
-            yield from episodes(task, feed.policy, stop, go_on)
+            feed.follow(shard, timeout_seconds)
+            yield from episodes(task, feed.policy, stop, refresh_and_continue)
         except WaitTimeout:
-            if alone:
+            if len(shards.connections) == 1:
                 raise
+
+
+def _await_policy(feed: LearnerFeed, stop: threading.Event) -> None:
+    """Refreshes the feed, and blocks until it has a policy or the learner is done."""
+    wait = Wait("the learner to publish a policy", stop=stop)
+    feed.refresh()
+    while not feed.has_policy and not feed.done:
+        wait.pause()
+        feed.refresh()

@@ -7,38 +7,56 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from typing import Self
 
 _log = logging.getLogger("sluice")
 
 _TICK_SECONDS = 0.1
-_ESCAPE_SECONDS = 3.0
+_ESCAPE_SECONDS = 3.0  # How long the main thread has to react to the signal.
 
 
 class Hung(BaseException):
-    """Not an `Exception`, which an environment's own handlers might swallow."""
+    """Raised inside a call to an environment that has taken too long.
+
+    It is not an `Exception`, which the environment's own handlers might swallow.
+    """
 
 
 class Watchdog:
-    """Enter it round each call to an environment."""
+    """Puts a time limit on calls to environments.
+
+    Start it with `with watchdog.running():`, and put `with watchdog:` round each call. A call that
+    takes too long gets a signal, whose handler raises `Hung`. Python cannot run the handler while
+    native code hangs, so if the call still does not end, the watchdog ends the process.
+
+    Threads: the main thread makes the calls, and alone writes `_call_number` and `_is_in_call`.
+    The watchdog's thread reads those, and alone writes `_overdue_call`.
+
+    Args:
+        timeout_seconds: The limit for one call.
+        before_exit: Called in the watchdog's thread just before it ends the process.
+    """
 
     def __init__(self, timeout_seconds: float, before_exit: Callable[[], None]) -> None:
-        self._timeout_ticks = max(round(timeout_seconds / _TICK_SECONDS), 1)
+        self._interrupt_ticks = max(round(timeout_seconds / _TICK_SECONDS), 1)
+        self._exit_ticks = self._interrupt_ticks + round(_ESCAPE_SECONDS / _TICK_SECONDS)
         self._before_exit = before_exit
-        self._calls = 0
-        self._inside = False
+        self._call_number = 0
+        self._is_in_call = False
         self._overdue_call: int | None = None
 
     def __enter__(self) -> None:
-        self._calls += 1
-        self._inside = True
+        self._call_number += 1
+        self._is_in_call = True
 
     def __exit__(self, *_: object) -> None:
-        self._inside = False
+        self._is_in_call = False
 
     @contextlib.contextmanager
-    def running(self) -> Iterator["Watchdog"]:
+    def running(self) -> Iterator[Self]:
+        """Runs the watchdog's thread, and takes over SIGUSR2. Enter it in the main thread."""
         done = threading.Event()
-        previous = signal.signal(signal.SIGUSR2, self._interrupt)
+        previous_handler = signal.signal(signal.SIGUSR2, self._raise_if_overdue)
         thread = threading.Thread(target=self._watch, args=(done,), daemon=True)
         thread.start()
         try:
@@ -46,24 +64,32 @@ class Watchdog:
         finally:
             done.set()
             thread.join()
-            signal.signal(signal.SIGUSR2, previous)
+            signal.signal(signal.SIGUSR2, previous_handler)
 
-    def _interrupt(self, *_: object) -> None:
-        if self._inside and self._overdue_call == self._calls:
+    def _raise_if_overdue(self, *_: object) -> None:
+        """The signal's handler. The overdue call may have ended while the signal was on its way."""
+        if self._is_in_call and self._overdue_call == self._call_number:
             raise Hung
 
     def _watch(self, done: threading.Event) -> None:
         # It counts ticks, not time, so a process that was suspended does not seem to have hung.
-        call, ticks = -1, 0
+        watched_call = -1
+        ticks = 0
         while not done.wait(_TICK_SECONDS):
-            ticks = ticks + 1 if self._inside and call == self._calls else 0
-            call = self._calls
-            if ticks == self._timeout_ticks:
-                self._overdue_call = call
+            is_same_call = self._is_in_call and watched_call == self._call_number
+            ticks = ticks + 1 if is_same_call else 0
+            watched_call = self._call_number
+            if ticks == self._interrupt_ticks:
+                self._overdue_call = watched_call
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
-            elif ticks == self._timeout_ticks + round(_ESCAPE_SECONDS / _TICK_SECONDS):
-                _log.error("An environment hangs in native code (env.step_timeout_seconds), "
-                           "so this actor flushes and exits.")  # fmt: skip
-                faulthandler.dump_traceback()
-                self._before_exit()
-                os._exit(1)
+            elif ticks == self._exit_ticks:
+                self._end_process()
+
+    def _end_process(self) -> None:
+        _log.error(
+            "An environment hangs in native code (env.step_timeout_seconds), "
+            "so this actor flushes and exits."
+        )
+        faulthandler.dump_traceback()
+        self._before_exit()
+        os._exit(1)

@@ -48,7 +48,7 @@ def test_a_grant_smaller_than_the_batch_is_met_exactly_and_shared_in_turn():
     with batch(length=99) as envs:
         envs.step(ACTIONS)
         for _ in range(6):
-            envs.step(ACTIONS, most_steps=1)
+            envs.step(ACTIONS, max_steps=1)
     assert envs.steps == 6
     assert envs.observations[0][:, 1].tolist() == [3, 3]
 
