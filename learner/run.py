@@ -17,7 +17,7 @@ from sluice_core.runs.resuming import save_config
 
 from .algorithms import registry
 from .coordination.coordinator import Coordinator
-from .progress import curve
+from .progress import curriculum, curve
 from .progress.counters import Progress
 from .reporting.evaluator import Evaluator
 from .reporting.metrics import MetricsLog
@@ -58,7 +58,7 @@ class Run:
         self._losses: dict[str, float] = {}
         self._logged = self._saved = self._evaluated = self._now()
         self._history = collections.deque([(time.monotonic(), self._progress.env_steps)])
-        curve.advance_curriculum(self._progress, task.config)
+        curriculum.advance(self._progress, task.config)
         coordinator.begin(self._progress, self._start)
         if resumed is None:
             self._save()
@@ -104,7 +104,7 @@ class Run:
         config = self._task.config
         if self._progress.remaining(config) <= 0:
             return  # A last few updates may follow, and then `_finish`.
-        curve.advance_curriculum(self._progress, config)
+        curriculum.advance(self._progress, config)
         if self._is_due(config.learner.log_interval, self._logged):
             self._write_metrics()
         if self._is_due(config.learner.checkpoint_interval, self._saved):

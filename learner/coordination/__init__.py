@@ -1,1 +1,11 @@
-"""What the learner tells the other roles, and what it hears from them."""
+"""What the learner tells the actors through the servers, and what it learns from the servers.
+
+`coordinator.py` is the one class that the training loops use. It is made of these parts:
+
+- `server_watcher.py` reads the servers' states;
+- `step_counter.py` counts the steps that those states report;
+- `grants.py` keeps account of the steps that each actor is allowed;
+- `publisher.py` and `shard_writer.py` write the policy and the grants to the servers;
+- `heartbeat.py` writes them again and again, to show that the learner is alive;
+- `rivals.py` notices a second learner on the same server.
+"""

@@ -1,263 +1,255 @@
-"""The learner's side of the control tables: the policy, the grants, and who is alive."""
+"""The learner's link to the rest of a run: it watches the servers, and directs the actors."""
 
 import contextlib
+import dataclasses
 import secrets
 import threading
 import time
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 
 from sluice_client.errors import ConfigError, Interrupted, SluiceError, Unavailable
 from sluice_client.network import control
-from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
 from sluice_client.network.shards import Shards
-from sluice_client.waiting import Wait, WaitEstimator
+from sluice_client.waiting import Wait
 from sluice_client.wire import chunks
 from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.state import (
-    Grant,
-    LearnerState,
-    PolicyHeader,
-    ServerState,
-    WriterState,
-    actors_of,
-)
+from sluice_client.wire.state import LearnerState, PolicyHeader, ServerState, WriterState, actors_of
 from sluice_client.wire.tables import POLICY
-from sluice_core.config import settings
 from sluice_core.envs.task import Task
 from sluice_core.monitoring import figures
 from sluice_core.monitoring.stopwatch import Stopwatch
 
-from ..progress import curve
 from ..progress.counters import Progress
-from ..progress.episode_reader import EpisodeReader
+from ..progress.curve_feed import CurveFeed
+from .announcement import Announcement, EndStatus
+from .grants import GrantLedger
+from .heartbeat import Heartbeat
 from .publisher import Publisher
+from .rivals import RivalDetector
+from .server_watcher import ServerWatcher
 from .step_counter import StepCounter
 
-_BEAT_SECONDS = 0.5
-_RIVAL_SECONDS = 2.0
-_GATHER_SECONDS = 5.0
+_LEARNER_ID_BITS = 62
+_WAIT_FOR_ALL_ACTORS_SECONDS = 5.0
 
 
 class Coordinator:
-    """Making one blocks until a server is up, and refuses one that runs something else."""
+    """Gives a training loop the servers' states, and gives the actors its policy and grants.
+
+    A grant is the number of steps that an actor may take. The learner never talks to an actor
+    directly: both write to small tables on the replay servers, and poll them.
+
+    Making one blocks until a server is up, and raises `ConfigError` if that runs something else.
+
+    The training thread owns it, and other threads may only call `figures` and set `stop`. It has
+    two threads of its own: the publisher's makes every write to the servers, and the heartbeat's
+    looks for a rival learner and asks the publisher to write again.
+
+    Attributes:
+        stop: Set to ask the learner to stop. Every wait then raises `Interrupted`.
+        shards: The connections to the servers.
+        stopwatch: Where the training thread's time goes.
+    """
 
     def __init__(self, task: Task, address: str, stop: threading.Event) -> None:
         self.stop = stop
-        self.shards = Shards(address.split(","))
         self.stopwatch = Stopwatch("waiting", "training")
-        self.rhythm = WaitEstimator()  # Of the waits for a rollout.
-        self.servers: dict[Connection, ServerState] = {}  # Those that are serving now.
-        self.numbers: dict[int, int] = {}  # The order in which the actors got their first grant.
         self._config = task.config
-        ours, connections = settings.of_learner_and_server(task.config), self.shards.connections
-        self._agreements = {
-            c: CompatibilityCheck(c.address, ours, task.layout, is_shard=len(connections) > 1)
-            for c in connections
-        }
-        self._publishers = {connection: Publisher(connection, stop) for connection in connections}
-        self._id = secrets.randbits(62)
-        self._lock = threading.RLock()
-        self._closed = threading.Event()
-        self._limits: dict[int, int] = {}
-        self._beat = self._start = 0
-        self._progress = Progress()
-        self._tally = StepCounter(self._progress)
-        self._seen_other: LearnerState | None = None
-        self._status: Literal["running", "stopped", "done", "failed"] = "running"
-        self._policy: tuple[int, Any] = (-1, None)  # Its version, and the request to insert it.
-        self._outvoted = False
-        self._episode_readers: dict[Connection, EpisodeReader] = {}
-        self.refresh()
-        self._rival = self._read_learner(), time.monotonic()
+        self._ledger = GrantLedger()
+        self._step_counter = StepCounter(Progress())
+        self._curve_feed: CurveFeed | None = None  # From `begin` on.
+        learner_id = secrets.randbits(_LEARNER_ID_BITS)
+        self._rivals = RivalDetector(learner_id)
+        announcement = Announcement(learner_id, task.config.learner.max_steps)
+        with contextlib.ExitStack() as stack:
+            self.shards = Shards(address.split(","))
+            self._watcher = ServerWatcher(self.shards, task, stop)
+            self._publisher = Publisher(self.shards, announcement, self.stopwatch, stop)
+            self._heartbeat = Heartbeat(self._beat)
+            # They close in the reverse order. Closing the shards ends the calls that the threads
+            # are blocked in, and the heartbeat needs the publisher to the last.
+            stack.enter_context(self._publisher)
+            stack.enter_context(self._heartbeat)
+            stack.enter_context(self.shards)
+            self.refresh()
+            self._rivals.note_arrival(self._read_learner_state(), time.monotonic())
+            self._parts = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        self.shards.close()
+        self._parts.close()
 
-    @property
-    def blocks(self) -> BlockFormat:
-        blocks = next(iter(self.servers.values())).blocks
-        assert blocks is not None  # The server has an agent, or it was refused.
-        return blocks
-
-    @property
-    def actors(self) -> dict[int, WriterState]:
-        return actors_of(self.servers.values())
-
-    def table_steps(self, table: str) -> int:
-        return sum(server.table_steps[table] for server in self.servers.values())
-
-    def figures(self) -> list[figures.Figure]:
-        return figures.of_learner(self._state({}))
+    # Starting and ending a run.
 
     def refuse_rival(self) -> None:
-        """A learner whose state has changed since this one connected is alive."""
-        before, seen_at = self._rival
-        if before is not None and before.status == "running":
-            time.sleep(max(seen_at + _RIVAL_SECONDS - time.monotonic(), 0))
+        """Raises `ConfigError` if another learner is alive. Telling may block for two seconds."""
+        time.sleep(self._rivals.seconds_left_to_watch(time.monotonic()))
         self.refresh()
-        now = self._read_learner()
-        if now is not None and now.status == "running" and now != before:
+        if self._rivals.is_taken(self._read_learner_state()):
             raise self._rival_error()
 
     def begin(self, progress: Progress, start: int) -> None:
-        self._progress, self._start, self._tally = progress, start, StepCounter(progress)
-        self._tally.observe(self.servers)
-        self._episode_readers = {
-            shard: EpisodeReader(state) for shard, state in self.servers.items()
-        }
-        threading.Thread(target=self._keep_beating, name="sluice-beat", daemon=True).start()
+        """Counts steps and episodes into `progress` from here on, and starts the heartbeat.
+
+        Args:
+            progress: The run's counters, which are also published.
+            start: How many learners ran on the run folder before this one.
+        """
+        self._announce(progress=progress, start=start)
+        self._step_counter = StepCounter(progress)
+        self._observe_steps()
+        self._curve_feed = CurveFeed(progress, self.servers, control.read_episode_log)
+        self._heartbeat.start()
+
+    def end(self, status: EndStatus) -> None:
+        """Withdraws all grants, and tells the other roles how the run ended.
+
+        If all servers are down, it gives up at once, except that for "done" it blocks for up to
+        `connect_timeout_seconds`.
+        """
+        self._announce(status=status, grants={})
+        wait = Wait(
+            "the server to hear that the run is done",
+            stop=self.stop,
+            timeout_seconds=self._config.connect_timeout_seconds,
+        )
+        with contextlib.suppress(Interrupted, SluiceError):
+            while not self._publisher.publish() and status == "done":
+                wait.pause()
+
+    # What the servers report, as of the last `refresh`.
 
     def refresh(self) -> None:
-        """Reads each server's state, and publishes anew to one that restarted.
+        """Reads each server's state, and publishes to any that lacks the policy.
 
-        Blocks while all are down.
+        Blocks while all servers are down.
+
+        Raises:
+            Interrupted: A stop was requested.
+            ConfigError: Another learner has taken the server, or a server runs something else.
+            WaitTimeout: No server answered within `connect_timeout_seconds`.
         """
         if self.stop.is_set():
             raise Interrupted
-        if self._outvoted:
+        if self._rivals.must_give_way:
             raise self._rival_error()
-        servers = control.await_shards(self.shards, self._config.connect_timeout_seconds, self.stop)
-        for connection, state in servers.items():
-            self._agreements[connection].check(state)
-            if (
-                known := self.servers.get(connection)
-            ) is None or known.server_id != state.server_id:
-                with self._lock:
-                    self._publishers[connection].start_over()
-        self.servers = servers
-        self._tally.observe(servers)
-        self._read_episodes()
-        if not self._policy_is_published():
-            self._publish()
-
-    def count_new_steps(self) -> int:
-        """Adds the steps that have reached the servers since the last call to the run's."""
-        return self._tally.count_new_steps()
-
-    def set_policy(self, model: bytes) -> None:
-        """It is published with the next grants, as `progress.policy_version`."""
-        version = self._progress.policy_version
-        header = msgspec.json.encode(PolicyHeader(learner_id=self._id, policy_version=version))
-        with self._lock:
-            self._policy = version, chunks.bytes_request(POLICY, header, model)
+        newly_serving = self._watcher.refresh()
+        self._publisher.set_servers(self.servers, newly_serving)
+        self._observe_steps()
+        if self._curve_feed is not None:
+            self._curve_feed.update(self.servers)
+        if not self._publisher.policy_is_published:
+            self._publisher.publish()
 
     def await_actors(self) -> None:
-        """Blocks until one is alive. At first it gives all that are expected a moment to come."""
+        """Blocks until an actor is alive.
+
+        Before the first grant, it also gives all of `actors.count` a few seconds to join.
+        """
         wait = Wait("an actor to join", stop=self.stop, quiet_seconds=10.0)
         self.refresh()
         while not self.actors:
             wait.pause()
             self.refresh()
-        deadline = time.monotonic() + (0 if self.numbers else _GATHER_SECONDS)
+        if self.actor_numbers:
+            return
+        deadline = time.monotonic() + _WAIT_FOR_ALL_ACTORS_SECONDS
         while len(self.actors) < self._config.actors.count and time.monotonic() < deadline:
             wait.pause()
             self.refresh()
 
-    def unused(self) -> dict[int, int]:
-        """For each live actor, the steps that it has been granted and has not yet delivered."""
-        sent = self._tally.sent
-        return {key: max(self._limits.get(key, 0) - sent[key], 0) for key in self.actors}
+    @property
+    def servers(self) -> dict[Connection, ServerState]:
+        """The state of each server that is serving."""
+        return self._watcher.states
+
+    @property
+    def actors(self) -> dict[int, WriterState]:
+        """The live actors on all servers, by their writers' ids."""
+        return actors_of(self.servers.values())
+
+    @property
+    def blocks(self) -> BlockFormat:
+        """The format of the blocks in replay. It may change when a server restarts."""
+        blocks = next(iter(self.servers.values())).blocks
+        assert blocks is not None  # The server has an agent, or it was refused.
+        return blocks
+
+    def table_steps(self, table: str) -> int:
+        """Returns the steps that a table holds, summed over the servers that are serving."""
+        return sum(server.table_steps[table] for server in self.servers.values())
+
+    def count_new_steps(self) -> int:
+        """Adds the steps that arrived since the last call to the run's, and returns their count."""
+        return self._step_counter.count_new_steps()
+
+    # What the actors are told.
+
+    def set_policy(self, model: bytes) -> None:
+        """Makes `model` the actors' policy, under the run's current `policy_version`.
+
+        It does not block. The next `grant`, `refresh` or heartbeat publishes the policy.
+        """
+        announcement = self._publisher.announcement
+        version = announcement.progress.policy_version
+        header = PolicyHeader(learner_id=announcement.learner_id, policy_version=version)
+        request = chunks.bytes_request(POLICY, msgspec.json.encode(header), model)
+        self._announce(policy_version=version, policy=request)
 
     def grant(self, steps: dict[int, int]) -> None:
-        """Allows these actors that many more steps than they have delivered, and others none."""
-        limits = {key: self._tally.sent[key] + more for key, more in steps.items()}
-        if limits != self._limits or not self._policy_is_published():
-            with self._lock:
-                for key in limits:
-                    self.numbers.setdefault(key, len(self.numbers))
-                self._limits = limits
-                self._publish()
+        """Allows these actors that many more steps than they have delivered, and others none.
 
-    def end(self, status: Literal["stopped", "done", "failed"]) -> None:
-        """Tells the other roles. Only `done` is worth waiting for servers that are all down."""
-        with self._lock:
-            self._status, self._limits = status, {}
-        wait = Wait("the server to hear that the run is done", stop=self.stop,
-                    timeout_seconds=self._config.connect_timeout_seconds)  # fmt: skip
-        with contextlib.suppress(Interrupted, SluiceError):
-            while not self._publish() and status == "done":
-                wait.pause()
+        If the grants or the policy have changed, it blocks until the servers that answer have both.
+        """
+        has_changed = self._ledger.allow(steps, self._step_counter.delivered)
+        if has_changed:
+            self._announce(grants=self._ledger.grants())
+        if has_changed or not self._publisher.policy_is_published:
+            self._publisher.publish()
 
-    def _read_episodes(self) -> None:
-        """Adds the returns that the servers have logged since the last call to the curve."""
+    def unused_steps(self) -> dict[int, int]:
+        """Returns the steps that each live actor has been granted and has not yet delivered."""
+        return self._ledger.unused(self.actors, self._step_counter.delivered)
+
+    @property
+    def actor_numbers(self) -> dict[int, int]:
+        """The order in which the actors got their first grant, by their writers' ids."""
+        return self._ledger.actor_numbers
+
+    def figures(self) -> list[figures.Figure]:
+        """Returns the learner's figures for monitoring. Any thread may call it."""
+        announcement = self._publisher.announcement
+        state = announcement.as_state(writers=(), beat=0, stats=self.stopwatch.read())
+        return figures.of_learner(state)
+
+    def _announce(self, **changes: Any) -> None:
+        """Changes what the next write will publish, in one step."""
+        self._publisher.announcement = dataclasses.replace(self._publisher.announcement, **changes)
+
+    def _observe_steps(self) -> None:
         for shard, state in self.servers.items():
-            if shard not in self._episode_readers:
-                self._episode_readers[shard] = EpisodeReader(state)
-            reader = self._episode_readers[shard]
-            if not reader.is_behind(state):
-                continue
-            with contextlib.suppress(Unavailable):  # The next refresh tries again.
-                log = control.read_episode_log(shard)
-                for cohort in [] if log is None else reader.read(*log):
-                    curve.add(self._progress, cohort)
+            self._step_counter.observe(shard.address, state)
 
-    def _keep_beating(self) -> None:
-        while not self._closed.wait(_BEAT_SECONDS):
-            # The training thread meets the first too, and the second comes of closing.
-            with contextlib.suppress(SluiceError, ValueError):
-                seen = self._read_learner()
-                # Two that began at the same moment both passed `refuse_rival`. One gives way.
-                if seen is not None and seen.status == "running" and seen.learner_id < self._id:
-                    self._outvoted |= self._seen_other not in (None, seen)
-                    self._seen_other = seen
-                self._publish()
+    def _beat(self) -> None:
+        """Runs in the heartbeat's thread. It reads first, since publishing hides a rival."""
+        self._rivals.observe(self._read_learner_state())
+        self._publisher.publish()
 
-    def _read_learner(self) -> LearnerState | None:
-        with contextlib.suppress(Unavailable):
-            return self.shards.each(control.read_learner, list(self.servers)[:1]).popitem()[1]
-        return None
+    def _read_learner_state(self) -> LearnerState | None:
+        """Returns the learner state on the first server, or None if it has none or is down."""
+        first = next(iter(self.servers))
+        try:
+            return self.shards.each(control.read_learner, [first])[first]
+        except Unavailable:
+            return None
 
     def _rival_error(self) -> ConfigError:
         return ConfigError(
             f"Another learner is running on the server at {self.shards.address}. "
             "Stop it, or use another server."
-        )
-
-    def _policy_is_published(self) -> bool:
-        return all(self._publishers[shard].policy is self._policy[1] for shard in self.servers)
-
-    def _publish(self) -> bool:
-        with self._lock:
-            if self._policy[1] is None and self._status == "running":
-                return True
-            self._beat += 1
-            servers, last = self.servers, max(len(self._limits) - 1, 1)
-            grants = {
-                key: Grant(self.numbers[key], self._limits[key], place / last)
-                for place, key in enumerate(sorted(self._limits, key=self.numbers.__getitem__))
-            }
-
-            def publish(shard: Connection) -> None:
-                own = {k: grant for k, grant in grants.items() if k in servers[shard].writers}
-                self._publishers[shard].publish(self._policy[1], self._state(own))
-
-            with contextlib.suppress(Unavailable):
-                # The end is also news for a shard that has come back since the last refresh.
-                return bool(
-                    self.shards.each(publish, servers if self._status == "running" else None)
-                )
-        return False
-
-    def _state(self, grants: dict[int, Grant]) -> LearnerState:
-        progress = self._progress
-        return LearnerState(
-            learner_id=self._id,
-            beat=self._beat,
-            status=self._status,
-            start=self._start,
-            policy_version=self._policy[0],
-            grants=grants,
-            env_steps=progress.env_steps,
-            max_steps=self._config.learner.max_steps,
-            updates=progress.updates,
-            stage=progress.stage,
-            mean_return=curve.mean_return(progress),
-            stats=self.stopwatch.read(),
         )

@@ -1,48 +1,99 @@
-"""The learner's writes to the control tables of one server."""
+"""Sends the learner's policy and grants to the servers, from one thread."""
 
+import concurrent.futures
 import threading
-from typing import Any
-
-import msgspec
+from collections.abc import Iterable, Mapping
+from typing import Self
 
 from sluice_client.errors import Unavailable
 from sluice_client.network.connection import Connection
-from sluice_client.network.insert_stream import InsertStream
-from sluice_client.waiting import Wait
-from sluice_client.wire import chunks
-from sluice_client.wire.state import LearnerState
-from sluice_client.wire.tables import LEARNER_STATE
+from sluice_client.network.shards import Shards
+from sluice_client.wire.state import ServerState
+from sluice_core.monitoring.stopwatch import Stopwatch
+
+from .announcement import Announcement
+from .shard_writer import ShardWriter
 
 
 class Publisher:
-    def __init__(self, connection: Connection, stop: threading.Event) -> None:
-        self.policy: Any = None  # The request that the server is known to have taken last.
-        self._connection, self._stop = connection, stop
-        self._stream: InsertStream | None = None
+    """Publishes the newest announcement to every server, whichever thread asks for it.
 
-    def publish(self, policy: Any, state: LearnerState) -> None:
-        """Blocks until the server has the policy, and then the state that names it."""
+    The publisher's own thread owns the shard writers and the count of beats, and makes every write,
+    one after another. It reads `announcement` when a write begins, not when the write is asked for.
+    So a heartbeat can never put an older policy or grant over a newer one.
+
+    Attributes:
+        announcement: What to publish. Only the training thread replaces it, and any may read it.
+    """
+
+    def __init__(
+        self,
+        shards: Shards,
+        announcement: Announcement,
+        stopwatch: Stopwatch,
+        stop: threading.Event,
+    ) -> None:
+        self.announcement = announcement
+        self._shards = shards
+        self._stopwatch = stopwatch
+        self._servers: Mapping[Connection, ServerState] = {}  # The training thread replaces it.
+        self._writers = {shard: ShardWriter(shard, stop) for shard in shards.connections}
+        self._beat = 0
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, "sluice-publish")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the thread. Blocks during a write, unless the shards are closed first."""
+        self._thread.shutdown()
+
+    @property
+    def policy_is_published(self) -> bool:
+        """Whether every server that is serving has confirmed the announcement's policy."""
+        policy = self.announcement.policy
+        return all(self._writers[shard].confirmed_policy is policy for shard in self._servers)
+
+    def set_servers(
+        self, servers: Mapping[Connection, ServerState], newly_serving: Iterable[Connection]
+    ) -> None:
+        """Publishes to these servers from here on. Only the training thread may call it.
+
+        A server that is newly serving may have lost the policy, so it will be sent it again. If
+        there is one, this blocks until a write that is under way has ended.
+        """
+        for shard in newly_serving:
+            self._thread.submit(self._writers[shard].reset).result()
+        self._servers = servers
+
+    def publish(self) -> bool:
+        """Blocks until the servers that answer hold the announcement. Any thread may call it.
+
+        Returns:
+            False if no server took it.
+        """
+        return self._thread.submit(self._write_to_servers).result()
+
+    def _write_to_servers(self) -> bool:
+        # In this order, so that the servers are at least as new as the grants for their writers.
+        announcement = self.announcement
+        servers = self._servers
+        if announcement.is_empty:
+            return True
+        self._beat += 1
+
+        def write(shard: Connection) -> None:
+            writers = servers[shard].writers if shard in servers else {}
+            state = announcement.as_state(writers, self._beat, self._stopwatch.read())
+            self._writers[shard].write(announcement.policy, state)
+
+        # The run's end is also news for a shard that has come back since the servers were set.
+        is_running = announcement.status == "running"
         try:
-            if policy is not None and policy is not self.policy:
-                self._insert(policy, 120.0)
-                self.policy = policy
-            self._insert(chunks.bytes_request(LEARNER_STATE, msgspec.json.encode(state)), 5.0)
+            self._shards.each(write, servers if is_running else self._shards.connections)
         except Unavailable:
-            self.start_over()
-            raise
-
-    def start_over(self) -> None:
-        if self._stream is not None:
-            self._stream.close()
-        self._stream = self.policy = None
-
-    def _insert(self, request: Any, timeout_seconds: float) -> None:
-        self._stream = self._stream or self._connection.open_inserts()
-        self._stream.send(request)
-        wait = Wait(f"the server at {self._connection.address} to take the policy and grants")
-        while not self._stream.wait(0.25):
-            waited = wait.check()
-            if waited > timeout_seconds or (waited > 2.0 and self._stop.is_set()):
-                raise Unavailable("The server did not confirm the policy and grants.")
-            if waited > 5.0:
-                self._connection.tables()  # A large policy may take long, but not a dead server.
+            return False
+        return True

@@ -1,4 +1,4 @@
-"""Observations out of replay's rows, as the networks take them."""
+"""Takes observations out of replay's rows, in the form that the networks take."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,9 @@ from sluice_core.spaces.leaves import Leaf, as_input
 def observations(
     blocks: BlockFormat, leaves: Sequence[Leaf], rows: Columns, at: np.ndarray
 ) -> list[np.ndarray]:
-    """Those of some rows, as the networks take them."""
+    """Returns the observations of the rows with the indices `at`: one array for each leaf.
+
+    A row stores one frame. With `env.frame_stack`, the stack is rebuilt from the rows before it.
+    """
     frames = blocks.frames(rows, at)
     return [as_input(rows[leaf.field.name].take(frames, 0)) for leaf in leaves]

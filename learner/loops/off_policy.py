@@ -1,4 +1,8 @@
-"""The loop of every off-policy agent: sample, update and publish, in pace with the actors."""
+"""The loop of every off-policy agent: grant steps, sample, update, and publish the policy.
+
+It works in rounds. A round is up to `agent.updates_per_publish` updates, whose batches are sampled
+together and trained on in one call. The actors collect all the while.
+"""
 
 import logging
 from collections.abc import Callable, Generator
@@ -21,103 +25,160 @@ from .rounds import OffPolicyConfig, RoundStream
 
 _log = logging.getLogger("sluice")
 
+# Yields the losses of each round, and an empty dict when only the step count has moved.
 Rounds = Generator[dict[str, float], None, None]
-# From a round of batches, and how many of them to use, to metrics and each example's error.
+# Takes a round of batches, [updates, batch_size, ...], and how many of them to train on.
+# Returns the losses and each example's error.
 Learn = Callable[[dict[str, Any], int], tuple[dict[str, float], np.ndarray]]
 
 
 class OffPolicyLoop:
+    """Feeds an off-policy algorithm from replay, in pace with the actors.
+
+    Args:
+        config: The run's config.
+        agent: The algorithm's own section of it.
+        trainer: Has the policy to publish, and the random stream that sampling is seeded from.
+        learn: Makes a round's gradient updates.
+        coordinator: The link to the servers and the actors.
+        progress: The run's counters, which the loop advances.
+    """
+
     def __init__(
         self,
         config: Config,
         agent: OffPolicyConfig,
-        algorithm: Trainer,
+        trainer: Trainer,
         learn: Learn,
         coordinator: Coordinator,
         progress: Progress,
     ) -> None:
-        self._config, self._agent, self._trainer, self._learn = config, agent, algorithm, learn
-        self._coordinator, self._progress = coordinator, progress
+        self._config = config
+        self._agent = agent
+        self._trainer = trainer
+        self._learn = learn
+        self._coordinator = coordinator
+        self._progress = progress
 
-    def run(self, cut: Callable[[BlockFormat], WindowExtractor]) -> Rounds:
-        coordinator, progress, config = self._coordinator, self._progress, self._config
+    def run(self, make_extractor: Callable[[BlockFormat], WindowExtractor]) -> Rounds:
+        """Trains to the run's end: first any offline updates, and then with the actors.
+
+        It blocks while it waits for steps, and raises what `Coordinator.refresh` does.
+
+        Args:
+            make_extractor: Makes the object that turns blocks of a format into examples.
+        """
+        coordinator = self._coordinator
+        progress = self._progress
         # The journal is saved more often than the networks, so it may be further on.
         coordinator.count_new_steps()
-        if 0 < config.learner.max_steps - progress.env_steps <= self._missing_steps():
+        steps_left = self._config.learner.max_steps - progress.env_steps
+        if 0 < steps_left <= self._missing_steps():
             _log.warning("learner.max_steps ends within the warm-up, so nothing will be learnt.")
-        while progress.remaining(config) > 0:
+        # Each phase has its own stream, and so does a restarted server that cuts other blocks.
+        while progress.remaining(self._config) > 0:
             coordinator.set_policy(self._trainer.policy.serialize())
-            rng = np.random.default_rng(self._trainer.rng.integers(2**63))
-            blocks, address = coordinator.blocks, coordinator.shards.address
-            with RoundStream(address, blocks, cut(blocks), config, self._agent, rng) as stream:
-                if progress.updates < config.learner.offline_updates:
+            with self._open_stream(make_extractor) as stream:
+                if progress.updates < self._config.learner.offline_updates:
                     yield from self._train_offline(stream)
                 else:
                     coordinator.await_actors()
                     yield from self._train_with_actors(stream)
 
-    def _train_offline(self, stream: RoundStream) -> Rounds:
-        coordinator, wanted = self._coordinator, self._config.learner.offline_updates
-        wait = None
-        while self._progress.updates < wanted and coordinator.blocks == stream.blocks:
-            if (batches := stream.next_round()) is not None:
-                wait, due = None, min(wanted - self._progress.updates, stream.updates)
-                yield from self._train(stream, batches, due)
+    def _train_with_actors(self, stream: RoundStream) -> Rounds:
+        """Returns at the run's end, or when the format of the blocks changes."""
+        coordinator = self._coordinator
+        progress = self._progress
+        max_steps = self._config.learner.max_steps
+        pace = Pace(self._agent.steps_per_update, stream.updates_per_round, max_steps)
+        wait = None  # Set while the learner is idle.
+        while coordinator.blocks == stream.blocks:
+            new_steps = coordinator.count_new_steps()
+            self._grant_steps(pace)
+            updates = pace.updates_due(progress)
+            if updates:
+                batches = stream.next_round()
+                if batches is None:
+                    pace.cancel_due_updates()
+                else:
+                    wait = None
+                    yield from self._train_round(stream, batches, updates)
+            elif progress.env_steps >= max_steps:
+                return
             else:
+                if new_steps or wait is None:
+                    yield {}  # Metrics and checkpoints fall due by steps, in the warm-up too.
+                    wait = Wait("actors to send steps", stop=coordinator.stop, quiet_seconds=15.0)
+                wait.pause()
+            coordinator.refresh()
+
+    def _train_round(self, stream: RoundStream, batches: dict[str, Any], updates: int) -> Rounds:
+        """Makes the updates, yields their losses, and then hands the new policy to the actors."""
+        progress = self._progress
+        self._coordinator.stopwatch.switch("training")
+        block_keys = batches.pop(KEY, None)  # Only prioritized replay has them.
+        schedules = {}
+        if block_keys is not None:
+            exponent = self._importance_exponent()
+            relative_probabilities = batches.pop(RELATIVE_PROBABILITY).numpy()
+            batches["weight"] = targets.importance_weights(relative_probabilities, exponent)
+            schedules["importance_exponent"] = exponent
+
+        losses, errors = self._learn(batches, updates)
+        progress.updates += updates
+        progress.policy_version += 1
+        # The caller checks here that the losses and weights are finite, before anything is sent.
+        yield losses | schedules
+
+        if block_keys is not None:
+            stream.update_priorities(block_keys.numpy()[:updates], np.abs(errors))
+        self._coordinator.set_policy(self._trainer.policy.serialize())
+        self._coordinator.stopwatch.switch("waiting")
+
+    def _train_offline(self, stream: RoundStream) -> Rounds:
+        """Makes `learner.offline_updates` on what replay holds, and grants the actors nothing."""
+        coordinator = self._coordinator
+        progress = self._progress
+        offline_updates = self._config.learner.offline_updates
+        wait = None  # Set while replay has nothing to sample.
+        while progress.updates < offline_updates and coordinator.blocks == stream.blocks:
+            batches = stream.next_round()
+            if batches is None:
                 wait = wait or Wait(
                     "replay to hold steps for learner.offline_updates (`sluice import-replay`)",
                     stop=coordinator.stop,
                     timeout_seconds=self._config.connect_timeout_seconds,
                 )
                 wait.pause()
-            coordinator.refresh()
-
-    def _train_with_actors(self, stream: RoundStream) -> Rounds:
-        """Returns at the run's end, or if a restarted server cuts other blocks."""
-        coordinator, progress = self._coordinator, self._progress
-        max_steps = self._config.learner.max_steps
-        pace = Pace(self._agent.steps_per_update, stream.updates, max_steps)
-        wait = None
-        while coordinator.blocks == stream.blocks:
-            new_steps = coordinator.count_new_steps()
-            missing, actors = self._missing_steps(), coordinator.actors.values()
-            pace.observe(progress, missing)
-            # Steps in open blocks still count as missing, and must not be granted twice.
-            if missing <= 0 or not any(actor.has_open_blocks for actor in actors):
-                envs = sum(actor.envs for actor in actors)
-                coordinator.grant(pace.grants(progress, coordinator.unused(), envs))
-            due = pace.updates_due(progress)
-            if due and (batches := stream.next_round()) is not None:
-                wait = None
-                yield from self._train(stream, batches, due)
-            elif due:
-                pace.forgive()
-            elif progress.env_steps >= max_steps:
-                return
             else:
-                if new_steps or wait is None:
-                    yield {}
-                    wait = Wait("actors to send steps", stop=coordinator.stop, quiet_seconds=15.0)
-                wait.pause()
+                wait = None
+                updates = min(offline_updates - progress.updates, stream.updates_per_round)
+                yield from self._train_round(stream, batches, updates)
             coordinator.refresh()
 
-    def _train(self, stream: RoundStream, batches: dict[str, Any], updates: int) -> Rounds:
-        replay, progress, keys = self._config.replay, self._progress, batches.pop(KEY, None)
-        self._coordinator.stopwatch.switch("training")
-        if keys is not None:
-            exponent = 1 - (1 - replay.importance_exponent) * progress.remaining(self._config)
-            batches["weight"] = targets.importance_weights(
-                batches.pop(RELATIVE_PROBABILITY).numpy(), exponent
-            )
-        metrics, errors = self._learn(batches, updates)
-        progress.updates += updates
-        progress.policy_version += 1
-        yield metrics if keys is None else metrics | {"importance_exponent": exponent}
-        if keys is not None:
-            stream.prioritize(keys.numpy()[:updates], np.abs(errors))
-        self._coordinator.set_policy(self._trainer.policy.serialize())
-        self._coordinator.stopwatch.switch("waiting")
+    def _grant_steps(self, pace: Pace) -> None:
+        """Brings the pace up to date, and allows the actors the steps that it has room for."""
+        missing_steps = self._missing_steps()
+        pace.observe(self._progress, missing_steps)
+        actors = self._coordinator.actors.values()
+        if missing_steps > 0 and any(actor.has_open_blocks for actor in actors):
+            return  # Steps in open blocks still count as missing, and must not be granted twice.
+        envs = sum(actor.envs for actor in actors)
+        unused_steps = self._coordinator.unused_steps()
+        self._coordinator.grant(pace.grants(self._progress, unused_steps, envs))
+
+    def _open_stream(self, make_extractor: Callable[[BlockFormat], WindowExtractor]) -> RoundStream:
+        rng = np.random.default_rng(self._trainer.rng.integers(2**63))
+        address = self._coordinator.shards.address
+        blocks = self._coordinator.blocks
+        return RoundStream(address, blocks, make_extractor(blocks), self._config, self._agent, rng)
 
     def _missing_steps(self) -> int:
+        """How many more steps replay must hold to end the warm-up. It is 0 or less after that."""
         needed = max(self._config.replay.warmup_steps, self._agent.batch_size)
         return needed - self._coordinator.table_steps(TRAINING_TABLE)
+
+    def _importance_exponent(self) -> float:
+        """It rises evenly from `replay.importance_exponent` to 1 over the run."""
+        initial = self._config.replay.importance_exponent
+        return 1 - (1 - initial) * self._progress.remaining(self._config)

@@ -1,128 +1,106 @@
-"""On-policy collection: one rollout for each policy version, read once."""
+"""The loop of every on-policy agent: publish the policy, collect a rollout with it, and train.
 
-import dataclasses
+The actors stand still while the learner trains, because it grants them exactly one rollout's steps
+for each version of the policy. Reading a block takes it out of its table.
+"""
+
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from sluice_client.errors import Unavailable
 from sluice_client.reading.decoding import Columns, decode
 from sluice_client.reading.read_once_fetcher import ReadOnceFetcher
-from sluice_client.waiting import Wait
-from sluice_client.wire.blocks import (
-    CONTEXT,
-    INDEX,
-    KIND,
-    PADDING,
-    SOURCE,
-    BlockFormat,
-    split_source,
-)
-from sluice_client.wire.layout import RowKind
+from sluice_client.waiting import Wait, WaitEstimator
+from sluice_client.wire.blocks import CONTEXT, INDEX, PADDING
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.config.schema import Config
 
 from ..coordination.coordinator import Coordinator
+from ..coordination.grants import divide_rollout
 from ..progress.counters import Progress
 from ..trainer import TrainedPolicy
-
-
-@dataclasses.dataclass(frozen=True)
-class Rollout:
-    blocks: BlockFormat
-    rows: Columns
-    steps: np.ndarray  # Rows, by actor, environment and time. Each acted on the row before it.
-    dropped: int
-
-    @property
-    def continues(self) -> np.ndarray:
-        """Whether each step's successor in `steps` is the next of the same episode."""
-        source, index = self.rows[SOURCE][self.steps], self.rows[INDEX][self.steps]
-        # Between two episodes lies a reset, which has a row number but is not a step.
-        return np.append((np.diff(source) == 0) & (np.diff(index) == 1), False)
-
-    def count_into(self, progress: Progress, updates: int) -> None:
-        progress.env_steps += len(self.steps)
-        progress.updates += updates
-        progress.policy_version += 1
-        progress.dropped_steps += self.dropped
+from .rollout import Rollout, RolloutBuilder, in_canonical_order
 
 
 def rollouts(
     coordinator: Coordinator, progress: Progress, config: Config, policy: TrainedPolicy
 ) -> Iterator[Rollout]:
-    """A rollout of the policy as it is then, until those counted into `progress` end the run."""
-    while (left := config.learner.max_steps - progress.env_steps) > 0:
+    """Yields rollouts until the run's end, each collected with the policy as it is by then.
+
+    The caller trains on each, and calls its `count_into` before asking for the next. Asking blocks
+    while the actors collect, and raises what `Coordinator.refresh` does.
+    """
+    wait_estimator = WaitEstimator()
+    while (steps_left := config.learner.max_steps - progress.env_steps) > 0:
         coordinator.set_policy(policy.serialize())
         coordinator.stopwatch.switch("waiting")
-        rollout = collect(
-            coordinator, min(config.rollout_steps or left, left), progress.policy_version
-        )
+        size = min(config.rollout_steps or steps_left, steps_left)
+        rollout = _collect(coordinator, size, progress.policy_version, wait_estimator)
         coordinator.stopwatch.switch("training")
         yield rollout
 
 
-def collect(coordinator: Coordinator, wanted: int, policy_version: int) -> Rollout:
-    """Blocks until it has `wanted` steps of that version, from whichever actors stay alive."""
-    fetched: list[tuple[Any, Columns]] = []
-    steps = np.zeros(0, np.int64)
-    while len(steps) < wanted:
-        coordinator.await_actors()
-        _grant_and_wait(coordinator, wanted - len(steps))
-        if (more := _empty_table(coordinator, TRAINING_TABLE)) is None:
-            continue
-        # A restarted server may cut other blocks, so windows are found before rows are joined.
-        fetched.append((coordinator.blocks.window_starts(more, 2) + 1, more))
-        offsets = np.cumsum([0, *(len(part[INDEX]) for _, part in fetched)])
-        ends = np.concatenate(
-            [at + offset for (at, _), offset in zip(fetched, offsets, strict=False)]
-        )
-        rows = {name: np.concatenate([part[name] for _, part in fetched]) for name in more}
-        every = _in_order(coordinator, rows, ends[rows[KIND][ends] == RowKind.STEP.value])
-        steps = every[rows["policy_version"][every] == policy_version][:wanted]
-    return Rollout(coordinator.blocks, rows, steps, dropped=len(every) - len(steps))
-
-
 def read_normalization_table(coordinator: Coordinator) -> tuple[Columns, np.ndarray] | None:
-    """All of its rows, and the places of the real ones in the order of a rollout's."""
-    if (rows := _empty_table(coordinator, NORMALIZATION_TABLE)) is None:
+    """Takes all rows out of the table that feeds the normalizers.
+
+    Returns:
+        The rows, and the indices of those that are neither padding nor copies, ordered as a
+        rollout's steps are. None if the table is empty, or no server answers.
+    """
+    rows = _take_all(coordinator, NORMALIZATION_TABLE)
+    if rows is None:
         return None
-    own = np.flatnonzero(~rows[CONTEXT] & (rows[INDEX] != PADDING))
-    return rows, _in_order(coordinator, rows, own)
+    original = np.flatnonzero(~rows[CONTEXT] & (rows[INDEX] != PADDING))
+    return rows, in_canonical_order(rows, original, coordinator.actor_numbers)
 
 
-def _grant_and_wait(coordinator: Coordinator, steps: int) -> None:
-    numbers = coordinator.numbers
-    actors = sorted(coordinator.actors.items(), key=lambda a: numbers.get(a[0], len(numbers)))
-    envs = np.cumsum([0, *(actor.envs for _, actor in actors)])
-    shares = np.diff(steps * envs // max(envs[-1], 1)).tolist()
-    coordinator.grant({key: share for (key, _), share in zip(actors, shares, strict=True)})
+def _collect(
+    coordinator: Coordinator, size: int, policy_version: int, wait_estimator: WaitEstimator
+) -> Rollout:
+    """Blocks until it has `size` steps of that version of the policy.
+
+    One pass is enough unless an actor or a server dies. What is then missing is granted again.
+    """
+    builder = RolloutBuilder(size, policy_version)
+    missing_steps = size
+    while True:
+        coordinator.await_actors()
+        envs = {writer_id: actor.envs for writer_id, actor in coordinator.actors.items()}
+        coordinator.grant(divide_rollout(missing_steps, envs, coordinator.actor_numbers))
+        _await_granted_steps(coordinator, wait_estimator)
+        fetched = _take_all(coordinator, TRAINING_TABLE)
+        if fetched is None:
+            continue
+        rollout = builder.add(coordinator.blocks, fetched, coordinator.actor_numbers)
+        missing_steps = size - len(rollout.steps)
+        if not missing_steps:
+            return rollout
+
+
+def _await_granted_steps(coordinator: Coordinator, wait_estimator: WaitEstimator) -> None:
+    """Blocks until the tables hold all the steps that were granted to actors that still live."""
     wait = Wait("the actors to finish a rollout", stop=coordinator.stop, quiet_seconds=30.0)
-    while any(coordinator.unused().values()) or any(
-        a.has_open_blocks for a in coordinator.actors.values()
-    ):
-        wait.pause(expected_seconds=coordinator.rhythm.seconds)
+    while _is_collecting(coordinator):
+        wait.pause(expected_seconds=wait_estimator.seconds)
         coordinator.refresh()
-    coordinator.rhythm.record(wait)
+    wait_estimator.record(wait)
 
 
-def _empty_table(coordinator: Coordinator, table: str) -> Columns | None:
+def _is_collecting(coordinator: Coordinator) -> bool:
+    if any(coordinator.unused_steps().values()):
+        return True
+    # Rows that have reached a server are in its tables only once their block has been cut.
+    return any(actor.has_open_blocks for actor in coordinator.actors.values())
+
+
+def _take_all(coordinator: Coordinator, table: str) -> Columns | None:
+    """Empties a table on every server, and returns its rows, or None if there were none."""
     try:
-        taken = coordinator.shards.each(
-            lambda c: ReadOnceFetcher.for_table(c, table).take(), coordinator.servers
+        by_shard = coordinator.shards.each(
+            lambda shard: ReadOnceFetcher.for_table(shard, table).take(), coordinator.servers
         )
     except Unavailable:  # What a dying server takes with it is collected anew.
         return None
-    fetched = [chunk for part in taken.values() for chunk in part]
-    return decode(coordinator.blocks, fetched) if fetched else None
-
-
-def _in_order(coordinator: Coordinator, rows: Columns, at: np.ndarray) -> np.ndarray:
-    """Sorts out the order of arrival, so that a seed decides the weights. Drops repeated rows."""
-    sources, indices = rows[SOURCE][at], rows[INDEX][at]
-    writers, inverse = np.unique(split_source(sources)[0], return_inverse=True)
-    numbers = np.array([coordinator.numbers.get(writer, -1) for writer in writers.tolist()])
-    order = np.lexsort((indices, sources, numbers[inverse]))
-    is_new = (np.diff(sources[order], prepend=-1) != 0) | (np.diff(indices[order], prepend=-1) != 0)
-    return at[order[is_new]]
+    chunks = [chunk for of_shard in by_shard.values() for chunk in of_shard]
+    return decode(coordinator.blocks, chunks) if chunks else None

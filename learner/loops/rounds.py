@@ -61,10 +61,10 @@ class RoundStream:
         )  # fmt: skip
         self._blank = self._pool.blank()
         batch_bytes = agent.batch_size * sum(array.nbytes for array in self._blank.values())
-        self.updates = group_size(batch_bytes, agent.updates_per_publish, _ROUND_BYTES)
+        self.updates_per_round = group_size(batch_bytes, agent.updates_per_publish, _ROUND_BYTES)
         self._batch_size = agent.batch_size
         self._sender = PrioritySender(self._shards)
-        self.prioritize = self._sender.send
+        self.update_priorities = self._sender.send
         self._closed = threading.Event()
         self._iterator: Any = None
 
@@ -89,10 +89,10 @@ class RoundStream:
     def _rounds(self) -> Iterator[Columns]:
         while not self._closed.is_set():
             try:
-                batch = self._pool.take(self.updates * self._batch_size)
+                batch = self._pool.take(self.updates_per_round * self._batch_size)
             except Unavailable:
                 batch = None
-            updates = 0 if batch is None else self.updates
+            updates = 0 if batch is None else self.updates_per_round
             yield {
                 name: array[: updates * self._batch_size].reshape(
                     updates, self._batch_size, *array.shape[1:]

@@ -1,6 +1,12 @@
-"""Windows of rows as n-step transitions."""
+"""Makes the n-step transitions that off-policy agents train on, from replay's rows.
 
-from collections.abc import Sequence
+A row holds an action, and the reward and the observation that it led to. So the action in row i + 1
+was chosen from the observation in row i. An episode begins with a reset row, which has only an
+observation.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,31 +20,47 @@ from .observations import observations
 
 
 class TransitionExtractor:
+    """Finds the transitions in blocks that are laid end to end, and gathers them into a batch.
+
+    A transition comes from a window of `n_step + 1` rows, and stops early at its episode's end.
+    """
+
     def __init__(
         self, blocks: BlockFormat, leaves: Sequence[Leaf], n_step: int, gamma: float
     ) -> None:
-        self._blocks, self._leaves, self._n_step, self._gamma = blocks, leaves, n_step, gamma
+        self._blocks = blocks
+        self._leaves = leaves
+        self._n_step = n_step
+        self._gamma = gamma
 
     def starts(self, rows: Columns) -> np.ndarray:
+        """Returns the first row of each transition. An episode's last row starts none."""
         starts = self._blocks.window_starts(rows, self._n_step + 1)
-        return starts[rows[KIND][starts + 1] == RowKind.STEP.value]
+        is_followed_by_step = rows[KIND][starts + 1] == RowKind.STEP.value
+        return starts[is_followed_by_step]
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
-        after = starts[:, None] + np.arange(1, self._n_step + 1)
+        """Returns the transitions that begin at `starts`, along the first axis.
+
+        The columns are `action`, the n-step `reward`, the `discount` of the value that follows, and
+        the observations "before" and "after", which `observations_in` takes out.
+        """
+        following = starts[:, None] + np.arange(1, self._n_step + 1)
         reward, discount, steps = targets.n_step_returns(
-            rewards=rows["reward"][after],
-            terminated=rows["terminated"][after],
-            is_step=rows[KIND][after] == RowKind.STEP.value,
+            rewards=rows["reward"][following],
+            terminated=rows["terminated"][following],
+            is_step=rows[KIND][following] == RowKind.STEP.value,
             gamma=self._gamma,
         )
         batch = {"action": rows["action"][starts + 1], "reward": reward, "discount": discount}
-        for prefix, at in (("before", starts), ("after", starts + steps)):
-            seen = observations(self._blocks, self._leaves, rows, at)
-            batch |= {f"{prefix}/{index}": array for index, array in enumerate(seen)}
+        for when, at in (("before", starts), ("after", starts + steps)):
+            arrays = observations(self._blocks, self._leaves, rows, at)
+            for index, array in enumerate(arrays):
+                batch[f"{when}/{index}"] = array
         return batch
 
 
-def observations_in(batch: dict, prefix: str) -> list:
-    """The observation "before" or "after", out of a batch."""
-    count = sum(name.startswith(f"{prefix}/") for name in batch)
-    return [batch[f"{prefix}/{index}"] for index in range(count)]
+def observations_in(batch: Mapping[str, Any], when: Literal["before", "after"]) -> list[Any]:
+    """Returns the observations before or after a batch's transitions: one array for each leaf."""
+    leaf_count = sum(name.startswith(f"{when}/") for name in batch)
+    return [batch[f"{when}/{index}"] for index in range(leaf_count)]

@@ -13,14 +13,16 @@ import numpy as np
 
 from sluice_client.wire.episodes import EpisodeEvent, EventKind
 
+# A cohort has as many episodes as there are live environments, and at least this many.
 _LEAST_SIZE = 4
-_MOST_EPISODES_HELD_UP = 100_000  # Behind one that never ends.
+# A cohort with an episode that never ends is given up once this many episodes wait behind it.
+_MOST_EPISODES_HELD_UP = 100_000
 
 
 class Cohort(msgspec.Struct, frozen=True, kw_only=True):
     """Episodes that began one after another, and have all ended. Checkpoints store these."""
 
-    number: int
+    number: int  # How many cohorts its tracker had completed before it.
     episodes: int
     mean_return: float
     stage: int  # The earliest stage of the curriculum that one of them was in.
@@ -75,6 +77,7 @@ class CohortTracker:
             cohort.endings = [ending for ending in cohort.endings if ending.writer != writer]
 
     def _take_complete(self) -> list[Cohort]:
+        """Removes the complete cohorts, oldest first. None overtakes one that is still open."""
         complete = []
         while self._open:
             oldest = self._open[0]

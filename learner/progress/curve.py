@@ -1,42 +1,34 @@
-"""The training curve, and the curriculum that follows it."""
+"""The training curve: the mean return of the latest episodes that were collected for training.
 
-import logging
+Episodes count in cohorts, which are groups that began one after another. `cohorts.py` says why.
+"""
 
-from sluice_core.config.schema import Config
+from collections.abc import Iterable
 
 from .cohorts import Cohort
 from .counters import Progress
 
-_log = logging.getLogger("sluice")
-
-_EPISODES = 20
+# The curve is a mean over at least this many episodes, once there have been so many.
+LEAST_EPISODES = 20
 
 
 def add(progress: Progress, cohort: Cohort) -> None:
-    """Keeps the fewest of the latest cohorts that have enough episodes."""
-    window = [*progress.cohorts, cohort]
-    while sum(kept.episodes for kept in window[1:]) >= _EPISODES:
-        del window[0]
-    progress.cohorts = window
+    """Adds a cohort to the curve, and drops the oldest ones while enough episodes remain."""
+    cohorts = [*progress.cohorts, cohort]
+    while count_episodes(cohorts[1:]) >= LEAST_EPISODES:
+        del cohorts[0]
+    progress.cohorts = cohorts  # A new list, since other threads read the old one.
 
 
 def mean_return(progress: Progress) -> float | None:
-    window = progress.cohorts
-    episodes = sum(cohort.episodes for cohort in window)
-    return sum(c.episodes * c.mean_return for c in window) / episodes if episodes else None
+    """Returns the curve's latest value, or None until the first cohort is complete."""
+    cohorts = progress.cohorts
+    episodes = count_episodes(cohorts)
+    if not episodes:
+        return None
+    return sum(cohort.episodes * cohort.mean_return for cohort in cohorts) / episodes
 
 
-def advance_curriculum(progress: Progress, config: Config) -> None:
-    """Enters each stage whose progress or return has been reached. It never goes back."""
-    stages = config.env.randomize.curriculum if config.env else ()
-    for stage in stages[progress.stage :]:
-        earned = [cohort for cohort in progress.cohorts if cohort.stage >= progress.stage]
-        is_known = earned == progress.cohorts and sum(c.episodes for c in earned) >= _EPISODES
-        by_return = is_known and stage.at_return is not None
-        by_return = by_return and mean_return(progress) >= stage.at_return  # type: ignore[operator]
-        steps = None if stage.at_progress is None else stage.at_progress * config.learner.max_steps
-        if not by_return and (steps is None or progress.env_steps < steps):
-            return
-        progress.stage += 1
-        _log.info("The curriculum enters stage %d of %d at step %d.",
-                  progress.stage, len(stages), progress.env_steps)  # fmt: skip
+def count_episodes(cohorts: Iterable[Cohort]) -> int:
+    """Returns how many episodes the cohorts have between them."""
+    return sum(cohort.episodes for cohort in cohorts)

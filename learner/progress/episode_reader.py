@@ -10,9 +10,13 @@ from .cohorts import Cohort, CohortTracker
 class EpisodeReader:
     """Turns successive copies of a server's episode log into cohorts of returns.
 
+    The log says when episodes began and ended. A server numbers these events from 0 each time that
+    it starts, and keeps only the latest few thousand.
+
     Args:
         state: The server's state when the learner first saw it. Cohorts that were complete by
-            then are left out, since an earlier learner may have counted them.
+            then are left out, since an earlier learner may have counted them. Their events are
+            still read, to know which episodes are running.
     """
 
     def __init__(self, state: ServerState) -> None:
@@ -22,23 +26,30 @@ class EpisodeReader:
         self._tracker = CohortTracker()
 
     def is_behind(self, state: ServerState) -> bool:
-        """Whether the server's log has events that have not been read."""
+        """Returns whether a server in this state has logged events that have not been read."""
         events_read = self._next_event if state.server_id == self._server_id else 0
         return state.episode_events > events_read
 
-    def read(self, header: LogHeader, packed_events: bytes) -> list[Cohort]:
-        """Takes a copy of the log, and returns the cohorts that its new events complete."""
-        has_restarted = header.server_id != self._server_id
+    def read(self, state: ServerState, header: LogHeader, packed_events: bytes) -> list[Cohort]:
+        """Takes a copy of the log, and returns the cohorts that its new events complete.
+
+        The copy is fetched after `state`, so it may be further on. Events that the state does not
+        count yet are left for the next call, which keeps the curve level with the step count.
+        """
+        if header.server_id != state.server_id:
+            return []  # The server restarted in between, and its next state will say so.
+        has_restarted = state.server_id != self._server_id
         if has_restarted:
-            self._server_id = header.server_id
+            self._server_id = state.server_id
             self._first_event_to_count = 0
         if has_restarted or header.first_event > self._next_event:
             # Some events are gone, so the episodes that were running cannot be followed.
             self._tracker = CohortTracker()
             self._next_event = header.first_event
-        bytes_read = (self._next_event - header.first_event) * EVENT_BYTES
+        first_byte = (self._next_event - header.first_event) * EVENT_BYTES
+        unread_bytes = max(state.episode_events - self._next_event, 0) * EVENT_BYTES
         cohorts = []
-        for event in episodes.unpack(packed_events[bytes_read:]):
+        for event in episodes.unpack(packed_events[first_byte : first_byte + unread_bytes]):
             completed = self._tracker.add(event)
             if self._next_event >= self._first_event_to_count:
                 cohorts += completed

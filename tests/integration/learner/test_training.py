@@ -60,8 +60,10 @@ def test_ppo_stores_the_raw_action_and_its_probability_and_the_env_gets_it_clipp
     config = tiny("ppo", env__kwargs={"truncate": True}, agent__initial_log_std=1.0)
     with system(run_dir, config) as (learner, _):
         coordinator, ppo = learner._coordinator, learner._trainer
-        coordinator.set_policy(ppo.policy.serialize())
-        rollout = on_policy.collect(coordinator, 96, 0)
+        rollouts = on_policy.rollouts(
+            coordinator, learner._progress, learner._task.config, ppo.policy
+        )
+        rollout = next(rollouts)
         coordinator.end("done")
     rows, at = rollout.rows, rollout.steps
     raw, observed = rows["action"][at], rows["observation"]
