@@ -1,1 +1,1 @@
-"""The public stream, which reads TF-Agents' trajectories from a server."""
+"""`SequenceStream`, through which a user's own learner reads trajectories from a server."""

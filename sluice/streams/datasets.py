@@ -1,84 +1,80 @@
-"""NumPy batches as a `tf.data` stream."""
+"""Presents the NumPy batches of a `SequenceReader` as `tf.data` datasets of nested tensors."""
 
-import itertools
-import operator
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.data.ops import dataset_ops, iterator_ops
-from tensorflow.python.framework import ops
-from tf_agents.trajectories import Trajectory
+import tree
 
-from sluice_client.wire.layout import Field, Path
-from sluice_core.tf_data import prefetched
+from sluice_client.reading.sequence_reader import SequenceReader
+from sluice_client.wire.layout import path_name
+from sluice_core.tf_data import from_batches, group_size
 
+from .ungrouping import UngroupedDataset
 
-def infer_spec(fields: Sequence[Field]) -> Trajectory:
-    """The spec of one step, with dicts for named parts and tuples for numbered ones."""
-    return Trajectory(*(_nest(fields, (name,)) for name in Trajectory._fields))
+_MOST_BATCHES_IN_GROUP = 128
 
 
-def _nest(fields: Sequence[Field], path: Path) -> Any:
-    below = [field for field in fields if field.path[: len(path)] == path]
-    if below and below[0].path == path:
-        return tf.TensorSpec(below[0].shape, below[0].dtype)
-    keys = dict.fromkeys(field.path[len(path)] for field in below)
-    if list(keys) == list(range(len(keys))):
-        return tuple(_nest(below, (*path, key)) for key in keys)
-    return {key: _nest(below, (*path, key)) for key in keys}
+class _Leaf(NamedTuple):
+    """One tensor of a dataset's element."""
+
+    name: str  # The reader's name for its array.
+    shape: tuple[int, ...]  # Its shape for one sequence.
+    dtype: tf.DType
 
 
-class Ungrouped(dataset_ops.UnaryUnchangedStructureDataset):
-    """The batches of an endless dataset of groups of them, prefetched to `device`.
+def read_once_dataset(
+    reader: SequenceReader, step_spec: Any, batch_size: int, length: int, *, until_empty: bool
+) -> tf.data.Dataset:
+    """Returns a dataset that takes each batch only when it is asked for, and so loses none."""
+    return _dataset(reader, step_spec, (batch_size,), length, until_empty=until_empty)
 
-    A loop in Python splits a whole group at once. TensorFlow's own iterator takes longer to hand
-    over one batch than it takes to fetch and cut it.
+
+def sampled_dataset(
+    reader: SequenceReader, step_spec: Any, batch_size: int, length: int, *, device: str | None
+) -> tf.data.Dataset:
+    """Returns an endless dataset whose batches are read in groups and prefetched to `device`."""
+    leaves = tree.flatten(step_spec)
+    step_bytes = sum(leaf.shape.num_elements() * leaf.dtype.size for leaf in leaves)
+    batches_in_group = group_size(batch_size * length * step_bytes, _MOST_BATCHES_IN_GROUP)
+    groups = _dataset(reader, step_spec, (batches_in_group, batch_size), length, until_empty=False)
+    return UngroupedDataset(groups, device)
+
+
+def _dataset(
+    reader: SequenceReader,
+    step_spec: Any,
+    outer_shape: tuple[int, ...],
+    length: int,
+    *,
+    until_empty: bool,
+) -> tf.data.Dataset:
+    """Returns a dataset of nests like `step_spec`, each leaf [*outer_shape, length, ...].
+
+    With `until_empty` the first axis has no fixed size, since the last element may be smaller.
     """
+    structure = tree.traverse(_list_to_tuple, step_spec, top_down=False)
+    leaves = [
+        _Leaf(path_name(path), (length, *spec.shape), spec.dtype)
+        for path, spec in tree.flatten_with_path(structure)
+    ]
+    if reader.prioritized:
+        structure = (structure, {"key": None, "weight": None})
+        leaves += [_Leaf("key", (), tf.int64), _Leaf("weight", (), tf.float32)]
+    sequence_count = math.prod(outer_shape)
+    array_shape = (-1, *outer_shape[1:]) if until_empty else outer_shape
+    spec_shape = (None, *outer_shape[1:]) if until_empty else outer_shape
 
-    def __init__(self, groups: tf.data.Dataset, device: str | None) -> None:
-        batches = prefetched(groups.prefetch(1).unbatch(), device)
-        super().__init__(batches, batches._variant_tensor)
-        self._groups = prefetched(groups, device)
+    def elements() -> Iterator[Any]:
+        while (batch := reader.take(sequence_count, until_empty=until_empty)) is not None:
+            arrays = [batch[leaf.name].reshape(*array_shape, *leaf.shape) for leaf in leaves]
+            yield tree.unflatten_as(structure, arrays)
 
-    def __iter__(self) -> Any:
-        if not tf.executing_eagerly():
-            return super().__iter__()
-        with ops.colocate_with(self._variant_tensor):
-            return _SplittingIterator(self, self._groups)
-
-
-class _SplittingIterator(iterator_ops.OwnedIterator):
-    """Inside a `tf.function` it is TensorFlow's own."""
-
-    def __init__(self, dataset: tf.data.Dataset, groups: tf.data.Dataset) -> None:
-        super().__init__(dataset)
-        self._pack = _packer(dataset.element_spec, itertools.count())
-        self._groups = iter(groups)
-        self._left: list[Sequence[tf.Tensor]] = []
-        self._lock = threading.Lock()
-
-    def __next__(self) -> Any:
-        if not tf.executing_eagerly():
-            return super().__next__()
-        with self._lock:
-            if not self._left:
-                tensors = tf.nest.flatten(next(self._groups))
-                with tf.device(tensors[0].device):
-                    self._left = list(zip(*map(tf.unstack, tensors), strict=True))
-            return self._pack(self._left.pop())
+    specs = [tf.TensorSpec((*spec_shape, *leaf.shape), leaf.dtype) for leaf in leaves]
+    return from_batches(elements, tree.unflatten_as(structure, specs))
 
 
-def _packer(spec: Any, places: Iterator[int]) -> Callable[[Sequence[tf.Tensor]], Any]:
-    """A function from flat tensors to a nest like `spec`."""
-    if isinstance(spec, tf.TensorSpec):
-        return operator.itemgetter(next(places))
-    if type(spec) is dict:
-        named = {key: _packer(spec[key], places) for key in sorted(spec)}
-        return lambda tensors: {key: named[key](tensors) for key in spec}
-    if isinstance(spec, tuple):
-        parts, make = [_packer(part, places) for part in spec], getattr(spec, "_make", tuple)
-        return lambda tensors: make([part(tensors) for part in parts])
-    own = [next(places) for _ in tf.nest.flatten(spec)]
-    return lambda tensors: tf.nest.pack_sequence_as(spec, [tensors[place] for place in own])
+def _list_to_tuple(node: Any) -> Any:
+    """`tf.data` would take a list in a nest for a tensor."""
+    return tuple(node) if isinstance(node, list) else node
