@@ -1,13 +1,19 @@
-"""NumPy batches as a `tf.data` dataset. Importing this module imports TensorFlow."""
+"""Feeds NumPy batches into `tf.data`. Importing this module imports TensorFlow."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
+_MOST_BYTES_IN_GROUP = 8 << 20
+
 
 def from_batches(batches: Callable[[], Iterator[Any]], signature: Any) -> tf.data.Dataset:
-    """A dataset that reads no further than it is asked to."""
+    """Returns a dataset of what `batches()` yields, which reads no further than it is asked to.
+
+    TensorFlow would otherwise add a prefetch of its own, and what it had read ahead would be lost
+    when an iterator is dropped.
+    """
     options = tf.data.Options()
     options.autotune.enabled = False
     options.experimental_optimization.inject_prefetch = False
@@ -16,13 +22,17 @@ def from_batches(batches: Callable[[], Iterator[Any]], signature: Any) -> tf.dat
 
 
 def prefetched(dataset: tf.data.Dataset, device: str | None = None) -> tf.data.Dataset:
-    """Keeps an element ready on `device`: by default the first GPU, if there is one."""
+    """Keeps one element of `dataset` ready on `device`: by default the first GPU, if any."""
     gpus = tf.config.list_logical_devices("GPU")
     if device is None and not gpus:
         return dataset.prefetch(1)
     return dataset.apply(tf.data.experimental.prefetch_to_device(device or gpus[0].name, 1))
 
 
-def group_size(batch_bytes: int, most: int, most_bytes: int = 8 << 20) -> int:
-    """How many batches to pass to TensorFlow at once, since each crossing costs a millisecond."""
-    return max(min(most, most_bytes // max(batch_bytes, 1)), 1)
+def group_size(batch_bytes: int, most: int, most_bytes: int = _MOST_BYTES_IN_GROUP) -> int:
+    """Returns how many batches to pass to TensorFlow at once, as each pass costs a millisecond.
+
+    That is as many as fit in `most_bytes`, but at least one and no more than `most`.
+    """
+    that_fit = most_bytes // max(batch_bytes, 1)
+    return max(min(most, that_fit), 1)

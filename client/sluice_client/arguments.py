@@ -1,5 +1,6 @@
-"""Checks on the arguments of the public classes."""
+"""Checks the arguments that users pass to the public classes, and raises `ConfigError` if bad."""
 
+import contextlib
 import operator
 from typing import Any
 
@@ -8,16 +9,18 @@ from .network.addresses import check_address, split_addresses
 
 
 def positive_integer(name: str, value: Any) -> int:
-    try:
+    """Returns the argument called `name` as an int, if it is an integer of 1 or more.
+
+    NumPy's integers are accepted. Bools and floats are not.
+    """
+    with contextlib.suppress(TypeError):
         if not isinstance(value, bool) and operator.index(value) >= 1:
             return operator.index(value)
-    except TypeError:
-        pass
     raise ConfigError(f"{name} must be a whole number, 1 or more, but it is {value!r}.")
 
 
 def address_of(server: Any) -> str:
-    """Takes an address, a `reverb.Client` or a `ReplayServer`."""
+    """Returns the address of a server, given as an address, `reverb.Client` or `ReplayServer`."""
     if hasattr(server, "server_address"):
         return server.server_address  # Any form of address that works for Reverb works here.
     address = str(getattr(server, "address", server))
@@ -26,7 +29,10 @@ def address_of(server: Any) -> str:
 
 
 def addresses_of(servers: Any) -> list[str]:
-    """Also takes several shards: in a list, or as addresses with commas between."""
+    """Returns the addresses of one server or several.
+
+    Several come as a list of whatever `address_of` takes, or as a string with commas between them.
+    """
     if isinstance(servers, str):
         return split_addresses(servers)
     if isinstance(servers, list | tuple):

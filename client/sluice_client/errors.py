@@ -1,24 +1,28 @@
-"""Errors that are written for the user, each with the exit code of a command that it ends."""
+"""Sluice's exceptions. Their messages are written for the user who must act on them."""
 
 
 class SluiceError(Exception):
-    """A failure that starting the same command again would not cure."""
+    """The base of Sluice's errors. By itself, a failure that starting again would not cure.
+
+    Attributes:
+        exit_code: The code with which a command exits when this error ends it.
+    """
 
     exit_code = 3
 
 
 class ConfigError(SluiceError, ValueError):
-    """A flag, config or argument that cannot work."""
+    """A flag, config or argument cannot work."""
 
     exit_code = 2
 
 
 class DataError(SluiceError, ValueError):
-    """Experience or a stored file that is malformed."""
+    """Experience or a stored file is malformed."""
 
 
 class Unavailable(SluiceError, ConnectionError):
-    """One call to the server failed in a way that a later call may not."""
+    """One call to the server failed, and a later call may succeed."""
 
     exit_code = 1
 
@@ -28,4 +32,4 @@ class WaitTimeout(SluiceError, TimeoutError):
 
 
 class Interrupted(Exception):
-    """A wait was left because its owner was asked to stop."""
+    """A wait ended early because its owner was asked to stop. It is not a failure."""

@@ -1,4 +1,4 @@
-"""Waits that say what they wait for, and end at a deadline or when asked to."""
+"""Polling waits that log what they wait for, and end at a deadline or when asked to stop."""
 
 import collections
 import concurrent.futures
@@ -13,11 +13,25 @@ from .errors import Interrupted, Unavailable, WaitTimeout
 _log = logging.getLogger("sluice")
 _T = TypeVar("_T")
 
+_NOTICE_BACKOFF = 4  # The next notice comes after this many times the wait so far.
 _LONGEST_SILENCE_SECONDS = 60.0
+_SHORTEST_PAUSE_SECONDS = 0.002
+_LONGEST_PAUSE_SECONDS = 0.1
+_WAITS_REMEMBERED = 5
 
 
 class Wait:
-    """One wait. Call `check` or `pause` each time round the loop that does the waiting."""
+    """Times one wait, which begins when this is made and belongs to one thread.
+
+    Call `check` or `pause` each time round the loop that does the waiting.
+
+    Args:
+        what: Completes the sentence "Waiting for ..." in the log and in the error.
+        timeout_seconds: When to give up. None waits for ever.
+        stop: An event that interrupts the wait.
+        quiet_seconds: How long to wait before the first notice in the log.
+        advice: What the user should do after a time-out.
+    """
 
     def __init__(
         self,
@@ -37,10 +51,14 @@ class Wait:
 
     @property
     def waited(self) -> float:
+        """The seconds since the wait began."""
         return time.monotonic() - self._began
 
     def check(self) -> float:
-        """Reports a long wait, raises if it is over, and returns the seconds waited."""
+        """Returns the seconds waited, and logs a notice now and then if the wait is long.
+
+        Raises `Interrupted` if `stop` is set, and `WaitTimeout` once the time-out has passed.
+        """
         if self._stop is not None and self._stop.is_set():
             raise Interrupted
         waited = self.waited
@@ -51,36 +69,46 @@ class Wait:
             )
         if waited >= self._next_notice:
             _log.warning("Waiting for %s (%.0f s so far).", self._what, waited)
-            self._next_notice = waited + min(4 * waited, _LONGEST_SILENCE_SECONDS)
+            self._next_notice = waited + min(_NOTICE_BACKOFF * waited, _LONGEST_SILENCE_SECONDS)
         return waited
 
     def pause(self, least_seconds: float = 0.0, expected_seconds: float = 0.0) -> None:
-        """Checks, then sleeps: the longer, the further the wait is from its expected length.
+        """Calls `check`, and then sleeps until the next poll is due, for 0.1 s at most.
 
-        So polling stays cheap, and adds about a twentieth to a wait of unknown length.
+        Polls are closest together around the moment when the wait is expected to end. So polling
+        stays cheap, and adds about a twentieth to a wait of unknown length.
+
+        Args:
+            least_seconds: The shortest sleep.
+            expected_seconds: How long the whole wait is expected to last.
         """
-        late = self.check() - expected_seconds
-        time.sleep(min(max(late / 10, -late / 2, least_seconds, 0.002), 0.1))
+        overdue = self.check() - expected_seconds
+        # Sleep for a tenth of the time since the expected end, or half of the time until it.
+        seconds = overdue / 10 if overdue > 0 else -overdue / 2
+        seconds = max(seconds, least_seconds, _SHORTEST_PAUSE_SECONDS)
+        time.sleep(min(seconds, _LONGEST_PAUSE_SECONDS))
 
 
 class WaitEstimator:
-    """How long to expect a wait that recurs, such as that for each rollout, to take."""
+    """Predicts the length of a wait that recurs, such as the wait for each rollout."""
 
     def __init__(self) -> None:
-        self._latest = collections.deque([0.0], maxlen=5)
+        self._latest = collections.deque([0.0], maxlen=_WAITS_REMEMBERED)
 
     @property
     def seconds(self) -> float:
-        """The shortest of the latest, as oversleeping costs more than a few polls."""
+        """The shortest of the latest waits, since oversleeping costs more than a few polls."""
         return min(self._latest)
 
     def record(self, wait: Wait) -> None:
+        """Remembers the length of a wait that has just ended."""
         self._latest.append(wait.waited)
 
 
 def server_wait(
     address: str, timeout_seconds: float | None, stop: threading.Event | None = None
 ) -> Wait:
+    """Begins a wait for the server at `address` to answer, with advice in case it does not."""
     return Wait(
         f"the replay server at {address}",
         timeout_seconds=timeout_seconds,
@@ -91,7 +119,7 @@ def server_wait(
 
 
 def retry(call: Callable[[], _T], wait: Wait) -> _T:
-    """Repeats `call` for as long as the server is unavailable and `wait` allows."""
+    """Repeats `call` until it does not raise `Unavailable`, or until `wait` raises."""
     while True:
         try:
             return call()
@@ -100,7 +128,10 @@ def retry(call: Callable[[], _T], wait: Wait) -> _T:
 
 
 def in_thread(call: Callable[[], _T], wait: Wait) -> _T:
-    """Makes a call that has no deadline in a thread, which is left behind if `wait` ends first."""
+    """Runs `call` in a thread and blocks for its result, so that `wait` can end the waiting.
+
+    It is for calls that have no deadline. If `wait` raises, the thread is left running.
+    """
     future: concurrent.futures.Future[_T] = concurrent.futures.Future()
 
     def run() -> None:
@@ -110,6 +141,6 @@ def in_thread(call: Callable[[], _T], wait: Wait) -> _T:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    while not concurrent.futures.wait([future], 0.1).done:
+    while not concurrent.futures.wait([future], _LONGEST_PAUSE_SECONDS).done:
         wait.check()
     return future.result()

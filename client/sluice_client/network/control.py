@@ -1,7 +1,10 @@
-"""What the server and the learner publish, in one-item tables that reading does not consume."""
+"""Reads the records that the server and the learner publish, at once or by waiting for them.
 
-import itertools
-import logging
+Each record is the one item of a control table, which reading does not consume. A `read_` function
+makes one call, and raises `Unavailable` if the server does not answer. Every function raises
+`ConfigError` for a record that this release cannot read.
+"""
+
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -12,39 +15,95 @@ from sluice_client.errors import ConfigError, DataError
 from sluice_client.waiting import Wait, retry, server_wait
 from sluice_client.wire import chunks
 from sluice_client.wire.episodes import LogHeader
-from sluice_client.wire.state import (
-    VERSION,
-    LearnerState,
-    PolicyHeader,
-    ServerState,
-)
+from sluice_client.wire.state import VERSION, LearnerState, PolicyHeader, ServerState
 from sluice_client.wire.tables import EPISODE_LOG, LEARNER_STATE, POLICY, SERVER_STATE
 
+from .compatibility import check_shards
 from .connection import Connection
 from .shards import Shards
 
-_log = logging.getLogger("sluice")
+_RECORD_TIMEOUT_SECONDS = 5.0
+_POLICY_TIMEOUT_SECONDS = 120.0  # A policy's weights can be large.
+
+_T = TypeVar("_T")
+_Record = TypeVar("_Record", ServerState, LearnerState, PolicyHeader, LogHeader)
 
 
 class _Versioned(msgspec.Struct):
+    """The one key that a record of any release has."""
+
     version: int
 
 
-_T = TypeVar("_T")
-_State = TypeVar("_State", ServerState, LearnerState, PolicyHeader, LogHeader)
+def read_server(connection: Connection) -> ServerState | None:
+    """Returns the server's state, or None while the server is restoring its tables."""
+    state, _ = _read_record(connection, SERVER_STATE, ServerState)
+    return state
 
 
-def _read(
-    connection: Connection, table: str, kind: type[_State], timeout_seconds: float = 5.0
-) -> tuple[_State | None, list[bytes]]:
-    if (chunk := connection.peek(table, timeout_seconds)) is None:
+def read_learner(connection: Connection) -> LearnerState | None:
+    """Returns the learner's latest state, or None if no learner has published one here."""
+    state, _ = _read_record(connection, LEARNER_STATE, LearnerState)
+    return state
+
+
+def read_policy(connection: Connection) -> tuple[PolicyHeader, bytes] | None:
+    """Returns the header and the bytes of the latest policy, or None if there is none yet."""
+    header, attachments = _read_record(connection, POLICY, PolicyHeader, _POLICY_TIMEOUT_SECONDS)
+    return None if header is None else (header, attachments[0])
+
+
+def read_episode_log(connection: Connection) -> tuple[LogHeader, bytes] | None:
+    """Returns the header and packed events of the server's episode log, or None if it has none."""
+    header, attachments = _read_record(connection, EPISODE_LOG, LogHeader)
+    return None if header is None else (header, attachments[0])
+
+
+def await_server(
+    connection: Connection, timeout_seconds: float | None, stop: threading.Event | None = None
+) -> ServerState:
+    """Blocks until the server is serving, and returns its state.
+
+    Raises `WaitTimeout` if it does not answer for `timeout_seconds`, and `Interrupted` if `stop` is
+    set. A server that answers may take any time to restore its tables.
+    """
+    return _poll(connection.address, lambda: read_server(connection), timeout_seconds, stop)
+
+
+def await_shards(
+    shards: Shards, timeout_seconds: float | None, stop: threading.Event | None = None
+) -> dict[Connection, ServerState]:
+    """Blocks until some shard is serving, and returns the state of each one that is.
+
+    Raises as `await_server` does, and `ConfigError` if those shards cannot work together.
+    """
+
+    def read_serving() -> dict[Connection, ServerState]:
+        answers = shards.each(read_server)
+        return {shard: state for shard, state in answers.items() if state is not None}
+
+    states = _poll(shards.address, read_serving, timeout_seconds, stop)
+    check_shards({shard.address: state for shard, state in states.items()})
+    return states
+
+
+def _read_record(
+    connection: Connection,
+    table: str,
+    record_type: type[_Record],
+    timeout_seconds: float = _RECORD_TIMEOUT_SECONDS,
+) -> tuple[_Record | None, list[bytes]]:
+    """Returns a table's record, if it has one, and the byte strings that are published with it."""
+    chunk = connection.peek(table, timeout_seconds)
+    if chunk is None:
         return None, []
     try:
         text, *attachments = chunks.read_bytes(chunk)
-        head: _Versioned = msgspec.json.decode(text, type=_Versioned)
-        if head.version != VERSION:
-            raise DataError(f"it has version {head.version}, and this release speaks {VERSION}")
-        return msgspec.json.decode(text, type=kind), attachments
+        versioned: _Versioned = msgspec.json.decode(text, type=_Versioned)
+        version = versioned.version
+        if version != VERSION:
+            raise DataError(f"it has version {version}, and this release speaks {VERSION}")
+        return msgspec.json.decode(text, type=record_type), attachments
     except ValueError as error:
         raise ConfigError(
             f"Cannot read {table} at {connection.address}: {error}. "
@@ -52,58 +111,13 @@ def _read(
         ) from None
 
 
-def read_server(connection: Connection) -> ServerState | None:
-    """None while the server is restoring its tables."""
-    return _read(connection, SERVER_STATE, ServerState)[0]
-
-
-def read_learner(connection: Connection) -> LearnerState | None:
-    return _read(connection, LEARNER_STATE, LearnerState)[0]
-
-
-def read_policy(connection: Connection) -> tuple[PolicyHeader, bytes] | None:
-    header, attachments = _read(connection, POLICY, PolicyHeader, timeout_seconds=120.0)
-    return None if header is None else (header, attachments[0])
-
-
-def read_episode_log(connection: Connection) -> tuple[LogHeader, bytes] | None:
-    """The header and the packed events of the server's episode log, or None if it has none."""
-    header, attachments = _read(connection, EPISODE_LOG, LogHeader)
-    return None if header is None else (header, attachments[0])
-
-
-def await_server(
-    connection: Connection, timeout_seconds: float | None, stop: threading.Event | None = None
-) -> ServerState:
-    """Blocks until the server is serving. The deadline counts only while it does not answer."""
-    return _await(connection.address, lambda: read_server(connection), timeout_seconds, stop)
-
-
-def await_shards(
-    shards: Shards, timeout_seconds: float | None, stop: threading.Event | None = None
-) -> dict[Connection, ServerState]:
-    """The shards that are serving, once one is. Refuses those that cannot work together."""
-
-    def read() -> dict[Connection, ServerState]:
-        return {shard: state for shard, state in shards.each(read_server).items() if state}
-
-    states = _await(shards.address, read, timeout_seconds, stop)
-    for (a, first), (b, second) in itertools.combinations(states.items(), 2):
-        both = f"{a.address} and {b.address}"
-        if first.server_id == second.server_id or (first.run_id or 0) == second.run_id:
-            raise ConfigError(f"{both} are one server, or have one replay. Give each shard once.")
-        forms = [(s.blocks, s.read_once, s.prioritized) for s in (first, second) if s.blocks]
-        if len(forms) == 2 and forms[0] != forms[1]:
-            raise ConfigError(f"{both} hold other blocks. Give every shard the same config.")
-    return states
-
-
-def _await(
+def _poll(
     address: str,
     read: Callable[[], _T | None],
     timeout_seconds: float | None,
     stop: threading.Event | None,
 ) -> _T:
+    """Repeats `read` until it finds something. Each answer from the server resets the time-out."""
     restoring = Wait(f"the server at {address} to restore its replay", stop=stop)
     while not (found := retry(read, server_wait(address, timeout_seconds, stop))):
         restoring.pause()

@@ -1,4 +1,4 @@
-"""Connections to several servers, of which any may be down without holding up the others."""
+"""Connections to the shards of a replay: several servers, each with a part of the data."""
 
 import contextlib
 import logging
@@ -13,10 +13,28 @@ from .connection import Connection
 _log = logging.getLogger("sluice")
 _T = TypeVar("_T")
 
-_PROBE_SECONDS = 0.25
+_PROBE_INTERVAL_SECONDS = 0.25
 
 
 class Shards:
+    """Makes calls to one server or several, of which any may be down without holding up the rest.
+
+    A shard that fails a call is left out of later calls until it answers again. A lone server is
+    never left out.
+
+    Any thread may call `each`. The thread whose call fails first adds the shard to `_down` and
+    starts a thread to probe it, and only that thread takes it out again. `_lock` covers just the
+    adding, so that a shard has one probe at a time.
+
+    Args:
+        addresses: The servers.
+        quiet: Do not log when a shard goes or comes back.
+
+    Attributes:
+        connections: A connection to each server, in the order given.
+        address: All the addresses, with commas between them.
+    """
+
     def __init__(self, addresses: Sequence[str], *, quiet: bool = False) -> None:
         self.connections = [Connection(address) for address in addresses]
         self.address = ",".join(addresses)
@@ -32,26 +50,33 @@ class Shards:
         self.close()
 
     def close(self) -> None:
+        """Closes every connection, which ends the probes and the calls of other threads."""
         self._closed.set()
         for connection in self.connections:
             connection.close()
 
     @property
     def down(self) -> list[str]:
+        """The addresses of the shards that are being left out."""
         return [connection.address for connection in self._down.copy()]
 
     def each(
         self, call: Callable[[Connection], _T], among: Iterable[Connection] | None = None
     ) -> dict[Connection, _T]:
-        """The result from each shard that answers. Raises `Unavailable` if none does."""
-        results, error = {}, Unavailable(f"No server at {self.address} answers.")
+        """Runs `call` on each shard in turn, and returns the results from those that answer.
+
+        Raises `Unavailable` if none does. `among` limits the calls to some of the shards.
+        """
+        results = {}
+        error = Unavailable(f"No server at {self.address} answers.")
         for connection in self.connections if among is None else among:
-            if connection not in self._down:
-                try:
-                    results[connection] = call(connection)
-                except Unavailable as cause:
-                    error = cause
-                    self._leave_out(connection)
+            if connection in self._down:
+                continue
+            try:
+                results[connection] = call(connection)
+            except Unavailable as cause:
+                error = cause
+                self._leave_out(connection)
         if not results:
             raise error
         return results
@@ -61,15 +86,16 @@ class Shards:
             if len(self.connections) == 1 or connection in self._down or self._closed.is_set():
                 return
             self._down.add(connection)
-        threading.Thread(target=self._await_return, args=(connection,), daemon=True).start()
+        threading.Thread(target=self._probe_until_back, args=(connection,), daemon=True).start()
 
-    def _await_return(self, connection: Connection) -> None:
+    def _probe_until_back(self, connection: Connection) -> None:
         if not self._quiet:
             _log.warning(
                 "The shard at %s does not answer. Going on without it.", connection.address
             )
-        while not self._closed.wait(_PROBE_SECONDS):
-            with contextlib.suppress(SluiceError, ValueError):  # The latter once it is closed.
+        while not self._closed.wait(_PROBE_INTERVAL_SECONDS):
+            # gRPC raises ValueError for a call on a channel that has just been closed.
+            with contextlib.suppress(SluiceError, ValueError):
                 connection.tables()
                 self._down.discard(connection)
                 if not self._quiet:

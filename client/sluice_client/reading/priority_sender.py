@@ -1,7 +1,9 @@
 """Sends new priorities to the servers from a thread, so that training never waits for them."""
 
 import contextlib
+import functools
 import threading
+from typing import Self
 
 import numpy as np
 
@@ -14,53 +16,85 @@ from sluice_client.wire.tables import INBOX
 _CONFIRM_SECONDS = 5.0
 
 
+def mean_by_block(keys: np.ndarray, values: np.ndarray) -> dict[int, float]:
+    """Turns the priorities of windows into one for each block: the mean of those with its key.
+
+    Raises `DataError` if the two shapes differ, or if a value cannot be a priority.
+    """
+    keys = np.asarray(keys, np.int64)
+    values = np.asarray(values, np.float64)
+    if keys.shape != values.shape:
+        raise DataError(f"There are {keys.shape} keys for {values.shape} priorities.")
+    priorities.check(values)
+    block_keys, block_of_value = np.unique(keys.ravel(), return_inverse=True)
+    means = np.bincount(block_of_value, values.ravel()) / np.bincount(block_of_value)
+    return dict(zip(block_keys.tolist(), means.tolist(), strict=True))
+
+
 class PrioritySender:
-    """What is sent while a server is down is dropped: its keys die with it."""
+    """Delivers blocks' new priorities to every shard in the background.
+
+    A newer priority replaces one for the same block that has not left yet. What is sent while a
+    server is down is dropped, because its blocks have other keys after a restart.
+
+    Any thread may call `send`, which adds to `_unsent`. The sender's own thread, which the first
+    `send` starts, takes all of that and makes the calls. `_changed` guards `_unsent`, `_closed`
+    and the start of the thread, and is not held during a call.
+    """
 
     def __init__(self, shards: Shards) -> None:
         self._shards = shards
-        self._waiting: dict[int, float] = {}
+        self._unsent: dict[int, float] = {}
         self._changed = threading.Condition()
         self._closed = False
         self._thread: threading.Thread | None = None
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def send(self, keys: np.ndarray, values: np.ndarray) -> None:
-        """A block whose key comes several times gets the mean of its values."""
-        keys, values = np.asarray(keys, np.int64), np.asarray(values, np.float64)
-        if keys.shape != values.shape:
-            raise DataError(f"There are {keys.shape} keys for {values.shape} priorities.")
-        priorities.check(values)
-        blocks, inverse = np.unique(keys.ravel(), return_inverse=True)
-        means = np.bincount(inverse, values.ravel()) / np.bincount(inverse)
+        """Queues the priorities that `mean_by_block` makes of these, without blocking.
+
+        If that raises `DataError`, nothing is queued.
+        """
+        by_block = mean_by_block(keys, values)
         with self._changed:
-            self._waiting.update(zip(blocks.tolist(), means.tolist(), strict=True))
+            self._unsent.update(by_block)
             self._changed.notify()
             if self._thread is None:
-                self._thread = threading.Thread(target=self._run, daemon=True)
+                self._thread = threading.Thread(target=self._deliver_until_closed, daemon=True)
                 self._thread.start()
 
     def close(self) -> None:
+        """Ends the thread, and blocks for a few seconds at most while it delivers what is left."""
         with self._changed:
             self._closed = True
             self._changed.notify()
         if self._thread is not None:
             self._thread.join(_CONFIRM_SECONDS)
 
-    def _run(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closed)
-                waiting, self._waiting = self._waiting, {}
-            if not waiting:
-                return
-            data = priorities.encode(np.array(list(waiting)), np.array(list(waiting.values())))
-            # Each shard takes the keys that it knows.
-            with contextlib.suppress(SluiceError, ValueError):  # The latter once it is closed.
-                self._shards.each(lambda shard: _deliver(shard, data))  # noqa: B023
+    def _deliver_until_closed(self) -> None:
+        while by_block := self._take_unsent():
+            update = priorities.encode(np.array(list(by_block)), np.array(list(by_block.values())))
+            # gRPC raises ValueError for a call on a channel that has just been closed.
+            with contextlib.suppress(SluiceError, ValueError):
+                # Every shard gets the whole update, and takes the keys that it knows.
+                self._shards.each(functools.partial(_deliver, update))
+
+    def _take_unsent(self) -> dict[int, float]:
+        """Blocks until there are priorities to deliver. Returns none only after `close`."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._unsent or self._closed)
+            unsent = self._unsent
+            self._unsent = {}
+        return unsent
 
 
-def _deliver(connection: Connection, data: bytes) -> None:
-    with contextlib.closing(connection.open_inserts()) as stream:
-        stream.send(chunks.bytes_request(INBOX, data))
+def _deliver(update: bytes, connection: Connection) -> None:
+    with connection.open_inserts() as stream:
+        stream.send(chunks.bytes_request(INBOX, update))
         if not stream.wait(_CONFIRM_SECONDS):
             raise Unavailable(f"The server at {connection.address} did not take new priorities.")

@@ -1,4 +1,8 @@
-"""Blocks, the items of the training and normalization tables, and the windows inside them."""
+"""The format of blocks, and where the windows inside them are.
+
+A block is a run of one environment's rows (time steps), stored as one item of the training or the
+normalization table. A window is a sequence of consecutive rows that a reader takes from a block.
+"""
 
 from collections.abc import Mapping
 
@@ -7,11 +11,13 @@ import numpy as np
 
 from .layout import Field, Layout, RowKind
 
-KIND = "row/kind"
-INDEX = "row/index"  # The row's number in its environment's stream, or PADDING.
+# The columns that a block has besides the fields of its layout.
+KIND = "row/kind"  # A `RowKind`.
+INDEX = "row/index"  # The row's number among all the rows of its environment, or PADDING.
 SOURCE = "row/source"  # The writer and the environment, as `source_id` joins them.
-CONTEXT = "row/context"  # The row is a copy of one that an earlier block owns.
-PADDING = -1
+CONTEXT = "row/context"  # Whether the row is a copy of one that an earlier block owns.
+
+PADDING = -1  # The index of a row that only fills up its block.
 
 _BOOKKEEPING = (
     Field(("row", "kind"), "uint8"),
@@ -23,16 +29,22 @@ _ENV_BITS = 16
 
 
 def source_id(writer: int, env: int) -> int:
+    """Joins a writer's id and the number of one of its environments into a `SOURCE` value."""
     return writer << _ENV_BITS | env
 
 
 def split_source(sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The writers and the environments."""
+    """Splits `SOURCE` values into the writers' ids and the environments' numbers."""
     return np.divmod(sources, 1 << _ENV_BITS)
 
 
 class BlockFormat(msgspec.Struct, frozen=True):
-    """A block is `context` earlier rows and then `length` of its own, padded at either end."""
+    """The shape that all the blocks of a table share.
+
+    A block is `context` rows that repeat the end of the block before, and then `length` rows that
+    it owns. The context lets a window reach back across the boundary between two blocks. Padding
+    stands in for rows that are missing at either end.
+    """
 
     layout: Layout
     context: int
@@ -41,38 +53,52 @@ class BlockFormat(msgspec.Struct, frozen=True):
 
     @property
     def rows(self) -> int:
+        """The number of rows in a block, with its context and padding."""
         return self.context + self.length
 
     @property
     def fields(self) -> list[Field]:
-        """In the order of the item's columns, which is how Reverb flattens the signature."""
+        """All of a block's columns, sorted by name, which is how Reverb flattens a signature."""
         return sorted(self.layout.fields + _BOOKKEEPING, key=lambda field: field.name)
 
     @property
     def nbytes(self) -> int:
+        """The size of a block before compression."""
         return self.rows * sum(field.nbytes for field in self.fields)
 
     def window_starts(self, rows: Mapping[str, np.ndarray], window_rows: int) -> np.ndarray:
-        """Where windows begin in blocks laid end to end.
+        """Returns the position of the first row of every window that has no padding in it.
 
         A window belongs to the block that owns its last row, so each is found exactly once.
+
+        Args:
+            rows: The columns of some blocks, laid end to end.
+            window_rows: The length of a window. It and its stacked frames must not reach further
+                back from its last row than the context does.
         """
-        real = rows[INDEX].reshape(-1, self.rows) != PADDING
-        first = self.context - window_rows + 1
-        block, offset = np.nonzero(real[:, first : first + self.length] & real[:, self.context :])
-        starts = block * self.rows + first + offset
+        is_real = rows[INDEX].reshape(-1, self.rows) != PADDING  # [blocks, rows]
+        earliest_start = self.context - window_rows + 1
+        first_is_real = is_real[:, earliest_start : earliest_start + self.length]
+        last_is_real = is_real[:, self.context :]
+        block, offset = np.nonzero(first_is_real & last_is_real)
+        starts = block * self.rows + earliest_start + offset
         if self.frame_stack > 1:  # Eviction or damage may have taken the frames before.
-            starts = starts[rows[INDEX][self.frames(rows, starts)[:, 0]] != PADDING]
+            oldest_frames = self.frames(rows, starts)[:, 0]
+            starts = starts[rows[INDEX][oldest_frames] != PADDING]
         return starts
 
     def frames(self, rows: Mapping[str, np.ndarray], at: np.ndarray) -> np.ndarray:
-        """The rows that hold the observations at `at`: [..., frame_stack] if those are stacks.
+        """Returns the positions of the rows whose frames make up the observations at `at`.
 
-        An episode's first frame stands in for those before it, as in Gymnasium's wrapper.
+        Without frame stacking that is `at` itself. With it, there is a last axis of `frame_stack`
+        positions, oldest first. An episode's first frame stands in for those before it, as in
+        Gymnasium's wrapper.
         """
         if self.frame_stack == 1:
             return at
-        stack = [at]
+        newest_first = [at]
         for _ in range(self.frame_stack - 1):
-            stack.append(stack[-1] - (rows[KIND][stack[-1]] != RowKind.RESET.value))
-        return np.stack(stack[::-1], axis=-1)
+            later = newest_first[-1]
+            has_earlier_frame = rows[KIND][later] != RowKind.RESET.value
+            newest_first.append(later - has_earlier_frame)
+        return np.stack(newest_first[::-1], axis=-1)

@@ -1,4 +1,8 @@
-"""NumPy columns to and from Reverb's chunks, and the items that refer to them."""
+"""Packs NumPy columns and byte strings into Reverb's chunks and items, and unpacks them.
+
+In Reverb a chunk holds data: one tensor for each column, compressed with Snappy. An item is an
+entry of a table, and refers to slices of chunks.
+"""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -14,11 +18,31 @@ from . import reverb_protocol
 # TensorFlow's DataType numbers.
 _STRING = 7
 _DTYPE_NUMBERS = {
-    "float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int8": 6, "object": _STRING,
-    "complex64": 8, "int64": 9, "bool": 10, "bfloat16": 14, "uint16": 17, "complex128": 18,
-    "float16": 19, "uint32": 22, "uint64": 23,
-}  # fmt: skip
+    "float32": 1,
+    "float64": 2,
+    "int32": 3,
+    "uint8": 4,
+    "int16": 5,
+    "int8": 6,
+    "object": _STRING,
+    "complex64": 8,
+    "int64": 9,
+    "bool": 10,
+    "bfloat16": 14,
+    "uint16": 17,
+    "complex128": 18,
+    "float16": 19,
+    "uint32": 22,
+    "uint64": 23,
+}
 _numbers_by_dtype: dict[np.dtype, int] = {}  # `dtype.name` is slow.
+
+_ROW_NUMBER_LIMIT = 2**30  # Reverb counts rows in 32 bits.
+_COPY_BELOW_BYTES = 1 << 16  # A smaller column is quicker to copy than to view as bytes.
+_LONGEST_VARINT_BYTES = 10
+_VARINT_CONTINUES = 0x80
+
+# Unpacks a tensor's `content` into a buffer, and returns the number of bytes that it wrote.
 decompress_into = cramjam.snappy.decompress_raw_into
 
 # Not the global generator: two writers that seed that one alike would overwrite each other's items.
@@ -26,34 +50,41 @@ _keys = random.SystemRandom()
 
 
 def new_key() -> int:
+    """Returns a random key for a chunk or an item."""
     return _keys.getrandbits(64)
 
 
 def is_storable(dtype: np.dtype) -> bool:
+    """Returns whether a chunk can hold a column of this dtype."""
     return dtype.name in _DTYPE_NUMBERS and dtype.isnative
 
 
-def signature(forms: Mapping[str, tuple[str, tuple[int, ...]]]) -> bytes:
-    """A table's signature, from each column's dtype and shape."""
+def signature(columns: Mapping[str, tuple[str, tuple[int, ...]]]) -> bytes:
+    """Returns a table's serialized signature, given each column's dtype and shape by name."""
     structure = reverb_protocol.Structure()
-    for name, (dtype, shape) in forms.items():
-        spec = {"dtype": _DTYPE_NUMBERS[dtype], "shape": {"dim": [{"size": n} for n in shape]}}
+    for name, (dtype, shape) in columns.items():
+        dims = [{"size": size} for size in shape]
+        spec = {"dtype": _DTYPE_NUMBERS[dtype], "shape": {"dim": dims}}
         structure.dict.entries.add(key=name, value={"tensor": spec})
     return structure.SerializeToString()
 
 
 def fill_chunk(chunk: Any, columns: Sequence[np.ndarray], episode: int = 0, start: int = 0) -> None:
-    """Stores columns of equal length in `chunk`, under a new key."""
+    """Stores columns of equal length in an empty `Chunk`, and gives it a new key.
+
+    `episode` and `start` tell Reverb which episode the rows belong to, and where in it they begin.
+    """
     chunk.key = new_key()
     chunk.range.episode = episode
-    chunk.range.start = start % 2**30  # Reverb counts rows in 32 bits.
+    chunk.range.start = start % _ROW_NUMBER_LIMIT
     chunk.range.end = chunk.range.start + len(columns[0]) - 1
     chunk.tensor_count = len(columns)
     chunk.uncompressed_size = sum(column.nbytes for column in columns)
     for column in columns:
         number = _numbers_by_dtype.get(column.dtype)
         if number is None:
-            number = _numbers_by_dtype[column.dtype] = _DTYPE_NUMBERS[column.dtype.name]
+            number = _DTYPE_NUMBERS[column.dtype.name]
+            _numbers_by_dtype[column.dtype] = number
         tensor = chunk.data.tensors.add(dtype=number)
         for size in column.shape:
             tensor.shape.dim.add(size=size)
@@ -64,17 +95,22 @@ def fill_chunk(chunk: Any, columns: Sequence[np.ndarray], episode: int = 0, star
 
 
 def _compressed(column: np.ndarray) -> bytes:
-    raw: Any = column.tobytes() if column.nbytes < 1 << 16 else column.ravel().view(np.uint8)
+    is_small = column.nbytes < _COPY_BELOW_BYTES
+    raw: Any = column.tobytes() if is_small else column.ravel().view(np.uint8)
     return bytes(cramjam.snappy.compress_raw(raw))
 
 
 def add_whole_item(
     request: Any, columns: Sequence[np.ndarray], tables: Sequence[str], priority: float = 1.0
 ) -> int:
-    """Adds one chunk to `request`, with an item for all of it in each table. Returns their key."""
+    """Adds `columns` to an `InsertRequest` as one chunk, with an item for all of it in each table.
+
+    Returns the key, which the chunk and the items share.
+    """
     chunk = request.chunks.add()
     fill_chunk(chunk, columns)
-    key, rows = chunk.key, len(columns[0])
+    key = chunk.key
+    rows = len(columns[0])
     item = request.items.add(key=key, table=tables[0], priority=priority)
     for index in range(len(columns)):
         item.trajectory.columns.add().slices.add(chunk_key=key, length=rows, index=index)
@@ -85,24 +121,30 @@ def add_whole_item(
 
 
 def bytes_request(table: str, *values: bytes) -> Any:
-    """A request that inserts one item, with a column for each byte string."""
+    """Returns an `InsertRequest` for one item in `table`, with a column for each byte string."""
     request = reverb_protocol.InsertRequest()
     add_whole_item(request, [np.array([value], dtype=object) for value in values], [table])
     return request
 
 
 def read_bytes(chunk: Any) -> list[bytes]:
-    """The byte strings of an item that has one in each column."""
+    """Returns the byte string in each column of a chunk. Raises `DataError` for other chunks."""
     values = []
     for tensor in chunk.data.tensors:
         if tensor.dtype != _STRING or any(dim.size != 1 for dim in tensor.shape.dim):
             raise DataError("the item is not one byte string")
         if tensor.strings:
             values.append(tensor.strings[0])
-        else:  # Reverb's own writers put the string behind its length, a varint.
-            content = tensor.content
-            skip = next((i for i, byte in enumerate(content[:10]) if byte < 0x80), 0) + 1
-            values.append(content[skip:])
+        else:  # Reverb's own writers put the string behind its length.
+            values.append(_after_varint(tensor.content))
     if not values:
         raise DataError("the item is empty")
     return values
+
+
+def _after_varint(content: bytes) -> bytes:
+    """Returns what follows the variable-length integer at the start of `content`."""
+    for position, byte in enumerate(content[:_LONGEST_VARINT_BYTES]):
+        if byte < _VARINT_CONTINUES:
+            return content[position + 1 :]
+    return content[1:]

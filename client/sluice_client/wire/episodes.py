@@ -36,7 +36,7 @@ class EpisodeEvent(NamedTuple):
     stage: int = 0  # When an episode ended: the stage of the curriculum in which it began.
 
     def pack(self) -> bytes:
-        """The event as `EVENT_BYTES` bytes."""
+        """Returns the event as `EVENT_BYTES` bytes."""
         return _PACKED_EVENT.pack(*self)
 
 
@@ -49,5 +49,5 @@ class LogHeader(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def unpack(packed: bytes) -> Iterator[EpisodeEvent]:
-    """The events that lie end to end in `packed`."""
+    """Yields the events that lie end to end in `packed`."""
     return map(EpisodeEvent._make, _PACKED_EVENT.iter_unpack(packed))

@@ -1,51 +1,71 @@
-"""What a row holds: named columns with a dtype and a shape."""
+"""Describes what a row holds. A row is one time step of one environment, in named columns."""
 
 import enum
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
-Path = tuple[str | int, ...]
+Path = tuple[str | int, ...]  # The keys and indices that lead to one value in a nest.
 
-FIRST, MID, LAST = 0, 1, 2  # TF-Agents' step types.
+# TF-Agents' step types.
+FIRST = 0
+MID = 1
+LAST = 2
 
 
 class RowKind(enum.IntEnum):
-    """What a row is. The numbers are stored, so a new kind gets a new number."""
+    """Says which call to the environment a row records.
 
-    STEP = 0
+    The numbers are stored, so a new kind gets a new number.
+    """
+
+    STEP = 0  # A call to `step`.
     RESET = 1  # The call that starts an episode. It is not a step.
     IDLE = 2  # The environment sat this call out, so there is no row.
     GAP = 3  # The row was withheld, and no window may span it.
 
 
 class Field(msgspec.Struct, frozen=True, array_like=True, dict=True):
-    """One column. Its path leads to the value in a nest, such as ("observation", "camera")."""
+    """One column of a row, such as the value at the path ("observation", "camera") in a nest."""
 
     path: Path
     dtype: Literal[
-        "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-        "float16", "float32", "float64",
-    ]  # fmt: skip
+        "bool",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "uint8",
+        "uint16",
+        "uint32",
+        "uint64",
+        "float16",
+        "float32",
+        "float64",
+    ]
     shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] = ()
 
     @functools.cached_property
     def name(self) -> str:
+        """The path as text, such as "observation/camera"."""
         return path_name(self.path)
 
     @property
     def nbytes(self) -> int:
+        """The size of this field in one row."""
         return np.dtype(self.dtype).itemsize * math.prod(self.shape)
 
     @functools.cached_property
     def must_be_finite(self) -> bool:
+        """Whether a NaN or an infinity here spoils the row, as in an observation or a reward."""
         return self.path[:1] in (("observation",), ("reward",)) and self.dtype.startswith("float")
 
     def describe(self) -> str:
+        """Returns the dtype and the shape in words, for an error message."""
         return f"{self.dtype} of shape {self.shape}"
 
 
@@ -61,10 +81,14 @@ class Layout(msgspec.Struct, frozen=True):
 
     @property
     def row_bytes(self) -> int:
+        """The size of one row."""
         return sum(field.nbytes for field in self.fields)
 
     def difference(self, other: "Layout", where: str = "on the server") -> str | None:
-        """The first way in which this differs from another layout, in words."""
+        """Describes the first way in which `other` differs, or returns None if it does not.
+
+        The order of the fields does not count. `where` tells the user where `other` was found.
+        """
         if self.alignment != other.alignment:
             return f"there are {self.alignment} rows here, but {other.alignment} rows {where}"
         here = {field.name: field.describe() for field in self.fields}
@@ -79,21 +103,39 @@ class Layout(msgspec.Struct, frozen=True):
 
 
 def as_path(keys: Iterable[object]) -> Path:
+    """Makes a path from a nest's keys. Any key that is not an integer becomes a string."""
     return tuple(key if isinstance(key, int) else str(key) for key in keys)
 
 
 def path_name(path: Iterable[object]) -> str:
-    """A path as text. Keys are escaped, so that different paths get different names."""
+    """Joins a path with slashes. Keys are escaped, so that different paths get different names."""
     return "/".join(str(key).replace("%", "%25").replace("/", "%2F") for key in path)
+
+
+class NotFinite(NamedTuple):
+    """Where some rows hold a NaN or an infinity."""
+
+    field_name: str  # The first field that has one.
+    rows: np.ndarray  # A mask of the rows in which any field has one.
 
 
 def first_not_finite(
     fields: Sequence[Field], columns: dict[str, np.ndarray], outer_rank: int
-) -> tuple[str, np.ndarray] | None:
-    """The first field with a NaN or an infinity, and a mask of the rows where any field has one."""
-    found: tuple[str, np.ndarray] | None = None
+) -> NotFinite | None:
+    """Looks for NaNs and infinities in the fields that must be finite. None means there are none.
+
+    The first `outer_rank` axes of each column count rows, and the mask has their shape.
+    """
+    found: NotFinite | None = None
     for field in fields:
-        if field.must_be_finite and not (finite := np.isfinite(columns[field.name])).all():
-            rows = ~finite.all(axis=tuple(range(outer_rank, finite.ndim)))
-            found = (field.name, rows) if found is None else (found[0], found[1] | rows)
+        if not field.must_be_finite:
+            continue
+        is_finite = np.isfinite(columns[field.name])
+        if is_finite.all():
+            continue
+        bad_rows = ~is_finite.all(axis=tuple(range(outer_rank, is_finite.ndim)))
+        if found is None:
+            found = NotFinite(field.name, bad_rows)
+        else:
+            found = NotFinite(found.field_name, found.rows | bad_rows)
     return found

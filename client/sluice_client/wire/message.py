@@ -1,4 +1,9 @@
-"""The rows of one flush as one byte string. docs/formats.md describes the format."""
+"""Encodes and decodes messages: the rows that a writer sends at once, as one byte string.
+
+A message is a fixed prefix, a header in JSON, the kind of each row, and then each field's column.
+It covers some calls to a batch of environments, with one row for each call and environment.
+docs/formats.md has the details. Journals keep these bytes for ever.
+"""
 
 import dataclasses
 import functools
@@ -19,44 +24,54 @@ MAX_ENVS = 1 << 16
 WRITER_BITS = 47  # With the environment's number, a writer's id fits an int64.
 
 _MAGIC = b"SLCM"
-_PREFIX = struct.Struct("<4sHI")
+_PREFIX = struct.Struct("<4sHI")  # The magic bytes, the version and the header's length.
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 
 
 class Episode(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The result of an episode that has ended."""
+
     env: int
     total_reward: float
     steps: int
-    stage: int = 0  # Of the curriculum, when it began.
+    stage: int = 0  # The stage of the curriculum in which it began.
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Readers ignore keys that they do not know, so later versions can add some."""
+    """Says who sent a message and what is in it.
 
+    Decoding ignores keys that it does not know, so later versions can add some.
+    """
+
+    # The writer's id, which is new each time that its process starts, and its label in logs.
     writer: Annotated[int, msgspec.Meta(ge=0, lt=1 << WRITER_BITS)]
     name: Annotated[str, msgspec.Meta(max_length=300)]
-    sequence: _Count  # From 1. A heartbeat has 0, and is neither numbered nor stored.
-    steps: _Count  # All that the writer has sent, this message included.
-    calls: _Count
+    sequence: _Count  # The message's number, from 1. A heartbeat has 0, and is not stored.
+    steps: _Count  # All the steps that the writer has sent, this message included.
+    calls: _Count  # The calls to the environments that this message covers.
+    # For each environment, the number of its first row here among all of its rows.
     first_rows: Annotated[tuple[_Count, ...], msgspec.Meta(min_length=1, max_length=MAX_ENVS)]
-    layout: msgspec.Raw
+    layout: msgspec.Raw  # From `encode_layout`. It stays JSON, so that parsing it can be cached.
     episodes: tuple[Episode, ...] = ()
     # Let readers have every row so far, even those in a block that is not full.
     make_available: bool = msgspec.field(default=False, name="cut")
-    closed: bool = False
+    closed: bool = False  # This is the writer's last message.
     imported: bool = False  # The rows come from a dataset, so the writer is not an actor.
-    stats: dict[str, float] = {}  # Now and then: how the writer is doing.
+    stats: dict[str, float] = {}  # The writer's figures for monitoring, in some messages only.
 
 
 @dataclasses.dataclass(frozen=True)
 class Message:
+    """A decoded message."""
+
     header: Header
     layout: Layout
-    kinds: np.ndarray  # [calls, envs]
-    columns: dict[str, np.ndarray]  # [calls, envs, ...]
+    kinds: np.ndarray  # The `RowKind` of each row, of shape [calls, envs].
+    columns: dict[str, np.ndarray]  # By field name, of shape [calls, envs, ...].
 
     @property
     def steps(self) -> int:
+        """The number of rows that are environment steps."""
         return int(np.count_nonzero(self.kinds == RowKind.STEP.value))
 
 
@@ -64,6 +79,7 @@ _header_decoder: Any = msgspec.json.Decoder(Header)
 
 
 def encode_layout(layout: Layout) -> msgspec.Raw:
+    """Encodes a layout for `Header.layout`, which a writer needs to do only once."""
     return msgspec.Raw(msgspec.json.encode(layout))
 
 
@@ -79,16 +95,21 @@ def _decode_layout(text: bytes) -> Layout:
 
 
 def encode(header: Header, columns: list[np.ndarray]) -> bytes:
-    """Takes contiguous columns, whole or in pieces: the kinds, and then the layout's fields."""
+    """Returns the bytes of a message.
+
+    `columns` are the kinds and then the layout's fields, in order. Each is one contiguous array,
+    or several that follow each other.
+    """
     text = msgspec.json.encode(header)
     parts: list = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text, *columns]
     return b"".join(parts)
 
 
 def decode_header(data: bytes) -> Header:
+    """Decodes only the header of a message. Raises `DataError` if it is malformed or too large."""
     if len(data) > MAX_MESSAGE_BYTES:
         raise DataError(f"it has {len(data)} bytes, and the limit is {MAX_MESSAGE_BYTES}")
-    if len(data) < _PREFIX.size or data[:4] != _MAGIC:
+    if len(data) < _PREFIX.size or data[: len(_MAGIC)] != _MAGIC:
         raise DataError("it is not a Sluice message")
     _, version, length = _PREFIX.unpack_from(data)
     if version != VERSION:
@@ -102,16 +123,21 @@ def decode_header(data: bytes) -> Header:
 
 
 def decode(data: bytes, header: Header | None = None) -> Message:
-    """The message, as views of `data`."""
+    """Decodes a message into arrays that are views of `data`. Raises `DataError` if malformed.
+
+    Pass `header` if `decode_header` has already been called.
+    """
     header = header or decode_header(data)
     try:
         layout = _decode_layout(bytes(header.layout))
     except (ValueError, RecursionError) as error:
         raise DataError(f"its layout is malformed: {error}") from None
-    offset = _PREFIX.size + _PREFIX.unpack_from(data)[2]
-    outer = (header.calls, len(header.first_rows))
-    rows = outer[0] * outer[1]
-    expected = offset + rows * (1 + layout.row_bytes)
+    _, _, header_length = _PREFIX.unpack_from(data)
+    offset = _PREFIX.size + header_length
+    envs = len(header.first_rows)
+    outer = (header.calls, envs)
+    rows = header.calls * envs
+    expected = offset + rows * (1 + layout.row_bytes)  # A row's kind takes one byte.
     if len(data) != expected:
         raise DataError(f"it has {len(data)} bytes where its header promises {expected}")
     kinds: np.ndarray = np.ndarray(outer, np.uint8, data, offset)

@@ -1,20 +1,26 @@
-"""New priorities for blocks, as they travel through the inbox. They are never journaled."""
+"""Encodes and decodes updates of blocks' priorities.
+
+An update goes to the server's inbox table, as messages of rows do, but it is never journaled.
+"""
 
 import numpy as np
 
 from sluice_client.errors import DataError
 
-_PREFIX = b"SLCP\x01\x00"  # With the version.
+_PREFIX = b"SLCP\x01\x00"  # The magic bytes, and version 1.
 _ENTRY = np.dtype([("key", "<u8"), ("priority", "<f8")])
 _LARGEST = 1e30  # Raised to any exponent that the config allows, it still sums to a float64.
 
 
 def is_update(data: bytes) -> bool:
+    """Returns whether an item from the inbox is an update of priorities."""
     return data.startswith(_PREFIX)
 
 
 def check(priorities: np.ndarray) -> None:
-    if not (valid := (priorities >= 0) & (priorities <= _LARGEST)).all():
+    """Raises `DataError` if any priority is negative, NaN or too large."""
+    valid = (priorities >= 0) & (priorities <= _LARGEST)
+    if not valid.all():
         raise DataError(
             f"a priority must be a number from 0 to {_LARGEST:g}, but one is "
             f"{priorities[~valid][0]}, so none of this update was applied"
@@ -22,12 +28,15 @@ def check(priorities: np.ndarray) -> None:
 
 
 def encode(keys: np.ndarray, priorities: np.ndarray) -> bytes:
+    """Returns the update that gives the blocks with these keys these priorities."""
     entries = np.empty(len(keys), _ENTRY)
-    entries["key"], entries["priority"] = keys.astype(np.uint64), priorities
+    entries["key"] = keys.astype(np.uint64)
+    entries["priority"] = priorities
     return _PREFIX + entries.tobytes()
 
 
 def decode(data: bytes) -> dict[int, float]:
+    """Returns an update's priorities by unsigned key. Raises `DataError` if any part is bad."""
     if (len(data) - len(_PREFIX)) % _ENTRY.itemsize:
         raise DataError("it is an update of priorities that was cut short")
     entries = np.frombuffer(data, _ENTRY, offset=len(_PREFIX))

@@ -80,6 +80,7 @@ _SCHEMA: dict[str, dict[str, tuple[int, str | list[str]]]] = {
 
 
 def _build_pool() -> Any:
+    """Compiles `_SCHEMA` into a protobuf descriptor pool."""
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="wire.proto", package="wire", syntax="proto3")
     for name, fields in _SCHEMA.items():
@@ -87,9 +88,11 @@ def _build_pool() -> Any:
         for field_name, (number, declared) in fields.items():
             field = message.field.add(name=field_name, number=number, label=kinds.LABEL_OPTIONAL)
             if isinstance(declared, list):
-                field.label, declared = kinds.LABEL_REPEATED, declared[0]
+                field.label = kinds.LABEL_REPEATED
+                declared = declared[0]
             if declared in _SCHEMA:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".wire.{declared}"
+                field.type = kinds.TYPE_MESSAGE
+                field.type_name = f".wire.{declared}"
             else:
                 field.type = getattr(kinds, f"TYPE_{declared.upper()}")
     pool = descriptor_pool.DescriptorPool()

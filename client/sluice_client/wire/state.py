@@ -1,4 +1,7 @@
-"""The records that the server and the learner publish, as JSON in one-item tables."""
+"""The records that the server and the learner publish, as JSON in one-item tables.
+
+The names of the fields are the JSON keys, so renaming one breaks clients of other releases.
+"""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -11,72 +14,83 @@ VERSION = 1
 
 
 class WriterState(msgspec.Struct, kw_only=True):
+    """What a server knows about one writer, such as an actor."""
+
     name: str = ""
     envs: int = 0
-    sequence: int = 0  # The last message that the tables hold.
-    durable: int = 0  # The last message that the writer may forget.
-    steps: int = 0
+    sequence: int = 0  # The number of its last message that the tables hold.
+    durable: int = 0  # The number of the last message that it will never have to send again.
+    steps: int = 0  # The environment steps that it has sent.
     # Some of its rows may still be waiting for their block to fill.
     has_open_blocks: bool = msgspec.field(default=False, name="uncut")
-    alive: bool = False
+    alive: bool = False  # It is an actor that has not closed, failed or fallen silent.
     problem: str | None = None  # Why the server dropped a message.
-    silent_seconds: float = 0.0
-    stats: dict[str, float] = {}
+    silent_seconds: float = 0.0  # The time since its last message.
+    stats: dict[str, float] = {}  # Its own figures, for monitoring.
 
 
 class ServerState(msgspec.Struct, frozen=True, kw_only=True):
+    """What a server publishes about itself, its tables and its writers."""
+
     version: int = VERSION
-    run_id: str  # Lasts as long as the run folder.
-    server_id: int  # New at each start.
+    run_id: str  # It lasts as long as the run folder.
+    server_id: int  # It is new at each start.
     settings: dict[str, str]  # Config values that every role must share.
     blocks: BlockFormat | None  # None until a server without an agent has had a message.
-    longest_sequence: int
-    read_once: bool
+    longest_sequence: int  # The most steps that a reader may ask for in one sequence.
+    read_once: bool  # Whether the training table gives each block out only once.
     prioritized: bool
     capacity_steps: int
-    table_steps: dict[str, int]  # Only the tables that are fed.
+    table_steps: dict[str, int]  # The steps in each table that the server writes blocks to.
     table_bytes: dict[str, int]
-    memory_bytes: int
-    total_steps: int
-    durable_steps: int
-    writers: dict[int, WriterState]
-    episode_events: int = 0  # How many its episode log has had since it started.
+    memory_bytes: int  # The resident memory of the server's process.
+    total_steps: int  # All the steps that actors have sent, evicted ones included.
+    durable_steps: int  # How many of those have been synced to the journal on disk.
+    writers: dict[int, WriterState]  # By the writer's id.
+    episode_events: int = 0  # How many events its episode log has had since it started.
     cohorts: tuple[Any, ...] = ()  # Always empty. Clients of release 0.1 need the key.
-    stopping: bool
+    stopping: bool  # Whether the server is shutting down.
 
     @property
     def actors(self) -> dict[int, WriterState]:
-        """The writers that are alive."""
+        """The writers that are alive, by id."""
         return {key: writer for key, writer in self.writers.items() if writer.alive}
 
 
 def actors_of(servers: Iterable[ServerState]) -> dict[int, WriterState]:
+    """Returns the live writers of all these servers, by id."""
     return {key: actor for server in servers for key, actor in server.actors.items()}
 
 
 class Grant(msgspec.Struct, frozen=True):
+    """The steps that the learner allows one actor, and that actor's place among the others."""
+
     number: int  # The order in which the actor joined this learner, from which it seeds itself.
     steps: int  # How many the actor may have taken since it started.
     rank: float = 0.0  # Its place among the live actors, from 0 to 1.
 
 
 class LearnerState(msgspec.Struct, frozen=True, kw_only=True):
+    """What the learner publishes: the grants that pace the actors, and the run's progress."""
+
     version: int = VERSION
-    learner_id: int
-    beat: int
+    learner_id: int  # It is new at each start.
+    beat: int  # It rises with each record, which shows that the learner is alive.
     status: Literal["running", "stopped", "done", "failed"]
     start: int  # How many learners ran on the run folder before this one.
-    policy_version: int
-    grants: dict[int, Grant]
+    policy_version: int  # The policy that actors should act with.
+    grants: dict[int, Grant]  # By the actor's id as a writer.
     env_steps: int
     max_steps: int
     updates: int
-    stage: int
-    mean_return: float | None
-    stats: dict[str, float]
+    stage: int  # The stage of the curriculum.
+    mean_return: float | None  # The training curve's latest value, once it has one.
+    stats: dict[str, float]  # Its own figures, for monitoring.
 
 
 class PolicyHeader(msgspec.Struct, frozen=True, kw_only=True):
+    """Identifies the serialized policy that is published beside it."""
+
     version: int = VERSION
     learner_id: int
     policy_version: int
