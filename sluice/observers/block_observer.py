@@ -1,4 +1,4 @@
-"""The observer that writes TF-Agents trajectories to a Sluice server's block tables."""
+"""The observer that writes TF-Agents' trajectories to a Sluice server, each step once."""
 
 import atexit
 import logging
@@ -11,22 +11,33 @@ from sluice_client.errors import DataError, SluiceError
 from sluice_client.wire.layout import Field, Layout, RowKind, path_name
 from sluice_client.writing.row_writer import RowWriter
 
-from .nests import NestForm
+from .nests import NestSpec
 
 _log = logging.getLogger("sluice")
 
+# Indexed by FIRST, MID and LAST. A trajectory that starts at LAST leads to the next episode.
 _KIND_OF_STEP_TYPE = np.array([RowKind.STEP, RowKind.STEP, RowKind.RESET], np.uint8)
+_NUMBER_KINDS = "biuf"  # NumPy's codes for booleans, integers, unsigned integers and floats.
 _EXIT_SECONDS = 10.0
 
 
 class BlockObserver:
-    """Sends each flush as one message. The server cuts blocks, and `SequenceStream` reads them.
+    """Writes TF-Agents' trajectories to a Sluice server, from which `SequenceStream` reads them.
+
+    Each step is sent once, however many sequences it is part of. The server stores runs of one
+    environment's steps as *blocks*, and the reader takes its sequences from those.
+
+    The observer is a thin layer on a `RowWriter`, which has the background thread. It makes the
+    writer at the first call, whose fields all later calls must have. An observer that is still
+    open at exit closes itself.
 
     Args:
-        server: An address, or a `reverb.Client` for it.
+        server: An address, a `ReplayServer`, or a `reverb.Client` for the server.
         flush_interval: The most calls that are batched into one flush, or "auto".
         timeout_seconds: How long to wait for a server that is down. None waits, and says so.
     """
+
+    _spec: NestSpec  # Set at the first call, before `_writer`.
 
     def __init__(
         self,
@@ -40,7 +51,7 @@ class BlockObserver:
         if flush_interval != "auto":
             self._flush_interval = positive_integer("flush_interval", flush_interval)
         self._timeout_seconds = timeout_seconds
-        self._open: tuple[NestForm, RowWriter] | None = None
+        self._writer: RowWriter | None = None
         self._closed = False
 
     def __enter__(self) -> Self:
@@ -49,29 +60,41 @@ class BlockObserver:
     def __exit__(self, error_type: object, *_: object) -> None:
         if error_type is None:
             self.close()
-        else:
+        else:  # A failure to close must not hide the error that ended the block.
             self._close_quietly()
 
     def __call__(self, trajectory: Any) -> None:
-        """Takes one step of one environment or of a batch. Blocks while the server is behind."""
-        form, writer = self._open or self._start(trajectory)
-        values = form.flatten(trajectory)
-        writer.append(_KIND_OF_STEP_TYPE[values[0], ...], values)
+        """Takes one step of one environment or of a batch. Blocks while the server is behind.
+
+        Raises:
+            DataError: The step's fields are not numbers, or differ from the first step's. Or a
+                flush left out steps whose observation or reward was not finite.
+            ConfigError: The fields differ from those that the server holds.
+            WaitTimeout: The server has been down for `timeout_seconds`.
+            ValueError: The observer has been closed.
+        """
+        writer = self._writer or self._open_writer(trajectory)
+        values = self._spec.flatten(trajectory)
+        step_types = values[0]
+        writer.append(_KIND_OF_STEP_TYPE[step_types, ...], values)
 
     def flush(self) -> None:
-        """Blocks until every step so far can be sampled."""
-        if self._open is not None:
-            self._open[1].make_available(wait=True)
+        """Blocks until every step so far can be sampled. Raises delivery errors as a call does."""
+        if self._writer is not None:
+            self._writer.make_available(wait=True)
 
     def close(self) -> None:
-        """Blocks until every step can be sampled and, if the server keeps a journal, is saved."""
-        self._close(None)
+        """Blocks until every step can be sampled and, if the server keeps a journal, is saved.
+
+        Raises errors of delivery as a call does, and the observer is closed in any case.
+        """
+        self._close(timeout_seconds=None)
 
     def _close(self, timeout_seconds: float | None) -> None:
         self._closed = True
         atexit.unregister(self._close_quietly)
-        if self._open is not None:
-            self._open[1].close(timeout_seconds)
+        if self._writer is not None:
+            self._writer.close(timeout_seconds)
 
     def _close_quietly(self) -> None:
         try:
@@ -79,26 +102,34 @@ class BlockObserver:
         except SluiceError as error:
             _log.warning("The last steps may not have been written. %s", error)
 
-    def _start(self, trajectory: Any) -> tuple[NestForm, RowWriter]:
+    def _open_writer(self, trajectory: Any) -> RowWriter:
+        """Makes the writer, for rows like those of this first step."""
         if self._closed:
             raise ValueError("The observer has been closed.")
-        if getattr(trajectory, "_fields", ())[:1] != ("step_type",):
+        field_names = getattr(trajectory, "_fields", ())
+        if field_names[:1] != ("step_type",):
             raise DataError(f"BlockObserver takes a Trajectory, not {type(trajectory).__name__}.")
-        form = NestForm(trajectory)
-        fields = []
-        for path, dtype, shape in zip(form.paths, form.dtypes, form.row_shapes, strict=True):
-            if dtype.kind not in "biuf":
-                raise DataError(f"{path_name(path)} holds {dtype}, but blocks hold only numbers.")
-            name: Any = dtype.name
-            fields.append(Field(path, name, shape))
+        self._spec = NestSpec(trajectory)
         writer = RowWriter(
             self._address,
-            Layout("trajectory", tuple(fields)),
-            form.envs,
+            _layout_of(self._spec),
+            self._spec.envs,
             flush_interval=self._flush_interval,
             timeout_seconds=self._timeout_seconds,
             make_available_when_idle=True,  # A script that does not flush may be waiting to read.
         )
-        self._open = form, writer
+        self._writer = writer
         atexit.register(self._close_quietly)
-        return self._open
+        return writer
+
+
+def _layout_of(spec: NestSpec) -> Layout:
+    fields = []
+    for leaf in spec.leaves:
+        if leaf.dtype.kind not in _NUMBER_KINDS:
+            raise DataError(
+                f"{path_name(leaf.path)} holds {leaf.dtype}, but blocks hold only numbers."
+            )
+        dtype_name: Any = leaf.dtype.name  # `Field` declares a literal type for it.
+        fields.append(Field(leaf.path, dtype_name, leaf.row_shape))
+    return Layout("trajectory", tuple(fields))
