@@ -1,8 +1,12 @@
-"""Off-policy sampling: shuffled windows, a round of batches at a time."""
+"""Samples an off-policy agent's batches from replay, a round of them at a time.
+
+A round is the run of updates between two publications of the policy. Its batches cross into
+TensorFlow together, because each crossing costs a millisecond.
+"""
 
 import threading
 from collections.abc import Iterator
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +22,7 @@ from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.config.schema import Config
 from sluice_core.tf_data import from_batches, group_size, prefetched
 
-_ROUND_BYTES = 64 << 20
+_MOST_ROUND_BYTES = 64 << 20
 
 
 class OffPolicyConfig(Protocol):
@@ -38,64 +42,89 @@ class OffPolicyConfig(Protocol):
 
 
 class RoundStream:
-    """Each element is [updates, batch_size, ...], prefetched to the device.
+    """Keeps the next round of batches ready on the device while the learner trains.
 
-    While there is nothing to sample, elements have no updates in them. So the learner is never
-    stuck in here while the actors wait for it to grant them steps.
+    The training thread calls its methods. A thread of `tf.data` owns the reader, and samples one
+    round ahead. It has connections of its own, and closing them ends a call that is under way.
+
+    Attributes:
+        blocks: The format of the blocks that it can read.
+        updates_per_round: `agent.updates_per_publish`, or fewer if the batches are very large.
     """
 
     def __init__(
         self,
         address: str,
         blocks: BlockFormat,
-        cut: WindowExtractor,
+        extractor: WindowExtractor,
         config: Config,
         agent: OffPolicyConfig,
         rng: np.random.Generator,
     ) -> None:
         self.blocks = blocks
-        self._shards = Shards(address.split(","), quiet=True)  # The coordinator reports them.
-        self._pool = WindowReader.for_table(
-            self._shards, TRAINING_TABLE, blocks, cut,
-            read_once=False, with_probabilities=config.replay.prioritized, rng=rng,
-        )  # fmt: skip
-        self._blank = self._pool.blank()
-        batch_bytes = agent.batch_size * sum(array.nbytes for array in self._blank.values())
-        self.updates_per_round = group_size(batch_bytes, agent.updates_per_publish, _ROUND_BYTES)
         self._batch_size = agent.batch_size
-        self._sender = PrioritySender(self._shards)
-        self.update_priorities = self._sender.send
+        # It is quiet, since the coordinator reports the shards that are down.
+        self._shards = Shards(address.split(","), quiet=True)
+        self._reader = WindowReader.for_table(
+            self._shards,
+            TRAINING_TABLE,
+            blocks,
+            extractor,
+            read_once=False,
+            with_probabilities=config.replay.prioritized,
+            rng=rng,
+        )
+        self._blank_example = self._reader.blank()
+        example_bytes = sum(array.nbytes for array in self._blank_example.values())
+        self.updates_per_round = group_size(
+            agent.batch_size * example_bytes, agent.updates_per_publish, _MOST_ROUND_BYTES
+        )
+        self._priority_sender = PrioritySender(self._shards)
         self._closed = threading.Event()
-        self._iterator: Any = None
+        self._rounds: Iterator[dict[str, tf.Tensor]] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
-        self._sender.close()
+        self._priority_sender.close()
         self._shards.close()
 
     def next_round(self) -> dict[str, tf.Tensor] | None:
-        if self._iterator is None:  # Not before, or the first rounds would come from a few steps.
+        """Returns a round, each column as [updates, batch_size, ...]. Blocks while it is sampled.
+
+        It returns None if there is nothing to sample, or no server answers. Were it to wait for
+        steps, the learner could be stuck in here while the actors wait for it to grant them some.
+        """
+        if self._rounds is None:  # Not before, or the first rounds would come from a few steps.
             signature = {
                 name: tf.TensorSpec((None, self._batch_size, *array.shape[1:]), array.dtype)
-                for name, array in self._blank.items()
+                for name, array in self._blank_example.items()
             }
-            self._iterator = iter(prefetched(from_batches(self._rounds, signature)))
-        batches = next(self._iterator)
+            self._rounds = iter(prefetched(from_batches(self._sample_rounds, signature)))
+        batches = next(self._rounds)
         return batches if len(batches["reward"]) else None
 
-    def _rounds(self) -> Iterator[Columns]:
+    def update_priorities(self, block_keys: np.ndarray, priorities: np.ndarray) -> None:
+        """Sends new priorities for the blocks that examples came from. It does not block."""
+        self._priority_sender.send(block_keys, priorities)
+
+    def _sample_rounds(self) -> Iterator[Columns]:
+        """Runs in the thread of `tf.data`. A round that cannot be filled has no updates in it."""
         while not self._closed.is_set():
             try:
-                batch = self._pool.take(self.updates_per_round * self._batch_size)
+                examples = self._reader.take(self.updates_per_round * self._batch_size)
             except Unavailable:
-                batch = None
-            updates = 0 if batch is None else self.updates_per_round
-            yield {
-                name: array[: updates * self._batch_size].reshape(
-                    updates, self._batch_size, *array.shape[1:]
-                )
-                for name, array in (batch or self._blank).items()
-            }
+                examples = None
+            if examples is None:
+                yield self._as_batches(self._blank_example, updates=0)
+            else:
+                yield self._as_batches(examples, self.updates_per_round)
+
+    def _as_batches(self, examples: Columns, updates: int) -> Columns:
+        count = updates * self._batch_size
+        return {
+            name: array[:count].reshape(updates, self._batch_size, *array.shape[1:])
+            for name, array in examples.items()
+        }

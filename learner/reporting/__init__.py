@@ -1,1 +1,1 @@
-"""Metrics and periodic evaluation."""
+"""What a run reports about itself: its metrics, and the evaluations of its checkpoints."""

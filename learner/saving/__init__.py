@@ -1,1 +1,1 @@
-"""Checkpoints, and policies exported for use elsewhere."""
+"""Saves and restores an algorithm's checkpoints, and exports its policy for use elsewhere."""

@@ -1,4 +1,4 @@
-"""A policy as the SavedModel that TF-Agents' own `PolicySaver` writes."""
+"""Writes and reads a policy as the SavedModel that TF-Agents' own `PolicySaver` makes."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,10 +16,56 @@ from sluice_core.policies.policy import NEXT_STATE, STATE, observation_input
 from sluice_core.spaces import leaves as spaces
 
 from ..private_apis import FunctionPolicy
+from .export_check import Act
+
+
+def save(
+    folder: Path,
+    task: Task,
+    act: Callable,
+    state_specs: list[Any],
+    variables: list[Any],
+    env_steps: int,
+) -> None:
+    """Writes a policy that TF-Agents can load.
+
+    Args:
+        folder: Where to write it.
+        task: Has the spaces of the observation and the action.
+        act: Takes each leaf of the observation and then any recurrent state, as tensors.
+        state_specs: The spec of the recurrent state, with its batch axis, if there is one.
+        variables: The variables that `act` reads.
+        env_steps: The steps for which the policy was trained, to record in its metadata.
+    """
+    metadata = {"env_step": tf.Variable(env_steps, dtype=tf.int64)}
+    policy = _as_tf_policy(task, act, state_specs, variables)
+    # Paths as the names of signatures' inputs would fail on keys that TensorFlow cannot spell.
+    PolicySaver(policy, use_nest_path_signatures=False, metadata=metadata).save(str(folder))
+
+
+def load(folder: Path, task: Task) -> Act:
+    """Returns a saved policy as a function with the inputs and outputs of the ONNX file."""
+    policy = tf.saved_model.load(str(folder))
+    leaves = task.observations
+
+    def act(inputs: list[np.ndarray]) -> dict[str, np.ndarray]:
+        batch_size = len(inputs[0])
+        tensors = [tf.constant(array) for array in inputs]
+        current = time_step.TimeStep(
+            step_type=tf.fill([batch_size], StepType.MID),
+            reward=tf.zeros(batch_size),
+            discount=tf.ones(batch_size),
+            observation=spaces.nest(leaves, tensors[: len(leaves)]),
+        )
+        policy_state = tensors[-1] if len(tensors) > len(leaves) else ()
+        step = policy.action(current, policy_state)
+        return {"action": step.action.numpy(), NEXT_STATE: np.asarray(step.state)}
+
+    return act
 
 
 def _as_tf_policy(
-    task: Task, act: Callable, state: list[Any], variables: list[Any]
+    task: Task, act: Callable, state_specs: list[Any], variables: list[Any]
 ) -> FunctionPolicy:
     leaves = task.observations
     space = task.action_space
@@ -37,32 +83,7 @@ def _as_tf_policy(
     return FunctionPolicy(
         time_step_spec=time_step.time_step_spec(spaces.nest(leaves, observation_specs)),
         action_spec=BoundedTensorSpec(space.shape, space.dtype, *bounds, "action"),
-        state_spec=tf.TensorSpec(state[0].shape[1:], name=STATE) if state else (),
+        state_spec=tf.TensorSpec(state_specs[0].shape[1:], name=STATE) if state_specs else (),
         act=step,
         variables=variables,
     )
-
-
-def save(
-    folder: Path, task: Task, act: Callable, state: list[Any], variables: list[Any], steps: int
-) -> None:
-    metadata = {"env_step": tf.Variable(steps, dtype=tf.int64)}
-    # Paths as the names of signatures' inputs would fail on keys that TensorFlow cannot spell.
-    policy = _as_tf_policy(task, act, state, variables)
-    PolicySaver(policy, use_nest_path_signatures=False, metadata=metadata).save(str(folder))
-
-
-def load(folder: Path, task: Task) -> Callable[[list[np.ndarray]], dict[str, np.ndarray]]:
-    """The saved policy, with the arguments and results of the ONNX file."""
-    loaded, leaves = tf.saved_model.load(str(folder)), task.observations
-
-    def run(inputs: list[np.ndarray]) -> dict[str, np.ndarray]:
-        count, tensors = len(inputs[0]), list(map(tf.constant, inputs))
-        now = time_step.TimeStep(
-            tf.fill([count], StepType.MID), tf.zeros(count), tf.ones(count),
-            spaces.nest(leaves, tensors[: len(leaves)]),
-        )  # fmt: skip
-        step = loaded.action(now, tensors[-1] if len(tensors) > len(leaves) else ())
-        return {"action": step.action.numpy(), NEXT_STATE: np.asarray(step.state)}
-
-    return run

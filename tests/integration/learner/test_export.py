@@ -11,6 +11,7 @@ from tf_agents.trajectories import time_step
 from learner.algorithms import registry
 from learner.progress.counters import Progress
 from learner.saving import export, state
+from learner.saving.export_check import random_observations
 from sluice_client.errors import SluiceError
 from sluice_core.runs import checkpoints
 from sluice_core.spaces import leaves
@@ -74,10 +75,10 @@ def test_onnx_acts_as_the_live_policy_on_1000_observations_without_tensorflow(tm
         task, checkpoint = checkpoint_of(tmp_path / str(number), config)
         exporter = export.Export(task, checkpoint)
         exporter.write_onnx(tmp_path / f"{number}.onnx")
-        inputs = [export.sample(leaf, 1000, rng) for leaf in task.observations]
+        inputs = [random_observations(leaf, 1000, rng) for leaf in task.observations]
         inputs += [rng.random((1000, 5), np.float32)] * ("agent__recurrent_size" in more)
         np.savez(tmp_path / f"{number}.npz", **dict(zip(exporter.names, inputs, strict=True)))
-        live = exporter.live(inputs)["action"].numpy()
+        live = exporter.trained_outputs(inputs)["action"].numpy()
         wanted.append((task.action_space, np.array(for_environment(task.action_space, live))))
     with processes.Process(sys.executable, "-c", WITHOUT_TENSORFLOW, tmp_path) as process:
         process.succeeds()
@@ -100,10 +101,12 @@ def test_tf_agents_loads_the_saved_model_as_a_policy(tmp_path, more):
     exporter = export.Export(task, checkpoint)
     exporter.write_saved_model(tmp_path / "policy")
     loaded = SavedModelPyTFEagerPolicy(str(tmp_path / "policy"), load_specs_from_pbtxt=True)
-    seen = [export.sample(leaf, 1, np.random.default_rng(0)) for leaf in task.observations]
+    seen = [random_observations(leaf, 1, np.random.default_rng(0)) for leaf in task.observations]
     first = time_step.restart(leaves.nest(task.observations, [array[0] for array in seen]))
     action = loaded.action(first, loaded.get_initial_state(1)).action
-    live = exporter.live(seen + [np.zeros((1, 5), np.float32)] * len(more))["action"].numpy()
+    live = exporter.trained_outputs(seen + [np.zeros((1, 5), np.float32)] * len(more))[
+        "action"
+    ].numpy()
     assert action == pytest.approx(for_environment(task.action_space, live)[0], abs=1e-5)
 
 
