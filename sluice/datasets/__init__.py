@@ -1,1 +1,8 @@
-"""Replay to and from Minari and NumPy datasets."""
+"""Exports replay to Minari and NumPy datasets, and imports it from them.
+
+Replay holds rows, each one time step of one environment. A dataset holds transitions, which are
+called steps here (`steps.py`). The modules convert between the two in this order:
+
+- Export: `journal` -> `episode_sorter` and `rows_to_steps` -> a format's `write`.
+- Import: a format's `Reader` and `columns` -> `steps_to_rows` -> `upload`.
+"""

@@ -1,4 +1,4 @@
-"""Checks a dataset's arrays against the fields and spaces of a task."""
+"""Checks a dataset's arrays against the fields and spaces of the task that is to learn from it."""
 
 import dataclasses
 import logging
@@ -12,16 +12,22 @@ from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Field
 from sluice_core.envs.task import Task
 
-from .steps import array_name
+from .steps import array_name, is_info
 
 _log = logging.getLogger("sluice")
 
 _TOLERANCE = 1e-5  # For a bound that was rounded on its way through another dtype.
+_NUMERIC_KINDS = "biuf"  # NumPy's codes for bool, signed, unsigned and float.
 
 
 @dataclasses.dataclass
 class Column:
-    """One field of replay, as a dataset gives it."""
+    """A field of replay that a dataset must fill, with the space that its values must lie in.
+
+    Attributes:
+        field: Its path, dtype and shape in replay.
+        space: Its Gymnasium space, if it is the action or a part of the observation.
+    """
 
     field: Field
     space: Any = None
@@ -29,62 +35,96 @@ class Column:
 
     @property
     def name(self) -> str:
+        """The name of the dataset's array for this field."""
         return array_name(self.field)
 
     @property
     def optional(self) -> bool:
-        return self.name.startswith("infos/")
+        """Whether a dataset may lack the array. Replay then holds zeros for it."""
+        return is_info(self.name)
 
-    def checked(self, array: np.ndarray, label: str, offset: int = 0) -> np.ndarray:
-        """`array` in the field's shape and dtype. It is `label[offset:]` to the user."""
-        shape, wanted = array.shape[1:], self.field.shape
-        if shape != wanted and not math.prod(shape) == math.prod(wanted) == 1:
+    def convert(self, array: np.ndarray, label: str, offset: int = 0) -> np.ndarray:
+        """Returns a part of a dataset's array in the field's shape and dtype.
+
+        Args:
+            array: The values, with one entry for each step.
+            label: What errors call the whole array.
+            offset: Where this part begins in the whole array, so that errors can name the entry.
+
+        Raises:
+            ConfigError: The shape is wrong, or a value does not fit the dtype or the space. A
+                `Box` observation that is out of bounds is only logged, once.
+        """
+        self._check_shape_and_kind(array, label)
+        array = array.reshape(len(array), *self.field.shape)
+        with np.errstate(all="ignore"):
+            converted = array.astype(self.field.dtype, copy=False)
+
+        def describe_first(faulty: np.ndarray) -> str:
+            index = tuple(np.argwhere(faulty)[0])
+            return f"{label}[{offset + index[0]}] holds {array[index]}"
+
+        is_float = converted.dtype.kind == "f"
+        unfit = ~np.isfinite(converted) if is_float else converted != array
+        if unfit.any():
+            wanted = f"finite {self.field.dtype}" if is_float else self.field.dtype
+            raise ConfigError(
+                f"{describe_first(unfit)}, which is not a {wanted}. Correct or remove it."
+            )
+        if self.space is not None:
+            outside = _is_outside(self.space, converted)
+            if outside.any():
+                self._refuse_or_warn(describe_first(outside))
+        return converted
+
+    def _check_shape_and_kind(self, array: np.ndarray, label: str) -> None:
+        shape = array.shape[1:]
+        wanted = self.field.shape
+        both_are_one_number = math.prod(shape) == 1 and math.prod(wanted) == 1
+        if shape != wanted and not both_are_one_number:
             raise ConfigError(
                 f"{label} has shape {shape} at each step, but the config's {self.field.name} has "
                 f"{wanted}. Give the config of the environment that made the dataset."
             )
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in _NUMERIC_KINDS:
             raise ConfigError(f"{label} holds {array.dtype} values. Save it as numbers.")
-        array = array.reshape(len(array), *wanted)
-        with np.errstate(all="ignore"):
-            result = array.astype(self.field.dtype, copy=False)
 
-        def first(faulty: np.ndarray) -> str:
-            place = tuple(np.argwhere(faulty)[0])
-            return f"{label}[{offset + place[0]}] holds {array[place]}"
-
-        if (unfit := ~np.isfinite(result) if result.dtype.kind == "f" else result != array).any():
-            kind = "finite " * (result.dtype.kind == "f") + self.field.dtype
-            raise ConfigError(f"{first(unfit)}, which is not a {kind}. Correct or remove it.")
-        if self.space is not None and (outside := _outside(self.space, result)).any():
-            problem = f"{first(outside)}, outside the config's {self.field.name} space {self.space}"
-            if not isinstance(self.space, spaces.Box):
-                raise ConfigError(f"{problem}. Correct it, or give the dataset's own config.")
-            if self.name == "actions":
-                raise ConfigError(f"{problem}. Clip or rescale the actions.")
-            if not self._warned:  # Many environments overstep their own bounds.
-                self._warned = True
-                _log.warning("%s. Such observations are kept.", problem)
-        return result
+    def _refuse_or_warn(self, entry: str) -> None:
+        """Deals with an entry whose value is outside the space."""
+        problem = f"{entry}, outside the config's {self.field.name} space {self.space}"
+        if not isinstance(self.space, spaces.Box):
+            raise ConfigError(f"{problem}. Correct it, or give the dataset's own config.")
+        if self.name == "actions":
+            raise ConfigError(f"{problem}. Clip or rescale the actions.")
+        if not self._warned:  # Many environments overstep their own bounds.
+            self._warned = True
+            _log.warning("%s. Such observations are kept.", problem)
 
 
 def of_task(task: Task) -> list[Column]:
-    known = {leaf.field.name: leaf.space for leaf in task.observations}
-    known["action"] = task.action_space
-    return [Column(field, known.get(field.name)) for field in task.layout.fields]
+    """A column for each field of the task's rows."""
+    field_spaces = {leaf.field.name: leaf.space for leaf in task.observations}
+    field_spaces["action"] = task.action_space
+    return [Column(field, field_spaces.get(field.name)) for field in task.layout.fields]
 
 
-def _outside(space: Any, values: np.ndarray) -> np.ndarray:
+def _is_outside(space: Any, values: np.ndarray) -> np.ndarray:
+    """For each value, whether it lies outside the space."""
     low: Any
     high: Any
     if isinstance(space, spaces.Box):
-        low, high = space.low, space.high
+        low = space.low
+        high = space.high
         if values.dtype.kind == "f":
-            low, high = low.astype(np.float64), high.astype(np.float64)
-            low, high = low - _TOLERANCE * (1 + abs(low)), high + _TOLERANCE * (1 + abs(high))
+            low = low.astype(np.float64)
+            high = high.astype(np.float64)
+            low = low - _TOLERANCE * (1 + abs(low))
+            high = high + _TOLERANCE * (1 + abs(high))
     elif isinstance(space, spaces.MultiBinary):
-        low, high = 0, 1
+        low = 0
+        high = 1
     else:
         count = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        low, high = space.start, space.start + (count - 1)
+        low = space.start
+        high = space.start + (count - 1)
     return (values < low) | (values > high)

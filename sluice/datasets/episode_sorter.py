@@ -1,128 +1,102 @@
-"""Sorts rows into episodes."""
+"""Sorts a journal's messages, in which environments are interleaved, into episodes."""
 
 import collections
-import itertools
-from collections.abc import Iterable, Iterator
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from sluice_client.errors import ConfigError
 from sluice_client.wire.blocks import INDEX, KIND, SOURCE, source_id
-from sluice_client.wire.layout import FIRST, LAST, Layout, RowKind
+from sluice_client.wire.layout import Layout, RowKind
 from sluice_client.wire.message import Message
 
-from .steps import BATCH_BYTES, NEXT, Steps, array_name, ends, row_dtype
+from . import rows_to_steps
+from .steps import BATCH_BYTES, Steps, row_dtype
 
-_STEP_TYPES = ("step_type", "next_step_type")
-_NO_ROW = -2  # An index that neither follows nor precedes a row's.
+
+class _Extent(NamedTuple):
+    """The bytes of the scratch file that hold some successive rows of one environment."""
+
+    offset: int
+    length: int
 
 
 class EpisodeSorter:
-    """Sorts rows by environment in a scratch file, since open episodes may be all of replay."""
+    """Takes messages in the order of arrival, and gives their steps one episode after another.
+
+    The rows wait in a scratch file, because the episodes that are still open may be all of replay.
+    Call `add` for each message, `end_journal` after each journal, and then `steps` once.
+
+    Args:
+        file: An empty scratch file, open for reading and writing. The caller closes it.
+        layout: The fields of every message's rows.
+
+    Raises:
+        ConfigError: The rows do not have one reward each, as a dataset needs.
+    """
 
     def __init__(self, file: IO[bytes], layout: Layout) -> None:
-        scalars = {field.name for field in layout.fields if not field.shape}
-        needed = ("reward", "discount") if layout.alignment == "trajectory" else ("reward",)
-        for name in (name for name in needed if name not in scalars):
+        _check_scalar_fields(layout)
+        self.layout = layout
+        self._file = file
+        self._dtype = row_dtype(layout, (SOURCE, "int64"), (INDEX, "int64"))
+        self._unsorted_rows = bytearray()
+        # Where each environment's rows lie: by its id for this journal, and then for earlier ones.
+        self._current_extents: dict[int, list[_Extent]] = collections.defaultdict(list)
+        self._finished_extents: list[list[_Extent]] = []
+
+    def add(self, message: Message) -> None:
+        """Takes the rows of one message. Each writer's messages must come in order."""
+        kinds = message.kinds  # [calls, envs]
+        header = message.header
+        rows = np.empty(kinds.shape, self._dtype)
+        rows[KIND] = kinds
+        rows[SOURCE] = source_id(header.writer, 0) + np.arange(kinds.shape[1])
+        # A withheld row (a gap) has an index, so the rows on its two sides are not consecutive.
+        has_index = kinds != RowKind.IDLE.value
+        rows[INDEX] = np.cumsum(has_index, axis=0) - 1 + header.first_rows
+        for name, column in message.columns.items():
+            rows[name] = column
+        is_step_or_reset = kinds < RowKind.IDLE.value
+        self._unsorted_rows += rows[is_step_or_reset].tobytes()
+        if len(self._unsorted_rows) >= BATCH_BYTES:
+            self._write_sorted_rows()
+
+    def end_journal(self) -> None:
+        """Marks the end of one journal, so that no later row continues one of its episodes."""
+        self._write_sorted_rows()
+        self._finished_extents += self._current_extents.values()
+        self._current_extents.clear()
+
+    def steps(self) -> Iterator[Steps]:
+        """Yields all steps, by environment and then by time, and then empties the scratch file."""
+        for extents in self._finished_extents:
+            yield from rows_to_steps.steps_of(self.layout, self._dtype, map(self._read, extents))
+        self._file.truncate(0)
+
+    def _write_sorted_rows(self) -> None:
+        """Moves the rows in memory to the scratch file, as one extent for each environment."""
+        rows = np.frombuffer(self._unsorted_rows, self._dtype)
+        self._unsorted_rows = bytearray()
+        rows = rows.take(np.argsort(rows[SOURCE], kind="stable"))
+        sources, starts = np.unique(rows[SOURCE], return_index=True)
+        parts = np.split(rows, starts)[1:]  # Nothing comes before the first start.
+        for source, part in zip(sources.tolist(), parts, strict=True):
+            self._current_extents[source].append(_Extent(self._file.tell(), part.nbytes))
+            self._file.write(part.view(np.uint8).data)
+
+    def _read(self, extent: _Extent) -> bytes:
+        self._file.seek(extent.offset)
+        return self._file.read(extent.length)
+
+
+def _check_scalar_fields(layout: Layout) -> None:
+    scalars = {field.name for field in layout.fields if not field.shape}
+    needed = ("reward", "discount") if layout.alignment == "trajectory" else ("reward",)
+    for name in needed:
+        if name not in scalars:
             raise ConfigError(
                 f"{name} is not one number a step in this replay, as a dataset needs. "
                 "Read such steps with SequenceStream."
             )
-        self.layout = layout
-        self._file = file
-        self._dtype = row_dtype(layout, (SOURCE, "int64"), (INDEX, "int64"))
-        self._pending = bytearray()
-        self._lanes: list[list[tuple[int, int]]] = []  # Each environment's offsets and lengths.
-        self._open: dict[int, list[tuple[int, int]]] = collections.defaultdict(list)
-
-    def add(self, message: Message) -> None:
-        kinds, header = message.kinds, message.header
-        rows = np.empty(kinds.shape, self._dtype)
-        rows[KIND] = kinds
-        rows[SOURCE] = source_id(header.writer, 0) + np.arange(kinds.shape[1])
-        rows[INDEX] = np.cumsum(kinds != RowKind.IDLE.value, axis=0) - 1 + header.first_rows
-        for name, column in message.columns.items():
-            rows[name] = column
-        self._pending += rows[kinds < RowKind.IDLE.value].tobytes()
-        if len(self._pending) >= BATCH_BYTES:
-            self._spill()
-
-    def end_journal(self) -> None:
-        self._spill()
-        self._lanes += self._open.values()
-        self._open.clear()
-
-    def steps(self) -> Iterator[Steps]:
-        for extents in self._lanes:
-            yield from _close_episodes(self._pair_rows(extents))
-        self._file.truncate(0)
-
-    def _spill(self) -> None:
-        rows, self._pending = np.frombuffer(self._pending, self._dtype), bytearray()
-        rows = rows.take(np.argsort(rows[SOURCE], kind="stable"))
-        sources, starts = np.unique(rows[SOURCE], return_index=True)
-        for source, part in zip(sources.tolist(), np.split(rows, starts)[1:], strict=True):
-            self._open[source].append((self._file.tell(), part.nbytes))
-            self._file.write(part.view(np.uint8).data)
-
-    def _pair_rows(self, extents: list[tuple[int, int]]) -> Iterator[tuple[np.ndarray, Steps]]:
-        """One environment's steps, each from two rows, with the index of the first of those."""
-        edge = np.zeros(1, self._dtype)
-        edge[INDEX] = _NO_ROW
-        last, last_follows = edge.tobytes(), False
-        for data in itertools.chain((self._read(*extent) for extent in extents), [last]):
-            rows = np.frombuffer(last + data, self._dtype)
-            follows = np.append(last_follows, np.diff(rows[INDEX]) == 1)
-            last, last_follows = rows[-1:].tobytes(), follows[-1]
-            cut = _trajectory_steps if self.layout.alignment == "trajectory" else _gymnasium_steps
-            at, steps, is_first = cut(self.layout, rows, follows[1:])
-            if len(at):
-                yield rows[INDEX][at], steps | {"start_missing": ~follows[at] & ~is_first}
-
-    def _read(self, offset: int, length: int) -> bytes:
-        self._file.seek(offset)
-        return self._file.read(length)
-
-
-def _gymnasium_steps(
-    layout: Layout, rows: np.ndarray, joined: np.ndarray
-) -> tuple[np.ndarray, Steps, np.ndarray]:
-    ended = rows["terminated"] | rows["truncated"]
-    at = np.flatnonzero(joined & (rows[KIND][1:] == RowKind.STEP.value) & ~ended[:-1])
-    steps = _gather(layout, rows, before=at, taken=at + 1, after=at + 1)
-    return at, steps, rows[KIND][at] == RowKind.RESET.value
-
-
-def _trajectory_steps(
-    layout: Layout, rows: np.ndarray, joined: np.ndarray
-) -> tuple[np.ndarray, Steps, np.ndarray]:
-    now, following = (rows[name] for name in _STEP_TYPES)
-    joined = joined & (following[:-1] == now[1:])  # A script may reset an environment at any time.
-    ended = following == LAST
-    terminated = ended & (rows["discount"] == 0)
-    at = np.flatnonzero((now[:-1] != LAST) & (joined | terminated[:-1]))
-    steps = _gather(layout, rows, before=at, taken=at, after=at + joined[at])
-    steps |= {"terminals": terminated[at], "timeouts": (ended & ~terminated)[at]}
-    return at, steps, now[at] == FIRST
-
-
-def _gather(
-    layout: Layout, rows: np.ndarray, *, before: np.ndarray, taken: np.ndarray, after: np.ndarray
-) -> Steps:
-    steps: Steps = {}
-    for field in layout.fields:
-        name, column = array_name(field), rows[field.name]
-        if field.path[0] == "observation":
-            steps |= {name: column[before], NEXT + name: column[after]}
-        elif field.name not in _STEP_TYPES:
-            steps[name] = column[taken]
-    return steps
-
-
-def _close_episodes(batches: Iterable[tuple[np.ndarray, Steps]]) -> Iterator[Steps]:
-    """Gives a time limit to each step that neither ends its episode nor has a successor."""
-    padded = itertools.chain(batches, [(np.array([_NO_ROW]), {})])
-    for (index, steps), (later, _) in itertools.pairwise(padded):
-        unfinished = (np.diff(index, append=later[0]) != 1) & ~ends(steps)
-        yield steps | {"timeouts": steps["timeouts"] | unfinished, "unfinished": unfinished}

@@ -1,4 +1,4 @@
-"""Reads journals, in which environments are interleaved, as one episode after another."""
+"""Reads the messages that a replay server has saved in its journal, without a server."""
 
 import logging
 from collections.abc import Iterator
@@ -13,18 +13,22 @@ _log = logging.getLogger("sluice")
 
 
 def read_messages(folder: Path) -> Iterator[Message]:
-    """The intact messages, oldest first. Changes nothing, so the journal may be live."""
+    """Yields each intact message of the journal in `folder` once, oldest first.
+
+    Damage is logged and skipped. Nothing is written, so a server may be using the journal.
+    """
     try:
         index = journal_files.read_index(folder)
     except DataError as error:
         _log.warning("Saved replay is damaged: %s. Reading the segments alone.", error)
         index = None
-    marks: dict[int, int] = {}
+    last_sequences: dict[int, int] = {}  # By writer, to drop a message that is there twice.
     for reading in journal_files.read_all(folder, index):
         if reading.damage is not None and journal_files.still_listed(folder, reading.found.name):
             _log.warning("Saved replay is damaged: %s.", reading.damage)
         for data, _ in reading.records:
             message = messages.decode(bytes(data))
-            if message.header.sequence > marks.get(message.header.writer, 0):
-                marks[message.header.writer] = message.header.sequence
+            header = message.header
+            if header.sequence > last_sequences.get(header.writer, 0):
+                last_sequences[header.writer] = header.sequence
                 yield message

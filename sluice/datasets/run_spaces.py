@@ -1,4 +1,4 @@
-"""The spaces of a saved run: its environment's or, failing that, the widest that fit its rows."""
+"""Finds the observation and action spaces of a saved run, for its exported dataset to declare."""
 
 import contextlib
 import dataclasses
@@ -23,12 +23,17 @@ _log = logging.getLogger("sluice")
 
 @dataclasses.dataclass(frozen=True)
 class Spaces:
+    """A run's Gymnasium spaces. `env` is its environment, or None if that did not give them."""
+
     observation: Any
     action: Any
     env: EnvConfig | None = None
 
     def env_spec(self) -> str | None:
-        """Gymnasium's recipe for the environment, if that can be saved and is the whole of it."""
+        """The environment's Gymnasium `EnvSpec` as JSON, from which Minari can make it again.
+
+        It is None if the spec cannot be written as JSON, or the environment has further wrappers.
+        """
         if self.env is not None:
             with environments.make(self.env) as env, contextlib.suppress(TypeError, ValueError):
                 if env.spec is not None and not env.spec.additional_wrappers:
@@ -37,44 +42,74 @@ class Spaces:
 
 
 def of_run(run_dir: Path, settings: dict[str, str], layout: Layout) -> Spaces:
+    """The spaces of the run's environment or, failing that, the widest ones that fit its rows.
+
+    Args:
+        run_dir: The run's folder.
+        settings: The config values that were saved with its replay, each as JSON. They name the
+            environment if the folder is only a server's, and so has no config file.
+        layout: The fields of its rows.
+    """
     if layout.alignment == "gymnasium":
         try:
-            return _of_environment(_environment(run_dir, settings), layout)
+            return _of_environment(_env_config(run_dir, settings), layout)
         except Exception as error:  # The steps are worth having wherever the environment is not.
-            _log.warning("Taking the spaces from the saved rows, with no bounds, because the "
-                         "run's environment cannot give them: %s", error)  # fmt: skip
-    return Spaces(*(_widest(layout.fields, (name,)) for name in ("observation", "action")))
+            _log.warning(
+                "Taking the spaces from the saved rows, with no bounds, because the "
+                "run's environment cannot give them: %s",
+                error,
+            )
+    return Spaces(
+        observation=_widest_space(layout.fields, ("observation",)),
+        action=_widest_space(layout.fields, ("action",)),
+    )
 
 
-def _environment(run_dir: Path, settings: dict[str, str]) -> EnvConfig | None:
-    if (run_dir / run_folder.CONFIG).is_file():
-        return loader.load(run_dir / run_folder.CONFIG).env
-    env = {key[4:]: json.loads(text) for key, text in settings.items() if key.startswith("env.")}
-    return loader.load({"env": env}).env
+def _env_config(run_dir: Path, settings: dict[str, str]) -> EnvConfig | None:
+    config_file = run_dir / run_folder.CONFIG
+    if config_file.is_file():
+        return loader.load(config_file).env
+    section = {
+        key.removeprefix("env."): json.loads(text)
+        for key, text in settings.items()
+        if key.startswith("env.")
+    }
+    return loader.load({"env": section}).env
 
 
 def _of_environment(env: EnvConfig | None, layout: Layout) -> Spaces:
+    """Makes the environment to read its spaces. Raises if they do not match the saved rows."""
     if env is None:
         raise ValueError("its config has no `env` section.")
-    found = read_spaces(env)
-    fields = {found.action, *(leaf.field for leaf in found.observations)}
+    spaces = read_spaces(env)
+    current = {spaces.action, *(leaf.field for leaf in spaces.observations)}
     saved = {field for field in layout.fields if field.path[0] in ("observation", "action")}
-    for field in fields ^ saved:
-        raise ValueError(f"{field.name} has changed since the run.")
-    return Spaces(found.observation_space, found.action_space, env)
+    changed = current ^ saved
+    if changed:
+        raise ValueError(f"{changed.pop().name} has changed since the run.")
+    return Spaces(spaces.observation_space, spaces.action_space, env)
 
 
-def _widest(fields: Sequence[Field], path: tuple[str | int, ...]) -> Any:
+def _widest_space(fields: Sequence[Field], path: tuple[str | int, ...]) -> Any:
+    """A space that holds any value of the fields under `path`, nested as their paths are."""
     below = [field for field in fields if field.path[: len(path)] == path]
     if below and below[0].path == path:
-        dtype: Any = np.dtype(below[0].dtype)
-        low, high = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
-        if dtype.kind in "iu":
-            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        lows, highs = (np.full(below[0].shape, bound, dtype) for bound in (low, high))
-        return gymnasium.spaces.Box(lows, highs, dtype=dtype)
-    parts: dict[Any, Any] = dict.fromkeys(field.path[len(path)] for field in below)
-    parts = {key: _widest(below, (*path, key)) for key in parts}
-    if parts and list(parts) == list(range(len(parts))):
+        return _widest_box(below[0])
+    keys: list[Any] = list(dict.fromkeys(field.path[len(path)] for field in below))
+    parts = {key: _widest_space(below, (*path, key)) for key in keys}
+    if keys and keys == list(range(len(keys))):
         return gymnasium.spaces.Tuple(parts.values())
     return gymnasium.spaces.Dict(parts)
+
+
+def _widest_box(field: Field) -> gymnasium.spaces.Box:
+    dtype: Any = np.dtype(field.dtype)
+    bounds: tuple[float, float]
+    if dtype.kind == "b":
+        bounds = (0, 1)
+    elif dtype.kind in "iu":
+        bounds = (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    else:
+        bounds = (-np.inf, np.inf)
+    low, high = (np.full(field.shape, bound, dtype) for bound in bounds)
+    return gymnasium.spaces.Box(low, high, dtype=dtype)

@@ -1,7 +1,8 @@
-"""Sends a dataset to a server as the rows of one environment.
+"""Sends a dataset's rows to a replay server, as a writer with one environment.
 
-The writer's id is a hash of the rows, and messages are always cut in the same places. So the
-server's mark for that writer drops a second import, and lets an interrupted one carry on.
+The writer's id is a hash of the rows, and messages always end in the same places. The server
+remembers each writer's last message and drops duplicates. So a second import adds nothing, and an
+interrupted one carries on.
 """
 
 import contextlib
@@ -26,19 +27,27 @@ from sluice_client.writing.outbox import Outbox
 
 from .progress import Progress
 
+_QUIET_SECONDS = 5.0  # A wait is logged once it has lasted this long.
+_STOP_CHECK_SECONDS = 0.5
+
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """What an upload will send: as which writer, and how many steps in each message."""
+
     writer: int
     message_steps: list[int]
 
 
-def plan(parts: Iterable[np.ndarray]) -> Plan:
-    digest, steps = hashlib.sha256(), []
-    for rows in parts:
+def plan(message_rows: Iterable[np.ndarray]) -> Plan:
+    """Reads through the rows of every message, to hash them and count their steps."""
+    digest = hashlib.sha256()
+    message_steps = []
+    for rows in message_rows:
         digest.update(len(rows).to_bytes(8, "little") + rows.tobytes())
-        steps.append(_count_steps(rows))
-    return Plan(int.from_bytes(digest.digest(), "little") % (1 << message.WRITER_BITS), steps)
+        message_steps.append(_count_steps(rows))
+    writer = int.from_bytes(digest.digest(), "little") % (1 << message.WRITER_BITS)
+    return Plan(writer, message_steps)
 
 
 def _count_steps(rows: np.ndarray) -> int:
@@ -46,18 +55,38 @@ def _count_steps(rows: np.ndarray) -> int:
 
 
 class Upload:
+    """Sends one dataset to one server. Use it as a context manager, from one thread.
+
+    Its outbox has a thread that sends and resends the messages. That thread reads only
+    `_heartbeat`. Each method blocks, raises `Interrupted` once `stop` is set, and raises
+    `WaitTimeout` if the server does not answer for `timeout_seconds`.
+
+    Args:
+        address: The server's, as HOST:PORT.
+        writer: The id to write as, from the dataset's `Plan`.
+        layout: The fields of the rows.
+        compatibility: Refuses a server whose config or rows differ from these.
+        timeout_seconds: How long the server may be out of reach.
+        stop: Is set when the user asks the command to stop.
+    """
+
     def __init__(
         self,
         address: str,
         writer: int,
         layout: Layout,
-        agreement: CompatibilityCheck,
+        compatibility: CompatibilityCheck,
         timeout_seconds: float,
         stop: threading.Event,
     ) -> None:
-        self._address, self._writer, self._layout, self._stop = address, writer, layout, stop
-        self._heartbeat: bytes | None = self._message(sequence=0, steps=0, first_row=0)
-        self._outbox = Outbox(address, writer, agreement, timeout_seconds, lambda: self._heartbeat)
+        self._address = address
+        self._writer = writer
+        self._layout = layout
+        self._stop = stop
+        self._heartbeat: bytes | None = self._encode(sequence=0, steps=0, first_row=0)
+        self._outbox = Outbox(
+            address, writer, compatibility, timeout_seconds, lambda: self._heartbeat
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -66,7 +95,10 @@ class Upload:
         self._outbox.close()
 
     def received_before(self) -> WriterState:
-        """What the server has had of these rows. It tells only once it hears a heartbeat."""
+        """What the server has had of this dataset from earlier imports.
+
+        A server lists a writer only once it has had a heartbeat from it, so this waits for that.
+        """
         wait = self._wait("answer")
         with Connection(self._address) as connection:
             while True:
@@ -74,37 +106,52 @@ class Upload:
                     state = control.read_server(connection)
                     if state is not None and self._writer in state.writers:
                         return state.writers[self._writer]
-                self._outbox.wait_for_room(self._stop, None)
+                self._outbox.wait_for_room(self._stop, None)  # Raises if the outbox has failed.
                 wait.pause()
 
-    def send(self, parts: Iterable[np.ndarray], after: int, sent: Progress) -> None:
-        """Sends the messages numbered above `after`, and blocks until they are durable."""
-        sequence = first_row = 0
-        for sequence, rows in enumerate(parts, 1):
+    def send(self, message_rows: Iterable[np.ndarray], after: int, sent: Progress) -> None:
+        """Sends the messages numbered above `after`, and blocks until they are durable.
+
+        Messages are numbered from 1. `sent` counts the steps of all, those skipped included.
+        """
+        sequence = 0
+        first_row = 0
+        for sequence, rows in enumerate(message_rows, 1):
             sent.add(_count_steps(rows))
             if sequence > after:
-                self._outbox.put(sequence, self._message(sequence, sent.steps, first_row, rows))
+                self._outbox.put(sequence, self._encode(sequence, sent.steps, first_row, rows))
                 self._outbox.wait_for_room(self._stop, None)
             first_row += len(rows)
         self.finish(sequence + 1, sent.steps)
 
     def finish(self, sequence: int, steps: int) -> None:
+        """Tells the server that the writer has closed, and blocks until that is durable.
+
+        Args:
+            sequence: The number for that last message.
+            steps: All the steps of the dataset.
+        """
         self._heartbeat = None  # One more would bring the writer back to life.
-        self._outbox.put(sequence, self._message(sequence, steps, first_row=0, closed=True))
+        self._outbox.put(sequence, self._encode(sequence, steps, first_row=0, closed=True))
         wait = self._wait("save the dataset")
         while True:  # In short turns, since the outbox's own wait does not end at Ctrl-C.
             with contextlib.suppress(WaitTimeout):
-                self._outbox.wait_until_durable(sequence, 0.5)
+                self._outbox.wait_until_durable(sequence, _STOP_CHECK_SECONDS)
                 return
             self._outbox.wait_for_room(self._stop, None)
             wait.check()
 
     def _wait(self, what: str) -> Wait:
-        return Wait(f"the server at {self._address} to {what}", stop=self._stop, quiet_seconds=5.0)
+        return Wait(
+            f"the server at {self._address} to {what}",
+            stop=self._stop,
+            quiet_seconds=_QUIET_SECONDS,
+        )
 
-    def _message(
+    def _encode(
         self, sequence: int, steps: int, first_row: int, rows: Any = (), *, closed: bool = False
     ) -> bytes:
+        """Encodes a message. `rows` is a structured array, or empty if it is only a header."""
         header = message.Header(
             writer=self._writer,
             name="import-replay",

@@ -1,1 +1,1 @@
-"""The checks that `sluice doctor` makes."""
+"""The checks that `sluice doctor` makes. Each module's `examine` gives its findings."""

@@ -1,4 +1,4 @@
-"""Checks the pins."""
+"""Checks that the installed packages have the versions that Sluice and TF-Agents pin."""
 
 import importlib.metadata
 import shlex
@@ -8,30 +8,47 @@ from packaging.requirements import Requirement
 from .finding import Finding
 
 
-def unmet_requirements(distribution: str, extra: str = "") -> dict[str, str]:
-    """What is installed in place of each requirement that is not met."""
-    unmet = {}
-    for wanted in map(Requirement, importlib.metadata.requires(distribution) or ()):
-        if wanted.marker.evaluate({"extra": extra}) if wanted.marker else not extra:
-            pin = f"{wanted.name}{wanted.specifier}"
-            try:
-                version = importlib.metadata.version(wanted.name)
-            except importlib.metadata.PackageNotFoundError:
-                unmet[pin] = f"{wanted.name} is missing"
-                continue
-            if not wanted.specifier.contains(version, prereleases=True):
-                unmet[pin] = f"{wanted.name} is {version}"
-    return unmet
-
-
 def examine() -> Finding:
+    """Reports every requirement that is not met, with the pip command that meets them all."""
     try:
         # TF-Agents' pin of typing-extensions is the one that other packages most often break.
         unmet = unmet_requirements("tf-agents") | unmet_requirements("sluice-rl")
     except importlib.metadata.PackageNotFoundError as error:
-        return Finding("pins", "fault", f"{error.name} is not installed.",
-                       "Install Sluice with pip, or run scripts/setup.")  # fmt: skip
+        return Finding(
+            "pins",
+            "fault",
+            f"{error.name} is not installed.",
+            "Install Sluice with pip, or run scripts/setup.",
+        )
     if unmet:
         fix = f"pip install {shlex.join(unmet)}"
         return Finding("pins", "fault", f"{', '.join(unmet.values())}.", fix)
     return Finding("pins", "ok", "Every dependency has a version that Sluice asks for.")
+
+
+def unmet_requirements(distribution: str, extra: str = "") -> dict[str, str]:
+    """Maps each unmet requirement of a distribution, or of one of its extras, to what is wrong.
+
+    An entry may be `{"gymnasium==1.0": "gymnasium is 9.0"}`. Raises `PackageNotFoundError` if the
+    distribution itself is not installed.
+    """
+    unmet = {}
+    for text in importlib.metadata.requires(distribution) or ():
+        requirement = Requirement(text)
+        if not _applies(requirement, extra):
+            continue
+        pin = f"{requirement.name}{requirement.specifier}"
+        try:
+            version = importlib.metadata.version(requirement.name)
+        except importlib.metadata.PackageNotFoundError:
+            unmet[pin] = f"{requirement.name} is missing"
+            continue
+        if not requirement.specifier.contains(version, prereleases=True):
+            unmet[pin] = f"{requirement.name} is {version}"
+    return unmet
+
+
+def _applies(requirement: Requirement, extra: str) -> bool:
+    if requirement.marker is None:
+        return not extra
+    return requirement.marker.evaluate({"extra": extra})

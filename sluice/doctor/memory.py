@@ -1,4 +1,4 @@
-"""Checks memory."""
+"""Checks that this machine has the memory for a full replay server and the other roles."""
 
 from replay_server.store import memory as planner
 from sluice_client.errors import ConfigError
@@ -7,18 +7,18 @@ from sluice_core.envs.task import Task
 
 from .finding import Finding
 
-_LEAST_BYTES = 2e9
+_OTHER_ROLES_BYTES = 2e9
 
 
 def examine(task: Task | None) -> Finding:
-    limit, holder = planner.limit_bytes()
-    detail = f"{holder.capitalize()} {limit / 1e9:.1f} GB."
-    needed = 0.0
+    """Reports the memory of this machine or container, and what the task's server would need."""
+    limit, limit_phrase = planner.limit_bytes()
+    detail = f"{limit_phrase.capitalize()} {limit / 1e9:.1f} GB."
+    server_bytes = 0.0
     if task is not None:
         try:
-            needed = planner.estimate_bytes(
-                buffer_spec(task.config), planner.plan_blocks(buffer_spec(task.config), task.layout)
-            )
+            buffer = buffer_spec(task.config)
+            blocks = planner.plan_blocks(buffer, task.layout)
         except ConfigError as error:
             return Finding(
                 "memory",
@@ -26,8 +26,9 @@ def examine(task: Task | None) -> Finding:
                 str(error),
                 "Change that key, or run the server where there is more memory.",
             )
-        detail += f" A full server needs an estimated {needed / 1e9:.1f} GB."
-    if limit < needed + _LEAST_BYTES:
-        return Finding("memory", "warning", detail,
-                       "Allow 2 GB more than the server needs to run every role here.")  # fmt: skip
+        server_bytes = planner.estimate_bytes(buffer, blocks)
+        detail += f" A full server needs an estimated {server_bytes / 1e9:.1f} GB."
+    if limit < server_bytes + _OTHER_ROLES_BYTES:
+        fix = "Allow 2 GB more than the server needs to run every role here."
+        return Finding("memory", "warning", detail, fix)
     return Finding("memory", "ok", detail)

@@ -1,4 +1,4 @@
-"""`sluice doctor`'s check of a server, layer by layer: its name, its port, Reverb, the run."""
+"""Checks a replay server one layer at a time: its name, its port, Reverb, and then its run."""
 
 import socket
 
@@ -16,6 +16,12 @@ _CONNECT_SECONDS = 5.0
 
 
 def examine(address: str, task: Task | None) -> Finding:
+    """Reports the first layer at which the server fails, or that it is serving.
+
+    With a `task`, the server must also have that task's config and rows. This blocks for some
+    seconds if the server does not answer.
+    """
+
     def fault(detail: str, fix: str) -> Finding:
         return Finding("server", "fault", f"{address}: {detail}", fix)
 
@@ -47,6 +53,7 @@ def examine(address: str, task: Task | None) -> Finding:
 
 
 def _examine_run(connection: Connection, task: Task | None) -> Finding:
+    """Reports on a server whose port is open. Raises `SluiceError` if it does not fit the task."""
     address = connection.address
     if task is None and SERVER_STATE not in connection.tables():
         return Finding("server", "ok", f"{address} is serving plain tables.")
@@ -54,11 +61,9 @@ def _examine_run(connection: Connection, task: Task | None) -> Finding:
     if state is None:
         return Finding("server", "warning", f"{address} is restoring its replay.", "Wait for it.")
     if task is not None:
-        CompatibilityCheck(address, settings.of_learner_and_server(task.config), task.layout).check(
-            state
-        )
+        shared_settings = settings.of_learner_and_server(task.config)
+        CompatibilityCheck(address, shared_settings, task.layout).check(state)
     if state.stopping:
         return Finding("server", "warning", f"{address} is stopping.", "Start it again.")
-    return Finding(
-        "server", "ok", f"{address} is serving, and has had {state.total_steps:,} steps."
-    )
+    detail = f"{address} is serving, and has had {state.total_steps:,} steps."
+    return Finding("server", "ok", detail)

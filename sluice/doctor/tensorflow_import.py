@@ -1,9 +1,6 @@
-"""Checks TensorFlow."""
+"""Checks that TensorFlow, Reverb and TF-Agents can be imported."""
 
-import ctypes
-import importlib.metadata
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -12,11 +9,12 @@ from collections.abc import Iterator
 from sluice_client.errors import SluiceError
 from sluice_client.waiting import Wait
 
-from .dependencies import unmet_requirements
+from . import gpu
 from .finding import Finding
 
 _IMPORT_SECONDS = 180.0
-_LEAST_DRIVER_CUDA = 12000
+_QUIET_SECONDS = 20.0  # The wait is logged once it has lasted this long.
+_STOP_CHECK_SECONDS = 0.2
 _PROBE = """
 import json, reverb, tensorflow as tf, tf_agents
 details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
@@ -25,8 +23,16 @@ print(json.dumps([found.get("device_name", "GPU") for found in details]))
 
 
 def examine(device: str, stop: threading.Event) -> Iterator[Finding]:
+    """Yields whether the libraries import and, if they do, whether TensorFlow sees a GPU.
+
+    It blocks until the import has ended, has run out of time, or `stop` is set.
+
+    Args:
+        device: The config's `learner.device`, which decides whether a GPU is needed.
+        stop: Is set when the user asks the command to stop.
+    """
     try:
-        gpus = _probe(stop)
+        gpu_names = _import_and_list_gpus(stop)
     except SluiceError as error:
         yield Finding(
             "tensorflow",
@@ -36,65 +42,38 @@ def examine(device: str, stop: threading.Event) -> Iterator[Finding]:
         )
         return
     yield Finding("tensorflow", "ok", "TensorFlow, Reverb and TF-Agents import.")
-    yield _gpu(device, gpus)
+    yield gpu.examine(device, gpu_names)
 
 
-def _probe(stop: threading.Event) -> list[str]:
-    """The GPUs' names. It runs in another process, because a broken TensorFlow can abort."""
-    wait = Wait("TensorFlow to import", timeout_seconds=_IMPORT_SECONDS, stop=stop,
-                quiet_seconds=20.0)  # fmt: skip
+def _import_and_list_gpus(stop: threading.Event) -> list[str]:
+    """Does so in another process, because a broken TensorFlow can abort the one that imports it."""
+    wait = Wait(
+        "TensorFlow to import",
+        timeout_seconds=_IMPORT_SECONDS,
+        stop=stop,
+        quiet_seconds=_QUIET_SECONDS,
+    )
     with subprocess.Popen(
-        [sys.executable, "-P", "-c", _PROBE], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE, text=True, errors="replace",
-    ) as probe:  # fmt: skip
+        [sys.executable, "-P", "-c", _PROBE],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    ) as probe:
         try:
-            while True:
-                try:
-                    output, errors = probe.communicate(timeout=0.2)
-                    break
-                except subprocess.TimeoutExpired:
-                    wait.check()
+            output, errors = _await_output(probe, wait)
         finally:
             probe.kill()
     if probe.returncode != 0:
-        last = errors.strip().rpartition("\n")[2]
-        raise SluiceError(f"Importing it failed with exit code {probe.returncode}: {last}")
+        last_line = errors.strip().rpartition("\n")[2]
+        raise SluiceError(f"Importing it failed with exit code {probe.returncode}: {last_line}")
     return json.loads(output.splitlines()[-1])
 
 
-def _driver_cuda_version() -> int | None:
-    version = ctypes.c_int()
-    try:
-        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
-    except OSError:
-        return None
-    return version.value
-
-
-def _gpu(device: str, gpus: list[str]) -> Finding:
-    if gpus:
-        return Finding("gpu", "ok", f"TensorFlow sees {', '.join(gpus)}.")
-    driver = _driver_cuda_version()
-    if device == "cpu" or (
-        device == "auto" and driver is None and not os.path.exists("/dev/nvidiactl")
-    ):
-        return Finding("gpu", "ok", "TensorFlow sees no GPU, so the learner will use the CPU.")
-    fixes = {}
-    if driver is None:
-        fixes["there is no NVIDIA driver"] = (
-            "Install driver 525 or later, and start a container with --gpus=all."
-        )
-    elif driver < _LEAST_DRIVER_CUDA:
-        fixes["the driver is older than CUDA 12"] = "Install driver 525 or later."
-    if unmet_requirements("tensorflow", "and-cuda"):
-        pin = f"tensorflow[and-cuda]=={importlib.metadata.version('tensorflow')}"
-        fixes["its CUDA libraries are not installed"] = f"Run pip install '{pin}'."
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        fixes[f"CUDA_VISIBLE_DEVICES is {visible!r}"] = "Unset it, or name a GPU in it."
-    fixes = fixes or {"the driver offers none": "See what nvidia-smi says."}
-    return Finding(
-        "gpu",
-        "fault" if device == "gpu" else "warning",
-        f"TensorFlow sees no GPU: {', and '.join(fixes)}.",
-        " ".join([*fixes.values(), "Or set learner.device to cpu."]),
-    )
+def _await_output(process: subprocess.Popen[str], wait: Wait) -> tuple[str, str]:
+    while True:
+        try:
+            return process.communicate(timeout=_STOP_CHECK_SECONDS)
+        except subprocess.TimeoutExpired:
+            wait.check()

@@ -1,1 +1,1 @@
-"""The curves and the picture of `sluice plot`."""
+"""What `sluice plot` draws: `curves` reads a run's logs, and `figure` makes the picture."""

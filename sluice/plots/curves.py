@@ -1,4 +1,8 @@
-"""A run's logged figures as curves, without the points that a resume superseded."""
+"""Reads the metrics and evaluations that a run has logged, as curves against its steps.
+
+After a crash, a run resumes from its last checkpoint and logs some steps a second time. The points
+that this supersedes are left out.
+"""
 
 import dataclasses
 import json
@@ -16,102 +20,139 @@ _log = logging.getLogger("sluice")
 
 _VERSION = 1
 
-Line = dict[str, Any]
+# One line of a log. Its `start` is how many learners had run before the one that wrote it.
+_Record = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
 class Curves:
-    """Each curve has a row for each point: `env_steps`, and then the figures."""
+    """The curves of one run. Each array has a row for each point.
+
+    Attributes:
+        returns: The steps, and the mean return in training.
+        throughput: The steps, and the steps per second.
+        evaluations: The steps, and the mean and the standard deviation of an evaluation's returns.
+        resumes: The steps from which the run resumed.
+    """
 
     returns: np.ndarray
     throughput: np.ndarray
-    evaluations: np.ndarray  # The mean, and the deviation.
+    evaluations: np.ndarray
     resumes: list[float]
 
 
 def read(run_dir: Path) -> Curves:
-    if not (run_dir / run_folder.METRICS).is_file():
+    """Reads a run's curves, even while it trains. Damaged lines are logged and skipped.
+
+    Raises:
+        ConfigError: The folder has no metrics, or has them in a later format.
+    """
+    metrics_file = run_dir / run_folder.METRICS
+    if not metrics_file.is_file():
         raise ConfigError(f"{run_dir} has no {run_folder.METRICS}. Give a training run's folder.")
-    metrics, resumes = _surviving(_lines(run_dir / run_folder.METRICS))
+    metrics, resumes = _without_superseded(_read_records(metrics_file))
     if not metrics:
         raise ConfigError(
-            f"{run_dir / run_folder.METRICS} has no figures yet. Train for longer, or lower "
-            "learner.log_interval."
+            f"{metrics_file} has no figures yet. Train for longer, or lower learner.log_interval."
         )
-    evaluations = (
-        _lines(run_dir / run_folder.EVALUATIONS)
-        if (run_dir / run_folder.EVALUATIONS).exists()
-        else []
-    )
-    # A later start may have gone back over an evaluation without making one of its own.
-    began = {line.get("start", 0): line["env_steps"] for line in reversed(metrics)}
-    evaluations = [
-        line
-        for line in _surviving(evaluations)[0]
-        if all(
-            line["env_steps"] < at for start, at in began.items() if start > line.get("start", 0)
-        )
-    ]
+    evaluations = _read_evaluations(run_dir / run_folder.EVALUATIONS, metrics)
     return Curves(
-        _curve(metrics, "mean_return"),
-        _curve(metrics, "steps_per_second"),
-        _curve(evaluations, "mean_return", "std_return"),
-        resumes,
+        returns=_curve(metrics, "mean_return"),
+        throughput=_curve(metrics, "steps_per_second"),
+        evaluations=_curve(evaluations, "mean_return", "std_return"),
+        resumes=resumes,
     )
 
 
-def _lines(path: Path) -> list[Line]:
+def _read_evaluations(path: Path, metrics: list[_Record]) -> list[_Record]:
+    """The evaluations that no resume has superseded.
+
+    A resume may go back over an evaluation without making one of its own, and then only the
+    metrics show it.
+    """
+    if not path.exists():
+        return []
+    evaluations, _ = _without_superseded(_read_records(path))
+    first_steps_by_start: dict[int, float] = {}
+    for record in metrics:
+        first_steps_by_start.setdefault(record.get("start", 0), record["env_steps"])
+
+    def is_superseded(evaluation: _Record) -> bool:
+        return any(
+            start > evaluation.get("start", 0) and first_steps <= evaluation["env_steps"]
+            for start, first_steps in first_steps_by_start.items()
+        )
+
+    return [evaluation for evaluation in evaluations if not is_superseded(evaluation)]
+
+
+def _read_records(path: Path) -> list[_Record]:
+    """The intact records of a JSON Lines file."""
     try:
-        texts = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix that, then retry.") from None
-    lines, damaged = [], []
-    for number, text in enumerate(texts, 1):
-        try:
-            line = json.loads(text)
-        except ValueError:
-            line = None
-        if isinstance(line, dict) and line.get("version", _VERSION) != _VERSION:
-            raise ConfigError(
-                f"{path} has format {line['version']}, and this release reads {_VERSION}. "
-                "Upgrade Sluice."
-            )
-        if isinstance(line, dict) and all(
-            map(_finite, (line.get("env_steps"), line.get("start", 0)))
-        ):
-            lines.append(line)
-        elif text.strip() and number < len(texts):  # The last may still be being written.
+    records = []
+    damaged = []
+    for number, line in enumerate(lines, 1):
+        record = _parse(line, path)
+        if record is not None:
+            records.append(record)
+        elif line.strip() and number < len(lines):  # The last may still be being written.
             damaged.append(number)
     if damaged:
         _log.warning(
             "Skipped %d damaged lines of %s, from line %d.", len(damaged), path, damaged[0]
         )
-    return lines
+    return records
 
 
-def _surviving(lines: list[Line]) -> tuple[list[Line], list[float]]:
-    """The lines that no later one went back over, and the steps at which the run resumed."""
-    kept: list[Line] = []
+def _parse(line: str, path: Path) -> _Record | None:
+    """The record on a line, or None if the line is damaged."""
+    try:
+        record = json.loads(line)
+    except ValueError:
+        return None
+    if not isinstance(record, dict):
+        return None
+    if record.get("version", _VERSION) != _VERSION:
+        raise ConfigError(
+            f"{path} has format {record['version']}, and this release reads {_VERSION}. "
+            "Upgrade Sluice."
+        )
+    is_intact = _is_finite(record.get("env_steps")) and _is_finite(record.get("start", 0))
+    return record if is_intact else None
+
+
+def _without_superseded(records: list[_Record]) -> tuple[list[_Record], list[float]]:
+    """The records that no later one went back over, and the steps from which the run resumed."""
+    kept: list[_Record] = []
     resumes: list[float] = []
-    for line in lines:
-        steps = line["env_steps"]
-        if kept and (line.get("start") != kept[-1].get("start") or steps < kept[-1]["env_steps"]):
-            while kept and kept[-1]["env_steps"] >= steps:
+    for record in records:
+        if kept and _follows_resume(record, kept[-1]):
+            while kept and kept[-1]["env_steps"] >= record["env_steps"]:
                 kept.pop()
             resumed_at = kept[-1]["env_steps"] if kept else 0
-            resumes = [*(earlier for earlier in resumes if earlier < resumed_at), resumed_at]
-        kept.append(line)
+            resumes = [earlier for earlier in resumes if earlier < resumed_at]
+            resumes.append(resumed_at)
+        kept.append(record)
     return kept, resumes
 
 
-def _curve(lines: list[Line], key: str, *others: str) -> np.ndarray:
-    points = [
-        [line["env_steps"], line[key], *(line[k] if _finite(line.get(k)) else 0 for k in others)]
-        for line in lines
-        if _finite(line.get(key))
-    ]
-    return np.array(points, float).reshape(-1, 2 + len(others))
+def _follows_resume(record: _Record, previous: _Record) -> bool:
+    is_new_learner = record.get("start") != previous.get("start")
+    return is_new_learner or record["env_steps"] < previous["env_steps"]
 
 
-def _finite(value: Any) -> bool:
+def _curve(records: list[_Record], key: str, *other_keys: str) -> np.ndarray:
+    """A row for each record with a finite `key`: its steps, that value, and the others or 0."""
+    points = []
+    for record in records:
+        if _is_finite(record.get(key)):
+            others = [record[other] if _is_finite(record.get(other)) else 0 for other in other_keys]
+            points.append([record["env_steps"], record[key], *others])
+    return np.array(points, float).reshape(-1, 2 + len(other_keys))
+
+
+def _is_finite(value: Any) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)

@@ -1,6 +1,10 @@
-"""Draws runs' return above their throughput."""
+"""Draws the return of some runs above their throughput, with Matplotlib.
+
+Importing this module raises `ConfigError` if Sluice's `plot` extra is not installed.
+"""
 
 import io
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +15,7 @@ from .curves import Curves
 
 try:
     from matplotlib import colormaps, style, ticker
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 except ImportError as error:
@@ -43,61 +48,109 @@ _STYLE: dict[str, Any] = {
     "figure.constrained_layout.h_pad": 0.1,
     "figure.constrained_layout.w_pad": 0.15,
 }
-_EVALUATION: dict[str, Any] = {"ls": "--", "lw": 1, "marker": "o", "ms": 4, "mfc": "white"}
-_RESUME: dict[str, Any] = {"ls": ":", "lw": 1.4}
-_SMOOTH_POINTS = 50  # A longer throughput curve is also drawn as this many medians.
+_EVALUATION_LINE: dict[str, Any] = {
+    "linestyle": "--",
+    "linewidth": 1,
+    "marker": "o",
+    "markersize": 4,
+    "markerfacecolor": "white",
+}
+_RESUME_LINE: dict[str, Any] = {"linestyle": ":", "linewidth": 1.4}
+
+_SMOOTHED_POINTS = 50  # A much longer throughput curve is also drawn as this many medians.
+# A throughput is a spike, and may run off the plot, if it is this many times the usual high one.
+_SPIKE_FACTOR = 4
+_USUAL_HIGH_QUANTILE = 0.85
+_HEADROOM = 1.2
+
+_PLOTS_HEIGHT_INCHES = 5.4
+_LEGEND_ROW_INCHES = 0.22
+_LEGEND_WIDTH_CHARACTERS = 100
+_LEGEND_KEY_CHARACTERS = 8  # The room that an entry takes beside its name.
 
 
 def render(runs: dict[str, Curves], file_format: str) -> bytes:
+    """The picture of these runs, by their names, as a "png", "svg" or "pdf" file's bytes."""
     with style.context(["default", _STYLE]):
         figure = Figure(figsize=(9, 5.6), layout="constrained")
-        above, below = figure.subplots(2, sharex=True, height_ratios=(5, 3))
-        colours: Any = _COLOURS
-        if len(runs) > len(colours):
-            colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(runs)))
-        legend, fastest = [], 0.0
-        for (name, curves), colour in zip(runs.items(), colours, strict=False):
-            fastest = max(fastest, _draw(above, below, curves, colour))
-            legend.append((Line2D([], [], color=colour, lw=2), name))
-        if any(len(curves.evaluations) for curves in runs.values()):
-            legend.append((Line2D([], [], color=_INK, **_EVALUATION), "evaluation"))
-        if any(curves.resumes for curves in runs.values()):
-            legend.append((Line2D([], [], color=_INK, **_RESUME), "resumed"))
+        return_axes, speed_axes = figure.subplots(2, sharex=True, height_ratios=(5, 3))
+        colours = dict(zip(runs, _colours(len(runs)), strict=False))
+        top_speed = 0.0
+        for name, curves in runs.items():
+            _draw_returns(return_axes, curves, colours[name])
+            speeds = _draw_throughput(speed_axes, curves, colours[name])
+            top_speed = max(top_speed, _highest_without_spikes(speeds))
+            for axes in (return_axes, speed_axes):
+                _draw_resumes(axes, curves, colours[name])
         if not any(len(curves.returns) + len(curves.evaluations) for curves in runs.values()):
-            above.text(0.5, 0.5, "No episode has ended", ha="center", transform=above.transAxes)
-        above.set_title("Mean return")
-        below.set(title="Steps per second", xlabel="environment steps")
-        below.set_xlim(left=0)
-        below.set_ylim(0, 1.2 * fastest or 1)
-        for axis in (below.xaxis, below.yaxis):
+            note = "No episode has ended"
+            return_axes.text(0.5, 0.5, note, ha="center", transform=return_axes.transAxes)
+        return_axes.set_title("Mean return")
+        speed_axes.set(title="Steps per second", xlabel="environment steps")
+        speed_axes.set_xlim(left=0)
+        speed_axes.set_ylim(0, _HEADROOM * top_speed or 1)
+        for axis in (speed_axes.xaxis, speed_axes.yaxis):
             axis.set_major_formatter(ticker.EngFormatter(sep=""))
-        longest = max(len(name) for _, name in legend)
-        columns = min(max(100 // (longest + 8), 1), len(legend))
-        figure.legend(*zip(*legend, strict=True), loc="outside lower center", ncols=columns)
-        figure.set_figheight(5.4 + 0.22 * -(-len(legend) // columns))
+        _add_legend(figure, runs, colours)
         buffer = io.BytesIO()
         figure.savefig(buffer, format=file_format, dpi=150)
     return buffer.getvalue()
 
 
-def _draw(above: Any, below: Any, curves: Curves, colour: Any) -> float:
-    """Returns the highest throughput, but for spikes such as a warm-up's."""
-    _line(above, curves.returns, colour)
+def _colours(count: int) -> Any:
+    """At least that many different colours."""
+    if count <= len(_COLOURS):
+        return _COLOURS
+    return colormaps["turbo"](np.linspace(0.05, 0.95, count))
+
+
+def _draw_returns(axes: Axes, curves: Curves, colour: Any) -> None:
+    _draw_curve(axes, curves.returns, colour)
     steps, mean, deviation = curves.evaluations.T
-    above.fill_between(steps, mean - deviation, mean + deviation, color=colour, alpha=0.1, lw=0)
-    above.plot(steps, mean, color=colour, **_EVALUATION)
-    throughput = curves.throughput
-    if len(throughput) > 2 * _SMOOTH_POINTS:
-        below.plot(*throughput.T, color=colour, lw=0.7, alpha=0.25)
-        parts = np.array_split(throughput, _SMOOTH_POINTS)
-        throughput = np.array([np.median(part, axis=0) for part in parts])
-    _line(below, throughput, colour)
-    for resumed_at in curves.resumes:
-        for axes in (above, below):
-            axes.axvline(resumed_at, color=colour, clip_on=False, **_RESUME)
-    rates = throughput[:, 1] if len(throughput) else np.zeros(1)
-    return rates[rates <= 4 * np.quantile(rates, 0.85, method="nearest")].max(initial=0)
+    axes.fill_between(steps, mean - deviation, mean + deviation, color=colour, alpha=0.1, lw=0)
+    axes.plot(steps, mean, color=colour, **_EVALUATION_LINE)
 
 
-def _line(axes: Any, points: np.ndarray, colour: Any) -> None:
+def _draw_throughput(axes: Axes, curves: Curves, colour: Any) -> np.ndarray:
+    """Draws a long curve faintly, with its medians on top. Returns the speeds drawn on top."""
+    points = curves.throughput
+    if len(points) > 2 * _SMOOTHED_POINTS:
+        axes.plot(*points.T, color=colour, lw=0.7, alpha=0.25)
+        parts = np.array_split(points, _SMOOTHED_POINTS)
+        points = np.array([np.median(part, axis=0) for part in parts])
+    _draw_curve(axes, points, colour)
+    return points[:, 1]
+
+
+def _draw_curve(axes: Axes, points: np.ndarray, colour: Any) -> None:
     axes.plot(*points.T, color=colour, lw=1.7, marker="." if len(points) == 1 else None)
+
+
+def _draw_resumes(axes: Axes, curves: Curves, colour: Any) -> None:
+    for resumed_at in curves.resumes:
+        axes.axvline(resumed_at, color=colour, clip_on=False, **_RESUME_LINE)
+
+
+def _highest_without_spikes(speeds: np.ndarray) -> float:
+    """A warm-up, in which nothing is trained, would otherwise flatten the rest of the curve."""
+    if not len(speeds):
+        return 0.0
+    usual_high = np.quantile(speeds, _USUAL_HIGH_QUANTILE, method="nearest")
+    return speeds[speeds <= _SPIKE_FACTOR * usual_high].max(initial=0)
+
+
+def _add_legend(figure: Figure, runs: dict[str, Curves], colours: dict[str, Any]) -> None:
+    """Puts a legend under the plots, and makes the figure tall enough for its rows."""
+    names = list(runs)
+    keys = [Line2D([], [], color=colours[name], lw=2) for name in names]
+    if any(len(curves.evaluations) for curves in runs.values()):
+        names.append("evaluation")
+        keys.append(Line2D([], [], color=_INK, **_EVALUATION_LINE))
+    if any(curves.resumes for curves in runs.values()):
+        names.append("resumed")
+        keys.append(Line2D([], [], color=_INK, **_RESUME_LINE))
+    entry_width = max(map(len, names)) + _LEGEND_KEY_CHARACTERS
+    columns = min(max(_LEGEND_WIDTH_CHARACTERS // entry_width, 1), len(names))
+    figure.legend(keys, names, loc="outside lower center", ncols=columns)
+    rows = math.ceil(len(names) / columns)
+    figure.set_figheight(_PLOTS_HEIGHT_INCHES + _LEGEND_ROW_INCHES * rows)

@@ -1,1 +1,5 @@
-"""The report and the view of `sluice status`."""
+"""What `sluice status` shows.
+
+`reading` asks the servers, `report` compares two readings, `bottleneck` judges the report, and
+`view` lays it out for a terminal.
+"""

@@ -1,60 +1,117 @@
-"""Names what holds a run back, from where its roles spend their time."""
+"""Names what holds a run back, from where its actors and its learner spend their time."""
 
 import statistics
-from typing import Any
+from typing import Any, TypedDict
 
 _FULL_INBOX = 0.5
+_BUSY_LEARNER = 0.5  # The share of its time above which a learner counts as training.
+
+# What to do when actors spend most of their time in each of these activities.
+_ACTOR_ADVICE = {
+    "environment": "Raise --num_actors.",
+    "policy": "Raise --set=actors.envs_per_actor, or --num_actors.",
+    "flush": "Raise --flush_interval, or set it to auto.",
+}
 
 
-def find(report: dict[str, Any], *, read_once: bool) -> dict[str, str] | None:
-    """Its `name`, the `evidence` and the `advice`. None while there is nothing to go by."""
-    actors, learner = report["actors"], report["learner"]
-    if learner is not None and learner["status"] in ("silent", "stopped"):
-        return _named(
-            "learner", f"it is {learner['status']}", "Start it again with `sluice learner`."
-        )
-    if learner is not None and learner["status"] != "running":
-        return None
-    is_training = learner is not None and (learner["time"] or {}).get("training", 0) > 0.5
-    if learner and not actors and not is_training and learner["env_steps"] < learner["max_steps"]:
-        return _named("actors", "none is alive", "Start some with `sluice actors`.")
+class Bottleneck(TypedDict):
+    """The part that limits a run's speed, what shows that, and what the user can do about it."""
+
+    name: str
+    evidence: str
+    advice: str
+
+
+def find(report: dict[str, Any], *, read_once: bool) -> Bottleneck | None:
+    """The run's bottleneck, or None while the report has nothing to go by.
+
+    A missing role comes first, then a server that cannot keep up, and then whatever takes the
+    largest share of the time.
+
+    Args:
+        report: A status report, of which the `learner`, `actors` and `shards` are read.
+        read_once: Whether each step is read once, as by an on-policy agent.
+    """
+    actors = report["actors"]
+    learner = report["learner"]
+    if learner is not None:
+        status = learner["status"]
+        if status in ("silent", "stopped"):
+            advice = "Start it again with `sluice learner`."
+            return Bottleneck(name="learner", evidence=f"it is {status}", advice=advice)
+        if status != "running":
+            return None
+        if not actors and _needs_steps(learner):
+            advice = "Start some with `sluice actors`."
+            return Bottleneck(name="actors", evidence="none is alive", advice=advice)
     if any((shard["inbox_fill"] or 0) >= _FULL_INBOX for shard in report["shards"]):
         advice = "Raise --flush_interval, or add a shard to --server_address."
-        return _named("server", "its inbox is filling up", advice)
-    if not (times := [actor["time"] for actor in actors if actor["time"]]):
+        return Bottleneck(name="server", evidence="its inbox is filling up", advice=advice)
+    return _by_time_shares(actors, learner, read_once)
+
+
+def _needs_steps(learner: dict[str, Any]) -> bool:
+    """False for a learner that has all its steps, or is busy with those that replay holds."""
+    is_training = (learner["time"] or {}).get("training", 0) > _BUSY_LEARNER
+    return not is_training and learner["env_steps"] < learner["max_steps"]
+
+
+def _by_time_shares(
+    actors: list[dict[str, Any]], learner: dict[str, Any] | None, read_once: bool
+) -> Bottleneck | None:
+    """Names the largest of three shares of the time: training, acting, and all waiting at once."""
+    actor_shares = [actor["time"] for actor in actors if actor["time"]]
+    if not actor_shares:
         return None
-    mean = {
-        name: statistics.fmean(t.get(name, 0) for t in times)
-        for name in ("environment", "policy", "flush", "waiting")
+    mean_shares = {
+        activity: statistics.fmean(shares.get(activity, 0) for shares in actor_shares)
+        for activity in (*_ACTOR_ADVICE, "waiting")
     }
-    if learner is None and mean["waiting"]:
-        return _named("learner", "none is running", "Start one with `sluice learner`.")
-    if learner is None:  # Users' own scripts, of which only the flushes are known.
-        mean["environment"] = 1 - mean["flush"]
+    if learner is None:
+        if mean_shares["waiting"]:
+            advice = "Start one with `sluice learner`."
+            return Bottleneck(name="learner", evidence="none is running", advice=advice)
+        # The writers are users' own scripts, of which only the flushes are timed.
+        mean_shares["environment"] = 1 - mean_shares["flush"]
+        training = 0
     elif learner["time"] is None:
         return None
-    training = 0 if learner is None else learner["time"]["training"]
-    # A rollout ends with its slowest actor, so the others' waiting is that one's work.
-    acting = max(1 - t.get("waiting", 0) for t in times) if read_once else 1 - mean["waiting"]
+    else:
+        training = learner["time"]["training"]
+    if read_once:  # A rollout ends with its slowest actor, so the others' waiting is its work.
+        acting = max(1 - shares.get("waiting", 0) for shares in actor_shares)
+    else:
+        acting = 1 - mean_shares["waiting"]
     idle = 1 - training - acting
     if training >= max(acting, idle):
-        lower = "PPO's --set=agent.epochs" if read_once else "--set=agent.batch_size"
-        advice = f"Give it a GPU, or lower {lower}"
-        advice += "." if read_once else ", or raise --set=agent.steps_per_update."
-        return _named("learner", f"it trains {training:.0%} of the time", advice)
-    trip = 1000 * statistics.fmean(actor["round_trip_seconds"] or 0 for actor in actors)
+        return _slow_learner(training, read_once)
     if idle > acting:
-        key = "agent.rollout_steps" if read_once else "agent.updates_per_publish"
-        evidence = f"all wait for each other {idle:.0%} of the time, at {trip:.0f} ms a round trip"
-        return _named("network", evidence, f"Raise --set={key}, or move nearer to the server.")
-    name = max(("environment", "policy", "flush"), key=mean.__getitem__)
-    cures = {
-        "environment": "Raise --num_actors.",
-        "policy": "Raise --set=actors.envs_per_actor, or --num_actors.",
-        "flush": "Raise --flush_interval, or set it to auto.",
-    }
-    return _named(name, f"actors spend {mean[name]:.0%} of their time there", cures[name])
+        return _slow_network(idle, actors, read_once)
+    return _slow_actors(mean_shares)
 
 
-def _named(name: str, evidence: str, advice: str) -> dict[str, str]:
-    return {"name": name, "evidence": evidence, "advice": advice}
+def _slow_learner(training: float, read_once: bool) -> Bottleneck:
+    if read_once:
+        advice = "Give it a GPU, or lower PPO's --set=agent.epochs."
+    else:
+        advice = (
+            "Give it a GPU, or lower --set=agent.batch_size, or raise --set=agent.steps_per_update."
+        )
+    evidence = f"it trains {training:.0%} of the time"
+    return Bottleneck(name="learner", evidence=evidence, advice=advice)
+
+
+def _slow_network(idle: float, actors: list[dict[str, Any]], read_once: bool) -> Bottleneck:
+    round_trip_ms = 1000 * statistics.fmean(actor["round_trip_seconds"] or 0 for actor in actors)
+    evidence = (
+        f"all wait for each other {idle:.0%} of the time, at {round_trip_ms:.0f} ms a round trip"
+    )
+    key = "agent.rollout_steps" if read_once else "agent.updates_per_publish"
+    advice = f"Raise --set={key}, or move nearer to the server."
+    return Bottleneck(name="network", evidence=evidence, advice=advice)
+
+
+def _slow_actors(mean_shares: dict[str, float]) -> Bottleneck:
+    activity = max(_ACTOR_ADVICE, key=lambda name: mean_shares[name])
+    evidence = f"actors spend {mean_shares[activity]:.0%} of their time there"
+    return Bottleneck(name=activity, evidence=evidence, advice=_ACTOR_ADVICE[activity])

@@ -1,9 +1,12 @@
-"""What the servers say of a run, and the rates between two such readings."""
+"""Makes the report of `sluice status` from two readings: the state now, and the rates between.
+
+The report is plain data, and its keys are those of `sluice status --json`.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
-from sluice_client.wire.state import LearnerState
+from sluice_client.wire.state import LearnerState, WriterState
 from sluice_client.wire.tables import (
     CONTROL_TABLES,
     INBOX,
@@ -15,109 +18,150 @@ from sluice_client.wire.tables import (
 from . import bottleneck
 from .reading import Reading
 
-_SILENT_SECONDS = 1.9  # A learner writes twice a second.
+_SILENT_SECONDS = 1.9  # A learner publishes its state twice a second.
+_ACTOR_ACTIVITIES = ("environment", "policy", "flush", "waiting")
+_LEARNER_ACTIVITIES = ("training", "waiting")
 
 
 def compare(before: Reading, now: Reading) -> dict[str, Any]:
-    """The report on `now`. Its rates are None if `before` is the same reading."""
-    shards = [_shard(now, address) for address in now.addresses]
+    """The report on `now`, with rates since `before`. They are None if the two are the same."""
+    shards = [_shard_entry(now, address) for address in now.addresses]
+    learner = None
+    mean_return = None
+    if now.learner is not None:
+        learner = _learner_entry(before.learner, now.learner, now.time - before.time)
+        mean_return = now.learner.mean_return
     report = {
-        "tables": _tables(before, now),
+        "tables": {name: _table_entry(before, now, name) for name in _data_tables(now)},
         "restoring": any(shard["state"] == "restoring" for shard in shards),
         "total_steps": now.total("total_steps"),
         "durable_steps": now.total("durable_steps"),
         "memory_bytes": now.total("memory_bytes"),
-        "mean_return": now.learner and now.learner.mean_return,
+        "mean_return": mean_return,
         "shards": shards,
-        "actors": _actors(before, now),
-        "learner": now.learner and _learner(before.learner, now.learner, now.time - before.time),
+        "actors": _actor_entries(before, now),
+        "learner": learner,
     }
     read_once = any(server.read_once for server in now.servers.values())
     return report | {"bottleneck": bottleneck.find(report, read_once=read_once)}
 
 
-def _shard(now: Reading, address: str) -> dict[str, Any]:
-    tables, state = now.tables.get(address), "serving"
+def _shard_entry(now: Reading, address: str) -> dict[str, Any]:
+    tables = now.tables.get(address)
     if tables is None:
-        state = "down"
-    elif SERVER_STATE in tables and address not in now.servers:
-        state = "restoring"
-    inbox = (tables or {}).get(INBOX)
-    return {"address": address, "state": state, "inbox_fill": inbox and inbox.size / inbox.max_size}
-
-
-def _tables(before: Reading, now: Reading) -> dict[str, dict[str, Any]]:
-    names = {name for tables in now.tables.values() for name in tables}
-    if SERVER_STATE in names:
-        names -= set(CONTROL_TABLES)
-    seconds, report = now.time - before.time, {}
-    for name in sorted(names):
-        parts = {address: tables[name] for address, tables in now.tables.items() if name in tables}
-        items = sum(table.size for table in parts.values())
-        entry: dict[str, Any] = {"items": items, "steps": None, "bytes": None}
-        entry["fill"] = items / sum(table.max_size for table in parts.values())
-        if now.servers and name in (TRAINING_TABLE, NORMALIZATION_TABLE):
-            entry["steps"] = sum(s.table_steps.get(name, 0) for s in now.servers.values())
-            entry["bytes"] = sum(s.table_bytes.get(name, 0) for s in now.servers.values())
-            entry["fill"] = entry["steps"] / (now.total("capacity_steps") or 1)
-        for call in ("inserts", "samples"):
-            counts = [
-                [getattr(table.limiter, call).completed for table in (earlier[name], part)]
-                for address, part in parts.items()
-                if name in (earlier := before.tables.get(address, {}))
-            ]
-            made = sum(max(last - first, 0) for first, last in counts)
-            entry[f"{call}_per_second"] = made / seconds if seconds else None
-        report[name] = entry
-    return report
-
-
-def _actors(before: Reading, now: Reading) -> list[dict[str, Any]]:
-    report, earlier = [], before.actors
-    for key, actor in sorted(now.actors.items(), key=lambda entry: entry[1].name):
-        stats = actor.stats
-        change = _change(earlier[key].stats if key in earlier else {}, stats)
-        seconds, version = change.get("clock_seconds"), stats.get("policy_version", -1)
-        lag = None if now.learner is None or version < 0 else now.learner.policy_version - version
-        report.append(
-            {
-                "name": actor.name,
-                "envs": actor.envs,
-                "steps": actor.steps,
-                "steps_per_second": change.get("steps", 0) / seconds if seconds else None,
-                "pending_items": stats.get("pending_items"),
-                "flush_calls": stats.get("flush_calls"),
-                "round_trip_seconds": stats.get("round_trip_seconds"),
-                "policy_lag": lag and max(lag, 0),
-                "last_seen_seconds": actor.silent_seconds,
-                "time": _shares(change, ("environment", "policy", "flush", "waiting"), seconds),
-            }
-        )
-    return report
-
-
-def _learner(before: LearnerState | None, now: LearnerState, passed: float) -> dict[str, Any]:
-    is_silent = before == now and now.status == "running" and passed >= _SILENT_SECONDS
-    before = before if before is not None and before.learner_id == now.learner_id else now
-    change = _change(before.stats, now.stats)
-    seconds = sum(change.values())
+        return {"address": address, "state": "down", "inbox_fill": None}
+    is_restoring = SERVER_STATE in tables and address not in now.servers
+    inbox = tables.get(INBOX)
     return {
-        "status": "silent" if is_silent else now.status,
-        **{name: getattr(now, name) for name in ("env_steps", "max_steps", "updates")},
-        "stage": now.stage,
-        "updates_per_second": (now.updates - before.updates) / seconds if seconds else None,
-        "time": _shares(change, ("training", "waiting"), seconds),
+        "address": address,
+        "state": "restoring" if is_restoring else "serving",
+        "inbox_fill": None if inbox is None else inbox.size / inbox.max_size,
     }
 
 
-def _change(before: Mapping[str, float], now: Mapping[str, float]) -> dict[str, float]:
+def _data_tables(now: Reading) -> list[str]:
+    """The names of all tables but those in which Sluice's roles publish their states."""
+    names = {name for tables in now.tables.values() for name in tables}
+    if SERVER_STATE in names:
+        names -= set(CONTROL_TABLES)
+    return sorted(names)
+
+
+def _table_entry(before: Reading, now: Reading, name: str) -> dict[str, Any]:
+    """One table's size and rates, summed over the shards."""
+    parts = [tables[name] for tables in now.tables.values() if name in tables]
+    items = sum(part.size for part in parts)
+    fill = items / sum(part.max_size for part in parts)
+    entry: dict[str, Any] = {"items": items, "steps": None, "bytes": None, "fill": fill}
+    servers = now.servers.values()
+    if servers and name in (TRAINING_TABLE, NORMALIZATION_TABLE):  # Their capacity is in steps.
+        entry["steps"] = sum(server.table_steps.get(name, 0) for server in servers)
+        entry["bytes"] = sum(server.table_bytes.get(name, 0) for server in servers)
+        entry["fill"] = entry["steps"] / (now.total("capacity_steps") or 1)
+    for call in ("inserts", "samples"):
+        count = _calls_between(before, now, name, call)
+        entry[f"{call}_per_second"] = _rate(count, now.time - before.time)
+    return entry
+
+
+def _calls_between(before: Reading, now: Reading, table_name: str, call: str) -> int:
+    """How many "inserts" or "samples" a table completed, on the shards that both readings have."""
+    count = 0
+    for address, tables in now.tables.items():
+        earlier_tables = before.tables.get(address, {})
+        if table_name in tables and table_name in earlier_tables:
+            first = getattr(earlier_tables[table_name].limiter, call).completed
+            last = getattr(tables[table_name].limiter, call).completed
+            count += max(last - first, 0)  # A server that has restarted counts from zero.
+    return count
+
+
+def _actor_entries(before: Reading, now: Reading) -> list[dict[str, Any]]:
+    earlier_actors = before.actors
+    by_name = sorted(now.actors.items(), key=lambda entry: entry[1].name)
+    return [_actor_entry(earlier_actors.get(key), actor, now.learner) for key, actor in by_name]
+
+
+def _actor_entry(
+    before: WriterState | None, now: WriterState, learner: LearnerState | None
+) -> dict[str, Any]:
+    increases = _increases({} if before is None else before.stats, now.stats)
+    # An actor reports only now and then, so its rates go by its own clock.
+    seconds = increases.get("clock_seconds")
+    policy_version = now.stats.get("policy_version", -1)
+    policy_lag = None
+    if learner is not None and policy_version >= 0:
+        policy_lag = max(learner.policy_version - policy_version, 0)
+    return {
+        "name": now.name,
+        "envs": now.envs,
+        "steps": now.steps,
+        "steps_per_second": _rate(increases.get("steps", 0), seconds),
+        "pending_items": now.stats.get("pending_items"),
+        "flush_calls": now.stats.get("flush_calls"),
+        "round_trip_seconds": now.stats.get("round_trip_seconds"),
+        "policy_lag": policy_lag,
+        "last_seen_seconds": now.silent_seconds,
+        "time": _time_shares(increases, _ACTOR_ACTIVITIES, seconds),
+    }
+
+
+def _learner_entry(
+    before: LearnerState | None, now: LearnerState, elapsed_seconds: float
+) -> dict[str, Any]:
+    is_silent = before == now and now.status == "running" and elapsed_seconds >= _SILENT_SECONDS
+    if before is None or before.learner_id != now.learner_id:
+        before = now  # A new learner has no rates yet.
+    increases = _increases(before.stats, now.stats)
+    seconds = sum(increases.values())  # Its stats are only the times of its activities.
+    return {
+        "status": "silent" if is_silent else now.status,
+        "env_steps": now.env_steps,
+        "max_steps": now.max_steps,
+        "updates": now.updates,
+        "stage": now.stage,
+        "updates_per_second": _rate(now.updates - before.updates, seconds),
+        "time": _time_shares(increases, _LEARNER_ACTIVITIES, seconds),
+    }
+
+
+def _increases(before: Mapping[str, float], now: Mapping[str, float]) -> dict[str, float]:
     return {name: now[name] - before[name] for name in now.keys() & before.keys()}
 
 
-def _shares(
-    change: Mapping[str, float], activities: tuple[str, ...], seconds: float | None
+def _rate(count: float, seconds: float | None) -> float | None:
+    return count / seconds if seconds else None
+
+
+def _time_shares(
+    increases: Mapping[str, float], activities: tuple[str, ...], seconds: float | None
 ) -> dict[str, float] | None:
+    """The share of `seconds`, from 0 to 1, that went to each activity that the role has timed."""
     if not seconds:
         return None
-    found = (name for name in activities if f"{name}_seconds" in change)
-    return {name: min(max(change[f"{name}_seconds"] / seconds, 0), 1) for name in found}
+    shares = {}
+    for activity in activities:
+        spent = increases.get(f"{activity}_seconds")
+        if spent is not None:
+            shares[activity] = min(max(spent / seconds, 0), 1)
+    return shares

@@ -1,9 +1,9 @@
-"""A status report, for a terminal. Names come from other processes, so they stay plain text."""
+"""Lays out a status report for a terminal, with Rich."""
 
 from typing import Any
 
 from rich import filesize
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -11,37 +11,28 @@ _MOST_ACTORS = 16
 
 
 def render(report: dict[str, Any]) -> Group:
-    parts: list[Any] = [_tables(report["tables"])]
+    """The report's tables, servers, actors, learner and bottleneck, for a console to print."""
+    parts: list[RenderableType] = [_replay_tables(report["tables"])]
     for shard in report["shards"]:
         if shard["state"] != "serving":
-            parts.append(_text("The server at {address} is {state}.".format(**shard), "red"))
+            parts.append(_plain(f"The server at {shard['address']} is {shard['state']}.", "red"))
     if report["total_steps"] is not None:
-        line = "{total_steps:,} steps received, {durable_steps:,} durable".format(**report)
-        parts.append(_text(f"{line}, server memory {filesize.decimal(report['memory_bytes'])}"))
+        parts.append(_server_line(report))
     if report["actors"]:
         parts += ["", _actors(report["actors"])]
-    if (learner := report["learner"]) is not None:
-        line = "{status}, {env_steps:,} of {max_steps:,} steps, {updates:,} updates".format(
-            **learner
-        )
-        if learner["time"]:
-            line += f" ({learner['updates_per_second']:,.0f}/s)"
-            line += f", waits for data {learner['time']['waiting']:.0%}"
-        if report["mean_return"] is not None:
-            line += f", return {report['mean_return']:,.1f}"
-        parts += ["", Text.assemble(("learner: ", "bold"), line)]
-    if (found := report["bottleneck"]) is not None:
-        parts.append(
-            _text("bottleneck: {name} ({evidence}). {advice}".format(**found), "bold yellow")
-        )
+    if report["learner"] is not None:
+        parts += ["", _learner_line(report["learner"], report["mean_return"])]
+    if report["bottleneck"] is not None:
+        line = "bottleneck: {name} ({evidence}). {advice}".format(**report["bottleneck"])
+        parts.append(_plain(line, "bold yellow"))
     return Group(*parts)
 
 
-def _tables(tables: dict[str, dict[str, Any]]) -> Table:
-    view = _table("table", "items", "steps", "fill", "memory", "inserts/s", "samples/s")
+def _replay_tables(tables: dict[str, dict[str, Any]]) -> Table:
+    grid = _grid("table", "items", "steps", "fill", "memory", "inserts/s", "samples/s")
     for name, table in tables.items():
-        view.add_row(
-            _text(name),
+        grid.add_row(
+            _plain(name),
             _number(table["items"]),
             _number(table["steps"]),
             _number(table["fill"], ".0%"),
@@ -49,34 +40,55 @@ def _tables(tables: dict[str, dict[str, Any]]) -> Table:
             _number(table["inserts_per_second"]),
             _number(table["samples_per_second"]),
         )
-    return view
+    return grid
+
+
+def _server_line(report: dict[str, Any]) -> Text:
+    return _plain(
+        f"{report['total_steps']:,} steps received, {report['durable_steps']:,} durable, "
+        f"server memory {filesize.decimal(report['memory_bytes'])}"
+    )
 
 
 def _actors(actors: list[dict[str, Any]]) -> Table:
-    view = _table("actor", "envs", "steps/s", "pending", "flushing", "waiting", "lag", "seen")
+    grid = _grid("actor", "envs", "steps/s", "pending", "flushing", "waiting", "lag", "seen")
     if len(actors) > _MOST_ACTORS:
-        view.caption = f"The slowest {_MOST_ACTORS} of {len(actors)}; --json has all."
+        grid.caption = f"The slowest {_MOST_ACTORS} of {len(actors)}; --json has all."
         actors = sorted(actors, key=lambda actor: actor["steps_per_second"] or 0)[:_MOST_ACTORS]
     for actor in actors:
-        shares = actor["time"] or {}
-        view.add_row(
-            _text(actor["name"]),
-            *(_number(actor[key]) for key in ("envs", "steps_per_second", "pending_items")),
-            *(_number(shares.get(key), ".0%") for key in ("flush", "waiting")),
+        time_shares = actor["time"] or {}
+        grid.add_row(
+            _plain(actor["name"]),
+            _number(actor["envs"]),
+            _number(actor["steps_per_second"]),
+            _number(actor["pending_items"]),
+            _number(time_shares.get("flush"), ".0%"),
+            _number(time_shares.get("waiting"), ".0%"),
             _number(actor["policy_lag"]),
             f"{actor['last_seen_seconds']:.1f} s",
         )
-    return view
+    return grid
 
 
-def _table(first: str, *others: str) -> Table:
-    columns = (Column(name, justify="right", no_wrap=True) for name in others)
-    return Table(first, *columns, box=None, pad_edge=False)
+def _learner_line(learner: dict[str, Any], mean_return: float | None) -> Text:
+    line = "{status}, {env_steps:,} of {max_steps:,} steps, {updates:,} updates".format(**learner)
+    if learner["time"]:
+        line += f" ({learner['updates_per_second']:,.0f}/s)"
+        line += f", waits for data {learner['time']['waiting']:.0%}"
+    if mean_return is not None:
+        line += f", return {mean_return:,.1f}"
+    return Text.assemble(("learner: ", "bold"), line)
 
 
-def _number(value: float | None, form: str = ",.0f") -> str:
-    return "-" if value is None else format(value, form)
+def _grid(name_heading: str, *number_headings: str) -> Table:
+    columns = (Column(heading, justify="right", no_wrap=True) for heading in number_headings)
+    return Table(name_heading, *columns, box=None, pad_edge=False)
 
 
-def _text(text: str, style: str = "") -> Text:
+def _number(value: float | None, format_spec: str = ",.0f") -> str:
+    return "-" if value is None else format(value, format_spec)
+
+
+def _plain(text: str, style: str = "") -> Text:
+    """Text without markup or control characters, since names come from other processes."""
     return Text("".join(char if char.isprintable() else "?" for char in text), style)

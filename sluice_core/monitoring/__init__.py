@@ -1,1 +1,1 @@
-"""The figures that each role reports about itself."""
+"""What each role measures about itself, for `sluice status`, Prometheus and TensorBoard."""

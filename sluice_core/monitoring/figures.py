@@ -1,4 +1,4 @@
-"""What each role reports, under the names that Prometheus and TensorBoard show."""
+"""The numbers that each role reports, under the names that Prometheus and TensorBoard show."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sluice_client.wire.state import LearnerState, ServerState
 from sluice_client.wire.tables import CONTROL_TABLES
 
+# Every figure that is reported, with its help text for Prometheus.
 # A name that ends in _total only ever rises while its process lives.
 MEANINGS = {
     "server_steps_total": "Steps that have reached the server.",
@@ -36,15 +37,24 @@ MEANINGS = {
 
 
 class Figure(NamedTuple):
+    """One reported number: its name in `MEANINGS`, and the table that it describes, if any."""
+
     name: str
     value: float
     table: str | None = None
 
 
 def of_server(state: ServerState | None, tables: Mapping[str, Any]) -> list[Figure]:
-    """`tables` is as `Connection.tables` gives it."""
+    """The figures of a replay server and of its tables.
+
+    Args:
+        state: The server's state, or None if it has none, as with only plain Reverb tables.
+        tables: Reverb's information on each table, as `Connection.tables` gives it.
+    """
     figures = []
-    for name, table in ((k, v) for k, v in tables.items() if not state or k not in CONTROL_TABLES):
+    for name, table in tables.items():
+        if state is not None and name in CONTROL_TABLES:
+            continue
         figures += [
             Figure("table_items", table.size, name),
             Figure("table_inserts_total", table.limiter.inserts.completed, name),
@@ -56,30 +66,33 @@ def of_server(state: ServerState | None, tables: Mapping[str, Any]) -> list[Figu
             Figure("server_durable_steps_total", state.durable_steps),
             Figure("server_actors", len(state.actors)),
             Figure("server_memory_bytes", state.memory_bytes),
-            *(Figure("table_steps", steps, name) for name, steps in state.table_steps.items()),
-            *(Figure("table_bytes", size, name) for name, size in state.table_bytes.items()),
         ]
+        figures += [Figure("table_steps", steps, name) for name, steps in state.table_steps.items()]
+        figures += [Figure("table_bytes", size, name) for name, size in state.table_bytes.items()]
     return figures
 
 
 def of_actor(stats: Mapping[str, float]) -> list[Figure]:
-    return _known("actor", stats)
+    """The figures of an actor, from the stats that it sends to its server."""
+    return _listed_figures("actor", stats)
 
 
 def of_learner(state: LearnerState) -> list[Figure]:
+    """The figures of a learner, from the state that it publishes."""
     values = {
         "steps": state.env_steps,
         "updates": state.updates,
         "policy_version": state.policy_version,
         "mean_return": state.mean_return,
     }
-    return _known("learner", {**values, **state.stats})
+    return _listed_figures("learner", {**values, **state.stats})
 
 
-def _known(role: str, values: Mapping[str, float | None]) -> list[Figure]:
-    return [
-        Figure(name, value)
-        for key, value in values.items()
-        for name in (f"{role}_{key}", f"{role}_{key}_total")
-        if name in MEANINGS and value is not None
-    ]
+def _listed_figures(role: str, values: Mapping[str, float | None]) -> list[Figure]:
+    """A figure for each value that `MEANINGS` lists, as `ROLE_KEY` or as `ROLE_KEY_total`."""
+    figures = []
+    for key, value in values.items():
+        for name in (f"{role}_{key}", f"{role}_{key}_total"):
+            if name in MEANINGS and value is not None:
+                figures.append(Figure(name, value))
+    return figures

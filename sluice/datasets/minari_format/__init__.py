@@ -1,0 +1,21 @@
+"""Datasets in Minari's format. Nothing here contacts Minari's remote.
+
+Episodes in HDF5 are read and written with h5py, because Minari's own writer turns uint8 arrays
+into lossy JPEG, and its reader does not decode all that it encodes.
+
+Importing this package raises `ConfigError` if Sluice's `minari` extra is not installed.
+"""
+
+from sluice_client.errors import ConfigError
+
+try:
+    from .names import local_root
+    from .reader import Reader
+    from .writer import write
+except ImportError as error:
+    raise ConfigError(
+        f"Minari datasets need Sluice's `minari` extra ({error}). "
+        "Install it with `pip install 'sluice-rl[minari]'`, or use a NumPy dataset."
+    ) from None
+
+__all__ = ["Reader", "local_root", "write"]

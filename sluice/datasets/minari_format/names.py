@@ -1,0 +1,21 @@
+"""The names that Minari gives to its folders, files and arrays."""
+
+import os
+from pathlib import Path
+
+EPISODES_FILE = "main_data.hdf5"
+
+_RENAMED_ARRAYS = {"terminals": "terminations", "timeouts": "truncations"}
+
+
+def minari_name(array_name: str) -> str:
+    """Minari's name for an array of the NumPy format."""
+    return _RENAMED_ARRAYS.get(array_name, array_name)
+
+
+def local_root() -> Path:
+    """The folder in which Minari looks for a dataset by its id.
+
+    Minari's own function for this also creates the folder.
+    """
+    return Path(os.environ.get("MINARI_DATASETS_PATH", Path.home() / ".minari" / "datasets"))
