@@ -12,7 +12,9 @@ from tests.support.processes import ROOT, SLUICE, Process
 
 
 def need(*tools):
-    if missing := [tool for tool in tools if shutil.which(tool) is None]:
+    """Skips the test unless all these programs are installed."""
+    missing = [tool for tool in tools if shutil.which(tool) is None]
+    if missing:
         pytest.skip(f"needs {', '.join(missing)}")
 
 
@@ -26,18 +28,22 @@ def run(*command, timeout=processes.PATIENCE_SECONDS, **options):
 
 
 class Host:
-    """Its own network, mounts and name. `disk` is where this test sees its private folder."""
+    """A host with its own network, mounts and name. The test sees its private folder at `disk`."""
 
     def __init__(self, stack, name, disk):
-        self.name, self.disk, self._stack = name, disk, stack
-        holder = Process("unshare", "--net", "--mount", "--uts", "sh", "-c",
-                         "echo ready; exec sleep infinity")  # fmt: skip
+        self.name = name
+        self.disk = disk
+        self._stack = stack
+        holder = Process(
+            "unshare", "--net", "--mount", "--uts", "sh", "-c", "echo ready; exec sleep infinity"
+        )
         stack.enter_context(holder).says("ready")
         self.pid = holder.pid
         self.run("ip", "link", "set", "lo", "up")
         self.run("hostname", name)
 
     def enter(self, cwd=ROOT):
+        """The words to put before a command so that it runs on this host."""
         return "nsenter", f"--target={self.pid}", "--net", "--mount", "--uts", "-W", cwd
 
     def run(self, *command, cwd=ROOT, **options):
@@ -51,7 +57,7 @@ class Host:
 
 
 class Network(contextlib.ExitStack):
-    """On each host, `home` is that host's private folder, and hides those of the others."""
+    """A switch and its hosts. On each, `home` is its private folder, and hides the others'."""
 
     def __init__(self, folder):
         need("unshare", "nsenter", "ip")
@@ -65,11 +71,13 @@ class Network(contextlib.ExitStack):
         self._ports = {}
 
     def host(self, name):
+        """Adds a host, which the others can reach by that name."""
         host = Host(self, name, self.home / name)
         host.address = f"10.77.0.{len(self._ports) + 1}"
-        port = self._ports[name] = f"port{len(self._ports)}"
-        self._switch.run("ip", "link", "add", "name", port, "up", "master", "switch", "type",
-                         "veth", "peer", "name", "eth0", "netns", host.pid)  # fmt: skip
+        port = f"port{len(self._ports)}"
+        self._ports[name] = port
+        cable = f"name {port} up master switch type veth peer name eth0 netns {host.pid}"
+        self._switch.run("ip", "link", "add", *cable.split())
         host.run("ip", "address", "add", f"{host.address}/24", "dev", "eth0")
         host.run("ip", "link", "set", "eth0", "up")
         with self._names.open("a") as names:
@@ -81,7 +89,7 @@ class Network(contextlib.ExitStack):
         return host
 
     def readdress(self, host, address):
-        """Its name now leads elsewhere, and packets to its old address vanish."""
+        """Moves a host to another address. Its name follows, and packets to the old one vanish."""
         host.run("ip", "address", "flush", "dev", "eth0")
         host.run("ip", "address", "add", f"{address}/24", "dev", "eth0")
         self._names.write_text(self._names.read_text().replace(f"{host.address} ", f"{address} "))
@@ -89,7 +97,7 @@ class Network(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def partitioned(self, *hosts):
-        """The switch drops their packets. Their links stay up, so nobody is told."""
+        """Has the switch drop these hosts' packets. Their links stay up, so nobody is told."""
         for host in hosts:
             self._switch.run("ip", "link", "set", self._ports[host.name], "nomaster")
         yield
@@ -98,7 +106,7 @@ class Network(contextlib.ExitStack):
 
 
 def audit(run_dirs, *logs):
-    """Every step that a `Counting` environment took is in the journals once. Returns how many."""
+    """Checks that the journals hold each step of a `Counting` environment once, and counts them."""
     taken = collections.Counter(
         (stream, number)
         for log in logs

@@ -20,8 +20,14 @@ class Store:
         self._folder = folder
         if not (base / "usr/bin/python3").exists():
             packages = "--include=python3,python3-venv,python3-distutils,ca-certificates"
-            run("debootstrap", "--variant=minbase", packages, "bookworm", base,
-                timeout=_BUILD_SECONDS)  # fmt: skip
+            run(
+                "debootstrap",
+                "--variant=minbase",
+                packages,
+                "bookworm",
+                base,
+                timeout=_BUILD_SECONDS,
+            )
         container = self.buildah("from", "scratch")
         self.buildah("add", container, base, "/")
         self.buildah("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
@@ -29,16 +35,28 @@ class Store:
 
     def buildah(self, *arguments):
         store = f"--root={self._folder}/store", f"--runroot={self._folder}/run"
-        return run("buildah", *store, "--storage-driver=overlay", *arguments,
-                   env={**os.environ, "BUILDAH_ISOLATION": "chroot"},
-                   timeout=_BUILD_SECONDS).strip()  # fmt: skip
+        return run(
+            "buildah",
+            *store,
+            "--storage-driver=overlay",
+            *arguments,
+            env={**os.environ, "BUILDAH_ISOLATION": "chroot"},
+            timeout=_BUILD_SECONDS,
+        ).strip()
 
     def build(self, target):
         name = f"localhost/sluice:{target}"
-        self.buildah("build", "--pull-never", "--format=docker", f"--target={target}",
-                     f"--volume={_CERTIFICATES}:{_CERTIFICATES}:ro", f"--tag={name}",
-                     "--build-arg=BASE_IMAGE=localhost/base", f"--file={ROOT}/docker/Dockerfile",
-                     ROOT)  # fmt: skip
+        self.buildah(
+            "build",
+            "--pull-never",
+            "--format=docker",
+            f"--target={target}",
+            f"--volume={_CERTIFICATES}:{_CERTIFICATES}:ro",
+            f"--tag={name}",
+            "--build-arg=BASE_IMAGE=localhost/base",
+            f"--file={ROOT}/docker/Dockerfile",
+            ROOT,
+        )
         settings = json.loads(self.buildah("inspect", name))["Docker"]["config"]
         return Image(Path(self.buildah("mount", self.buildah("from", name))), settings)
 
@@ -48,16 +66,19 @@ class Store:
 
 
 class Image:
+    """A built image: its mounted files, and the `settings` that its Dockerfile gave it."""
+
     def __init__(self, root, settings):
-        self.root, self.settings = root, settings
+        self.root = root
+        self.settings = settings
 
     def new_volume(self, path):
-        """An engine gives an empty volume the owner and mode of its mount point."""
+        """Makes an empty volume with the owner and mode of its mount point, as an engine does."""
         run("cp", "--archive", self.root / "runs", path)
         return path
 
     def start(self, host, arguments, *, mounts=None, entrypoint=None):
-        """As process 1, as the image's user, with no capabilities and a read-only root."""
+        """Starts a container as process 1, as the image's user, unprivileged and read-only."""
         script = """
             set -e; root=$1; shift
             mount --bind -o ro "$root" "$root"
@@ -69,15 +90,24 @@ class Image:
         """
         (self.root / "etc/hosts").touch()
         user, group = self.settings["User"].split(":")
+        isolate = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, "sh", self.root]
+        mount_words = [word for mount in mounts or () for word in mount]
+        become_user = ["setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups"]
+        drop_privileges = ["--no-new-privs", "--bounding-set=-all"]
+        environment = ["env", "-i", f"--chdir={self.settings['WorkingDir']}", "HOME=/tmp"]
         return host.start(
-            "unshare", "--mount", "--pid", "--fork", "sh", "-c", script, "sh", self.root,
-            *(part for mount in mounts or () for part in mount), "--",
-            "setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups", "--no-new-privs",
-            "--bounding-set=-all", "env", "-i", f"--chdir={self.settings['WorkingDir']}",
-            "HOME=/tmp", *self.settings["Env"], *(entrypoint or self.settings["Entrypoint"]),
+            *isolate,
+            *mount_words,
+            "--",
+            *become_user,
+            *drop_privileges,
+            *environment,
+            *self.settings["Env"],
+            *(entrypoint or self.settings["Entrypoint"]),
             *arguments,
-        )  # fmt: skip
+        )
 
 
 def first_process(container):
+    """The container's process 1, to which an engine sends its signals."""
     return psutil.Process(container.pid).children()[0]

@@ -23,7 +23,8 @@ def _doctor(*flags, **options):
 @pytest.fixture
 def broken(tmp_path):
     """The environment of an installation with a wrong version, and a module that hides Reverb."""
-    (info := tmp_path / "gymnasium-9.0.dist-info").mkdir()
+    info = tmp_path / "gymnasium-9.0.dist-info"
+    info.mkdir()
     (info / "METADATA").write_text("Name: gymnasium\nVersion: 9.0\n")
     (tmp_path / "reverb.py").write_text("raise ImportError('not that reverb')")
     return {"PYTHONPATH": str(tmp_path)}
@@ -36,7 +37,7 @@ def test_flags_are_documented(command):
     assert flags and [flag for flag in flags if f"`{flag}" not in manual] == []
 
 
-def test_both_follow_a_server_through_its_life(port, broken):
+def test_health_and_doctor_follow_a_server_through_its_life(port, broken):
     address = f"127.0.0.1:{port}"
 
     def health():
@@ -48,16 +49,21 @@ def test_both_follow_a_server_through_its_life(port, broken):
     def doctor(*flags):
         return _doctor(f"--server_address={address}", *flags, env=broken)[-1]
 
+    def is_stopping():
+        state, _ = processes.states(address)
+        return state is None or state.stopping
+
     assert health()[0] == 1 and "nothing listens" in doctor()["detail"]
     with processes.sluice("server", "--config=ppo_cartpole", f"--port={port}") as server:
         server.says("Serving")
         assert health()[0] == 0 and doctor("--config=ppo_cartpole")["status"] == "ok"
         assert "env.id is" in doctor("--config=sac_pendulum")["detail"]
-        with processes.sluice("actors", "--config=ppo_cartpole", "--num_actors=1",
-                              f"--server_address={address}"):  # fmt: skip
+        with processes.sluice(
+            "actors", "--config=ppo_cartpole", "--num_actors=1", f"--server_address={address}"
+        ):
             until(lambda: processes.states(address)[0].writers, "the actor")
             server.popen.send_signal(signal.SIGTERM)
-            until(lambda: not (s := processes.states(address)[0]) or s.stopping, "the stop")
+            until(is_stopping, "the stop")
             assert health()[0] == 1
 
 

@@ -30,10 +30,15 @@ def image(store):
 @pytest.fixture
 def work(tmp_path):
     """A user's folder, with a config and an environment of their own."""
-    (work := tmp_path / "work").mkdir(mode=0o755)
+    work = tmp_path / "work"
+    work.mkdir(mode=0o755)
     shutil.copy(ROOT / "tests/toy_envs.py", work)
-    config = processes.tiny("sac", env__id="toy_envs:Counting-v0", actors__count=3,
-                            env__kwargs={"log": "/mnt", "delay": 0.002})  # fmt: skip
+    config = processes.tiny(
+        "sac",
+        env__id="toy_envs:Counting-v0",
+        actors__count=3,
+        env__kwargs={"log": "/mnt", "delay": 0.002},
+    )
     (work / "config.yaml").write_text(json.dumps(config))
     return work
 
@@ -41,8 +46,14 @@ def work(tmp_path):
 def _compose(*files, **variables):
     need("docker-compose")
     files = [f"--file={name}" for name in ("compose.yaml", *files)]
-    text = run("docker-compose", *files, "config", "--format=json", cwd=ROOT,
-               env={**os.environ, **variables})  # fmt: skip
+    text = run(
+        "docker-compose",
+        *files,
+        "config",
+        "--format=json",
+        cwd=ROOT,
+        env={**os.environ, **variables},
+    )
     return json.loads(text)["services"]
 
 
@@ -56,18 +67,18 @@ class Project:
     """Does the engine's part of `docker compose up --scale actor=3`."""
 
     def __init__(self, image, network, folder):
-        self._image, self.runs = image, image.new_volume(folder / "runs")
+        self._image = image
+        self.runs = image.new_volume(folder / "runs")
         names = "server", "learner", "actor-1", "actor-2", "actor-3"
         self.hosts = {name: network.host(name) for name in names}
         self.logs = {name: image.new_volume(folder / f"log-{name}") for name in names}
 
     def start(self, services, name):
         service = services[name.partition("-")[0]]
-        mounts = [
-            (self.runs if v["type"] == "volume" else v["source"], v["target"],
-             "ro" if v.get("read_only") else "rw")
-            for v in service["volumes"]
-        ]  # fmt: skip
+        mounts = []
+        for volume in service["volumes"]:
+            source = self.runs if volume["type"] == "volume" else volume["source"]
+            mounts.append((source, volume["target"], "ro" if volume.get("read_only") else "rw"))
         mounts.append((self.logs[name], "/mnt", "rw"))
         return self._image.start(self.hosts[name], service["command"], mounts=mounts)
 
@@ -79,7 +90,8 @@ class Project:
 
 def test_compose_resolves_its_variables_and_the_gpu_override():
     variables = {"SLUICE_CONFIG": "my run.yaml", "SLUICE_FLUSH_INTERVAL": "7"}
-    plain, gpu = _compose(**variables), _compose("docker/compose.gpu.yaml", **variables)
+    plain = _compose(**variables)
+    gpu = _compose("docker/compose.gpu.yaml", **variables)
     assert "--flush_interval=7" in plain["actor"]["command"]
     for service in plain.values():
         assert "--config=my run.yaml" in service["command"] and "ports" not in service
@@ -99,7 +111,8 @@ def test_the_image_passes_its_own_doctor(image, network, preset):
 
 
 def test_compose_trains_its_default_preset_and_every_container_exits(image, network, tmp_path):
-    project, services = Project(image, network, tmp_path), _compose(SLUICE_WORK=str(tmp_path))
+    project = Project(image, network, tmp_path)
+    services = _compose(SLUICE_WORK=str(tmp_path))
     tmp_path.chmod(0o755)
     containers = project.up(services)
     containers[1].popen.wait(900)
@@ -115,12 +128,17 @@ def test_compose_trains_its_default_preset_and_every_container_exits(image, netw
 
 
 def test_compose_stops_on_a_signal_and_resumes_with_every_step(image, network, tmp_path, work):
-    project, run_dir = Project(image, network, tmp_path), tmp_path / "runs/mine"
+    project = Project(image, network, tmp_path)
+    run_dir = tmp_path / "runs/mine"
 
     def services(max_steps):
-        return _compose(SLUICE_WORK=str(work), SLUICE_CONFIG="config.yaml", SLUICE_RUN="mine",
-                        SLUICE_FLUSH_INTERVAL="5",
-                        SLUICE_FLAGS=f"--set=learner.max_steps={max_steps}")  # fmt: skip
+        return _compose(
+            SLUICE_WORK=str(work),
+            SLUICE_CONFIG="config.yaml",
+            SLUICE_RUN="mine",
+            SLUICE_FLUSH_INTERVAL="5",
+            SLUICE_FLAGS=f"--set=learner.max_steps={max_steps}",
+        )
 
     server, *clients = project.up(services(10**9))
     actors = list(project.logs.values())[2:]
@@ -163,7 +181,8 @@ def test_the_pods_train_and_an_actor_that_comes_late_leaves(image, network, tmp_
 
 
 def test_the_gpu_image_loads_its_cuda_libraries(store, network):
-    image, host = store.build("gpu"), network.host("host")
+    image = store.build("gpu")
+    host = network.host("host")
     names = "cudart.so.12 cublas.so.12 cufft.so.11 cusolver.so.11 cusparse.so.12 cudnn.so.8"
     script = (
         "import ctypes, glob, sys\n"

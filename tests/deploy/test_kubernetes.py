@@ -14,36 +14,54 @@ from tests.support.processes import until
 
 
 class Cluster:
+    """A Kubernetes control plane with no nodes, on a host of the test's own network."""
+
     def __init__(self, network, folder):
         need("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "openssl")
-        self._host, token = network.host("control-plane"), secrets.token_hex(16)
-        key, config = folder / "accounts.key", folder / "kubeconfig"
+        self._host = network.host("control-plane")
+        token = secrets.token_hex(16)
+        key = folder / "accounts.key"
+        config = folder / "kubeconfig"
         self._kubectl = "kubectl", f"--kubeconfig={config}", f"--cache-dir={folder}/cache"
         run("openssl", "genrsa", "-out", key, "2048")
         (folder / "tokens").write_text(f"{token},admin,1,system:masters\n")
         server = {"server": "https://127.0.0.1:6443", "certificate-authority": "apiserver.crt"}
         context = {"cluster": "test", "user": "admin", "namespace": "sluice"}
-        config.write_text(json.dumps({
-            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
             "clusters": [{"name": "test", "cluster": server}],
             "users": [{"name": "admin", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": context}],
-        }))  # fmt: skip
+        }
+        config.write_text(json.dumps(kubeconfig))
         self._host.start("etcd", f"--data-dir={folder}/etcd", "--unsafe-no-fsync")
         self._host.start(
-            "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
-            f"--cert-dir={folder}", f"--token-auth-file={folder}/tokens",
-            "--authorization-mode=RBAC", f"--service-account-key-file={key}",
+            "kube-apiserver",
+            "--etcd-servers=http://127.0.0.1:2379",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            f"--cert-dir={folder}",
+            f"--token-auth-file={folder}/tokens",
+            "--authorization-mode=RBAC",
+            f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
-            "--service-account-issuer=https://localhost", "--service-cluster-ip-range=10.0.0.0/24",
-        )  # fmt: skip
+            "--service-account-issuer=https://localhost",
+            "--service-cluster-ip-range=10.0.0.0/24",
+        )
         until(lambda: self.attempt("get", "--raw=/readyz").returncode == 0, "the API server")
-        self._host.start("kube-controller-manager", f"--kubeconfig={config}", "--secure-port=0",
-                         "--leader-elect=false", "--controllers=job,statefulset,serviceaccount,"
-                         "garbagecollector,pvc-protection")  # fmt: skip
+        self._host.start(
+            "kube-controller-manager",
+            f"--kubeconfig={config}",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--controllers=job,statefulset,serviceaccount,garbagecollector,pvc-protection",
+        )
 
     def attempt(self, *arguments):
+        """Runs a kubectl command that may fail."""
         command = map(str, (*self._host.enter(), *self._kubectl, *arguments))
         return subprocess.run(list(command), capture_output=True, text=True, timeout=60)
 
@@ -51,13 +69,19 @@ class Cluster:
         return self._host.run(*self._kubectl, *arguments)
 
     def apply(self, overlay):
-        self.kubectl("apply", "--validate=strict", "--warnings-as-errors", "-k",
-                     manifests.FOLDER / overlay)  # fmt: skip
+        self.kubectl(
+            "apply", "--validate=strict", "--warnings-as-errors", "-k", manifests.FOLDER / overlay
+        )
 
     def pods(self, role):
-        """Those that have not ended."""
-        found = self.kubectl("get", "pods", f"-lapp.kubernetes.io/component={role}", "-ojson",
-                             "--field-selector=status.phase=Pending")  # fmt: skip
+        """The names of a role's pods that have not ended. With no node, they stay pending."""
+        found = self.kubectl(
+            "get",
+            "pods",
+            f"-lapp.kubernetes.io/component={role}",
+            "-ojson",
+            "--field-selector=status.phase=Pending",
+        )
         return [pod["metadata"]["name"] for pod in json.loads(found)["items"]]
 
     def await_pods(self, **counts):
@@ -66,11 +90,24 @@ class Cluster:
 
     def end_pod(self, role, exit_code):
         state = {"terminated": {"exitCode": exit_code}}
-        container = {"name": role, "state": state, "image": "-", "imageID": "-", "ready": False,
-                     "restartCount": 0}  # fmt: skip
+        container = {
+            "name": role,
+            "state": state,
+            "image": "-",
+            "imageID": "-",
+            "ready": False,
+            "restartCount": 0,
+        }
         status = {"phase": "Failed" if exit_code else "Succeeded", "containerStatuses": [container]}
-        self.kubectl("patch", "pod", self.pods(role)[0], "--subresource=status", "--type=merge",
-                     "--patch", json.dumps({"status": status}))  # fmt: skip
+        self.kubectl(
+            "patch",
+            "pod",
+            self.pods(role)[0],
+            "--subresource=status",
+            "--type=merge",
+            "--patch",
+            json.dumps({"status": status}),
+        )
 
 
 @pytest.fixture

@@ -19,12 +19,15 @@ class Run:
     """A server, a learner and two actors, each with a folder that the others cannot see."""
 
     def __init__(self, network, agent, max_steps):
-        self.home, self.max_steps = network.home, max_steps
+        self.home = network.home
+        self.max_steps = max_steps
         names = "server", "learner", "actor-0", "actor-1"
-        self.server, self.learner, *self.actors = self.hosts = [network.host(n) for n in names]
+        self.hosts = [network.host(name) for name in names]
+        self.server, self.learner, *self.actors = self.hosts
         env = {"log": str(self.home / "log"), "delay": 0.005}
-        config = processes.tiny(agent, actors__count=2, learner__max_steps=max_steps,
-                                env__kwargs=env)  # fmt: skip
+        config = processes.tiny(
+            agent, actors__count=2, learner__max_steps=max_steps, env__kwargs=env
+        )
         for host in self.hosts:
             (host.disk / "log").mkdir()
             (host.disk / "config.yaml").write_text(json.dumps(config))
@@ -41,11 +44,11 @@ class Run:
         return [learner, *(self.start(h, "actors", address, "--num_actors=1") for h in self.actors)]
 
     def status(self):
-        return json.loads(self.server.run(SLUICE, "status", "--server_address=localhost:8008",
-                                          "--connect_timeout=100", "--json"))  # fmt: skip
+        flags = "--server_address=localhost:8008", "--connect_timeout=100", "--json"
+        return json.loads(self.server.run(SLUICE, "status", *flags))
 
     def await_progress(self):
-        """Until the learner has made more updates, and both actors have sent more steps."""
+        """Waits until the learner has made more updates, and both actors have sent more steps."""
         seen = {}
 
         def progressed():
@@ -103,7 +106,8 @@ def test_ppo_rides_out_a_partition(network):
 
 def test_a_server_that_vanishes_and_returns_at_another_address_is_found(network):
     job = Run(network, "sac", max_steps=6000)
-    server, clients = job.start_server("--listen=all"), job.start_clients("server:8008")
+    server = job.start_server("--listen=all")
+    clients = job.start_clients("server:8008")
     job.await_progress()
     with network.partitioned(job.server):
         server.kill_all()
@@ -122,7 +126,9 @@ def _tunnel(host, home, bundle, port):
 
 def test_mutual_tls_carries_a_run_and_refuses_strangers(network, tmp_path):
     need("stunnel4", "openssl")
-    job, ours, foreign = Run(network, "sac", 2000), tmp_path / "ours", tmp_path / "foreign"
+    job = Run(network, "sac", 2000)
+    ours = tmp_path / "ours"
+    foreign = tmp_path / "foreign"
     assert "--server_address=127.0.0.1:8008\n" in run(SETUP, ours, "server")
     run(SETUP, foreign, "server")
     server = job.start_server()
@@ -176,8 +182,17 @@ def test_tls_setup_keeps_keys_private_and_never_overwrites_them(tmp_path):
         "server-10.0.0.2",
     }
     assert not any(path.stat().st_mode & 0o077 for path in folder.rglob("*"))
-    run("openssl", "verify", "-CAfile", folder / "client/authority.pem", "-purpose", "sslserver",
-        "-verify_ip", "10.0.0.2", folder / "server-10.0.0.2/certificate.pem")  # fmt: skip
+    run(
+        "openssl",
+        "verify",
+        "-CAfile",
+        folder / "client/authority.pem",
+        "-purpose",
+        "sslserver",
+        "-verify_ip",
+        "10.0.0.2",
+        folder / "server-10.0.0.2/certificate.pem",
+    )
     before = processes.fingerprint(folder)
     with Process(SETUP, folder, "a.example") as again:
         assert again.wait() == 2 and processes.fingerprint(folder) == before
