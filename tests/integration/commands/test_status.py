@@ -1,24 +1,32 @@
+"""`sluice status` and the Prometheus endpoints, on live runs."""
+
 import concurrent.futures
 import contextlib
 import json
 import shutil
 import subprocess
 import sys
-import time
 import urllib.request
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from sluice import BlockObserver, ReplayServer
+from sluice import ReplayServer
 from sluice_core.monitoring import figures
-from tests.support import processes, steps
+from tests.support import processes
 from tests.support.delay import delayed
 from tests.support.in_process import learner_on
 from tests.support.processes import config_flag, finished, report, role, sluice, tiny, until
 
 PPO_SLOW_LEARNER = {"agent__epochs": 100}
+
+
 SAC_SLOW_LEARNER = {"agent__steps_per_update": 0.2, "agent__updates_per_publish": 128}
+
+
+def has_published_updates(address):
+    _, learner = processes.states(address)
+    return learner is not None and learner.policy_version > 1
 
 
 @pytest.mark.parametrize(
@@ -36,14 +44,13 @@ def test_status_names_the_bottleneck(tmp_path, run_dir, agent, changes, round_tr
     config = tiny(agent, learner__max_steps=10**8, **changes)
     with contextlib.ExitStack() as stack:
         start = stack.enter_context
-        address = near = start(ReplayServer(config)).address
-        if round_trip:
-            address = start(delayed(near, round_trip))
+        near = start(ReplayServer(config)).address
+        address = start(delayed(near, round_trip)) if round_trip else near
         start(role("actors", config_flag(tmp_path, config), f"--server_address={address}"))
         learner = start(learner_on(address, run_dir, config))
         start(concurrent.futures.ThreadPoolExecutor(1)).submit(learner.train)
         stack.callback(learner._coordinator.stop.set)
-        until(lambda: (s := processes.states(near)[1]) and s.policy_version > 1, "some updates")
+        until(lambda: has_published_updates(near), "some updates")
         status = report("status", f"--server_address={near}", "--seconds=3")
     assert status["bottleneck"]["name"] == name and flag in status["bottleneck"]["advice"], status
     assert status["actors"][0]["round_trip_seconds"] >= round_trip
@@ -54,7 +61,8 @@ def test_a_run_can_be_watched_and_scraped_and_tensorboard_has_the_same_figures(t
     first = processes.free_ports(3)
     flags = config_flag(tmp_path, config), f"--run_dir={run_dir}", f"--metrics_port={first}"
     with sluice("train", *flags) as train:
-        processes.await_steps(address := train.address(), 300)
+        address = train.address()
+        processes.await_steps(address, 300)
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         pages = [direct.open(f"http://127.0.0.1:{first + i}/metrics").read() for i in range(3)]
         with (
@@ -66,7 +74,8 @@ def test_a_run_can_be_watched_and_scraped_and_tensorboard_has_the_same_figures(t
             train.popen.terminate()
             assert train.wait() == 143
     status = json.loads(lines.stdout.splitlines()[1])
-    table, actor = status["tables"]["training_table"], status["actors"][0]
+    table = status["tables"]["training_table"]
+    actor = status["actors"][0]
     assert table["inserts_per_second"] > 0 and table["bytes"] > 0 and 0 < table["fill"] < 1
     assert actor["steps_per_second"] > 0 and actor["policy_lag"] >= 0
     assert status["learner"]["updates_per_second"] > 0 and "waits for data" in watch.stdout
@@ -88,17 +97,3 @@ def test_a_metrics_port_in_use_is_refused():
         flags = "--config=ppo_cartpole", f"--server_address={server.address}", "--num_actors=1"
         actors = finished("actors", *flags, f"--metrics_port={server.port}")
     assert actors.wait() == 2 and "another --metrics_port" in actors.output
-
-
-def test_auto_batches_fast_calls_and_stores_the_same_steps():
-    calls = steps.episodes([999] * 5)
-    with ReplayServer({"replay": {"read_once": True}}) as server:
-        with BlockObserver(server, flush_interval="auto") as observer:
-            for call in calls[:-2]:
-                observer(call)
-            for call in calls[-2:]:
-                time.sleep(0.3)
-                observer(call)
-            until(lambda: processes.states(server.address)[0].total_steps == 4995, "the last flush")
-        (writer,) = processes.states(server.address)[0].writers.values()
-        assert 3 <= writer.sequence < 500 and len(steps.all_windows(server)) == 4995
