@@ -1,4 +1,4 @@
-"""Importing TensorFlow late, quietly and quickly."""
+"""Makes the import of TensorFlow quieter and quicker."""
 
 import contextlib
 import gc
@@ -11,11 +11,13 @@ from collections.abc import Iterator
 def importing_tensorflow() -> Iterator[None]:
     """Wraps the import of modules that need TensorFlow, to hide its warnings and speed it up.
 
-    The import takes seconds, so a command first makes every refusal that it can without it.
+    The import takes seconds, so a command does it late, after every check that can do without it.
+    The warnings stay hidden for the rest of the process.
     """
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
-    warnings.filterwarnings("ignore", category=SyntaxWarning)  # TF-Agents', with no bytecode.
+    # TF-Agents' source gives these whenever it is compiled, as it is if it has no cached bytecode.
+    warnings.filterwarnings("ignore", category=SyntaxWarning)
     # The import makes half a million objects that all stay. Each collection would walk them.
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""What the learner's loop asks of an algorithm."""
+"""The interface between the learner and an algorithm: what a trainer in `algorithms/` must have."""
 
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Protocol
@@ -13,8 +13,14 @@ if TYPE_CHECKING:
     from .coordination.coordinator import Coordinator
     from .networks.layers import Variables
 
+# Training in progress. It yields the metrics of each round, which is the updates that are made
+# between two publications of the policy.
+Rounds = Generator[dict[str, float], None, None]
+
 
 class Diverged(SluiceError):
+    """A loss or a weight has become infinite or NaN, so the run must stop without saving."""
+
     def __init__(self, what: str) -> None:
         super().__init__(
             f"Training diverged: {what} is not finite. The run stops, and its checkpoints are from "
@@ -23,27 +29,47 @@ class Diverged(SluiceError):
 
 
 class TrainedPolicy(Protocol):
-    inputs: list[Any]  # A named spec for each argument of `act`.
+    """The learner's side of a policy, which it publishes to actors, saves and exports.
 
-    def act(self, *inputs: Any) -> dict[str, Any]: ...
+    Attributes:
+        inputs: A named `tf.TensorSpec` for each argument of `act`. The observation's come first.
+    """
+
+    inputs: list[Any]
+
+    def act(self, *inputs: Any) -> dict[str, Any]:
+        """Runs the policy on a batch in TensorFlow, and returns "action" and any other outputs."""
 
     def serialize(self) -> bytes:
-        """What actors load, with the weights as they are now."""
+        """Returns the bytes that actors load, with the current weights."""
 
 
 class Trainer(Protocol):
-    weights: "Variables"  # What another run can start from.
-    training_state: "Variables"  # What only a resume needs besides.
+    """An algorithm's networks and optimizers, and the loop that trains them.
+
+    It is made as `TRAINER(task, config, devices)`, where `config` is the algorithm's declaration
+    with the run's values. If that says `can_use_several_devices`, the trainer must also have an
+    `updater`, the `Updater` that makes all its updates, for the other learners to call.
+
+    Attributes:
+        weights: The variables that another run can start from, by their names in checkpoints.
+        training_state: The variables that only a resume needs besides, such as an optimizer's. One
+            that is named "learning_rate" is not restored, as `train` must set it for each round.
+        rng: The source of its NumPy random numbers. Checkpoints hold its state.
+    """
+
+    weights: "Variables"
+    training_state: "Variables"
     rng: np.random.Generator
 
     @property
-    def policy(self) -> TrainedPolicy: ...
+    def policy(self) -> TrainedPolicy:
+        """The policy that `train` improves."""
 
-    def train(
-        self, coordinator: "Coordinator", progress: Progress
-    ) -> Generator[dict[str, float], None, None]:
-        """Trains to the run's end, advancing `progress`.
+    def train(self, coordinator: "Coordinator", progress: Progress) -> Rounds:
+        """Trains to the run's end, and counts its steps and updates into `progress`.
 
-        It yields its latest losses wherever its state can be saved, and must be resumed before it
-        publishes the weights that it yielded for, so that they can be checked first.
+        It blocks while it waits for actors. It yields wherever its state can be saved: its latest
+        metrics, or an empty dict if it has made no update since. It must yield before it publishes
+        new weights, so that the caller can first check that they are finite.
         """

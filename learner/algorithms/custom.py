@@ -1,11 +1,10 @@
-"""A user's own TF-Agents agent, trained by its own `train`."""
+"""Trains a user's own TF-Agents agent, by handing trajectories from replay to its `train`."""
 
-import math
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import StepType, Trajectory, time_step
+from tf_agents.trajectories import Trajectory
 
 from sluice_client.errors import ConfigError
 from sluice_client.reading.trajectories import TrajectoryExtractor
@@ -13,127 +12,143 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_core.algorithms.custom import CustomConfig
 from sluice_core.envs.task import Task
 from sluice_core.policies import user_agent
-from sluice_core.policies.policy import NEXT_STATE, STATE
 from sluice_core.spaces import leaves as spaces
 
 from ..coordination.coordinator import Coordinator
 from ..loops import on_policy
-from ..loops.off_policy import OffPolicyLoop, Rounds
-from ..networks import features
+from ..loops.off_policy import OffPolicyLoop
 from ..networks.layers import Variables
 from ..progress.counters import Progress
-from ..trainer import Diverged
+from ..trainer import Diverged, Rounds
 from ..updates.devices import Devices
+from ..updates.updater import Batch, RoundResult
+from .custom_policy import CustomPolicy
 
 
-class _Policy:
-    """Actors get the agent's variables. Export gets `act`, with any state as one vector."""
+class CustomTrainer:
+    """The `Trainer` of `agent.type: custom`. It uses one device."""
 
-    def __init__(self, agent: Any, task: Task) -> None:
-        self._agent, self._task = agent, task
-        self._state_specs = tf.nest.flatten(agent.policy.policy_state_spec)
-        self._sizes = [math.prod(spec.shape) for spec in self._state_specs]
-        self.inputs = features.signature(task.observations)
-        if self._sizes:
-            self.inputs.append(tf.TensorSpec((None, sum(self._sizes)), tf.float32, STATE))
-
-    def serialize(self) -> bytes:
-        return user_agent.serialize(self._agent)
-
-    def act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        leaves, policy, count = self._task.observations, self._agent.policy, tf.shape(inputs[0])[0]
-        parts = tf.split(inputs[-1], self._sizes, axis=1) if self._sizes else []
-        state = [
-            tf.cast(tf.reshape(part, (-1, *spec.shape)), spec.dtype)
-            for part, spec in zip(parts, self._state_specs, strict=True)
-        ]
-        now = time_step.TimeStep(
-            tf.fill([count], StepType.MID), tf.zeros(count), tf.ones(count),
-            spaces.nest(leaves, inputs[: len(leaves)]),
-        )  # fmt: skip
-        step = policy.action(now, tf.nest.pack_sequence_as(policy.policy_state_spec, state))
-        outputs = {"action": step.action + user_agent.first_action(self._task.action_space)}
-        if self._sizes:
-            flat = zip(tf.nest.flatten(step.state), self._sizes, strict=True)
-            parts = [tf.cast(tf.reshape(part, (-1, size)), tf.float32) for part, size in flat]
-            outputs[NEXT_STATE] = tf.concat(parts, axis=1)
-        return outputs
-
-
-class Custom:
     def __init__(self, task: Task, config: CustomConfig, devices: Devices) -> None:
+        """Calls the user's factory, and traces the agent's `train`.
+
+        Raises:
+            ConfigError: If the factory is unfit, or replay's sequences are too short for the agent.
+        """
         self.rng = np.random.default_rng(task.config.seed)
-        self._config, self._task = config, task
+        self._task = task
+        self._config = config
         self._agent = user_agent.build(
             config.factory, config.kwargs, task.observations, task.action_space
         )
-        self._length = self._agent.train_sequence_length or task.config.replay.sequence_length
-        if self._length > task.config.replay.sequence_length:
+        longest = task.config.replay.sequence_length
+        self._sequence_length = self._agent.train_sequence_length or longest
+        if self._sequence_length > longest:
             raise ConfigError(
-                f"The agent trains on sequences of {self._length}, but replay.sequence_length is "
-                f"{task.config.replay.sequence_length}. Raise it."
+                f"The agent trains on sequences of {self._sequence_length}, but "
+                f"replay.sequence_length is {longest}. Raise it."
             )
-        self.policy = _Policy(self._agent, task)
-        outer = (None if config.rollout_steps else config.batch_size, self._length)
-        fields = self._cut(BlockFormat(task.layout, 0, 0, task.env.frame_stack)).fields
-        signature = {f.name: tf.TensorSpec((*outer, *f.shape), f.dtype) for f in fields}
-        compiled = bool(task.config.learner.compile)
-        with tf.summary.record_if(False):
-            function = tf.function(self._update, jit_compile=compiled, autograph=False)
-            self._step = function.get_concrete_function(signature)
-        # Tracing made the optimizers' variables. The order of capture is the same in each run.
-        by_handle = {id(variable.handle): variable for variable in self._step.variables}
-        found = user_agent.policy_variables(self._agent)
-        found += [by_handle[id(h)] for h in self._step.captured_inputs if id(h) in by_handle]
-        variables = {id(variable): variable for variable in found}.values()
-        self.weights = {f"variable/{place}": variable for place, variable in enumerate(variables)}
+        self.policy = CustomPolicy(self._agent, task)
+        self._traced_update = self._trace_update()
+        # Which of a user's variables are an optimizer's is not known, so all count as weights.
+        self.weights = self._find_variables()
         self.training_state: Variables = {}
 
     def train(self, coordinator: Coordinator, progress: Progress) -> Rounds:
-        run = self._task.config
+        """Trains until the run ends, on rollouts if the agent is on-policy. See `Trainer.train`."""
+        run_config = self._task.config
         if self._config.rollout_steps is None:
-            loop = OffPolicyLoop(run, self._config, self, self.learn, coordinator, progress)
-            yield from loop.run(self._cut)
+            loop = OffPolicyLoop(run_config, self._config, self, self.learn, coordinator, progress)
+            yield from loop.run(self._extractor)
             return
-        for rollout in on_policy.rollouts(coordinator, progress, run, self.policy):
-            # TF-Agents does not train on a sequence's last step, so that one begins the next.
-            cut = self._cut(rollout.blocks, stride=max(self._length - 1, 1))
-            starts = cut.starts(rollout.rows)
-            versions = rollout.rows["policy_version"][starts + self._length]
-            current = versions == progress.policy_version
-            sequences = cut.gather(rollout.rows, starts[current])
-            updates = min(len(sequences["reward"]), 1)
-            metrics = updates and self.learn({k: v[None] for k, v in sequences.items()}, 1)[0]
+        for rollout in on_policy.rollouts(coordinator, progress, run_config, self.policy):
+            sequences = self._sequences_of(rollout, progress.policy_version)
+            updates = 1 if len(sequences["reward"]) else 0
+            metrics: dict[str, float] = {}
+            if updates:
+                one_batch = {name: column[None] for name, column in sequences.items()}
+                metrics, _ = self.learn(one_batch, updates)
             rollout.count_into(progress, updates)
-            yield metrics or {}
+            yield metrics
 
-    def learn(self, batches: dict[str, Any], updates: int) -> tuple[dict[str, float], np.ndarray]:
+    def learn(self, batches: dict[str, Any], updates: int) -> RoundResult:
+        """Calls the agent's `train` on each of the first `updates` batches of sequences.
+
+        Raises:
+            Diverged: If the agent's own check finds that its loss is not finite.
+        """
         arrays = {name: np.asarray(column) for name, column in batches.items()}
+        losses = []
         try:
-            losses = [
-                self._step({name: tf.constant(array[index]) for name, array in arrays.items()})
-                for index in range(updates)
-            ]
+            for index in range(updates):
+                batch = {name: tf.constant(array[index]) for name, array in arrays.items()}
+                losses.append(self._traced_update(batch))
         except tf.errors.InvalidArgumentError as error:
-            if "inf or nan" not in error.message.lower() and "NaN" not in error.message:
-                raise
-            raise Diverged("a loss") from None
-        return {"loss": float(np.mean(losses))}, np.zeros(0)
+            if "inf or nan" in error.message.lower() or "NaN" in error.message:
+                raise Diverged("a loss") from None
+            raise
+        return RoundResult({"loss": float(np.mean(losses))}, errors=np.zeros(0))
 
-    def _cut(self, blocks: BlockFormat, stride: int = 1) -> TrajectoryExtractor:
-        return TrajectoryExtractor(blocks, self._length, stride)
+    def _extractor(self, blocks: BlockFormat, stride: int = 1) -> TrajectoryExtractor:
+        return TrajectoryExtractor(blocks, self._sequence_length, stride)
 
-    def _update(self, batch: dict[str, tf.Tensor]) -> tf.Tensor:
-        leaves, info_spec = self._task.observations, self._agent.collect_policy.info_spec
-        seen = [tf.cast(batch[f.field.name], spaces.input_dtype(f.field.dtype)) for f in leaves]
-        info = [batch[f"policy_info/{i}"] for i in range(len(tf.nest.flatten(info_spec)))]
+    def _sequences_of(
+        self, rollout: on_policy.Rollout, policy_version: int
+    ) -> dict[str, np.ndarray]:
+        """The rollout's sequences whose last action came from the given version of the policy."""
+        # TF-Agents does not train on a sequence's last step, so that one begins the next.
+        extractor = self._extractor(rollout.blocks, stride=max(self._sequence_length - 1, 1))
+        starts = extractor.starts(rollout.rows)
+        versions = rollout.rows["policy_version"][starts + self._sequence_length]
+        return extractor.gather(rollout.rows, starts[versions == policy_version])
+
+    def _trace_update(self) -> Any:
+        """`_update` as a concrete function. Tracing it makes the agent's optimizers' variables."""
+        task = self._task
+        # A rollout is one batch, and the number of sequences in it varies.
+        batch_size = None if self._config.rollout_steps else self._config.batch_size
+        # The fields of a sequence do not depend on the blocks' sizes.
+        any_blocks = BlockFormat(task.layout, context=0, length=0, frame_stack=task.env.frame_stack)
+        signature = {}
+        for field in self._extractor(any_blocks).fields:
+            shape = (batch_size, self._sequence_length, *field.shape)
+            signature[field.name] = tf.TensorSpec(shape, field.dtype)
+        use_xla = bool(task.config.learner.compile)
+        with tf.summary.record_if(False):
+            function = tf.function(self._update, jit_compile=use_xla, autograph=False)
+            return function.get_concrete_function(signature)
+
+    def _find_variables(self) -> Variables:
+        """The policies' variables, and then all others that an update touches, by number.
+
+        They are numbered in the order in which tracing captured them, which is the same in each
+        run.
+        """
+        by_handle = {id(variable.handle): variable for variable in self._traced_update.variables}
+        variables = user_agent.policy_variables(self._agent)
+        for handle in self._traced_update.captured_inputs:
+            if id(handle) in by_handle:
+                variables.append(by_handle[id(handle)])
+        distinct = user_agent.without_repeats(variables)
+        return {f"variable/{index}": variable for index, variable in enumerate(distinct)}
+
+    def _update(self, batch: Batch) -> tf.Tensor:
+        """Gives the agent one batch as a `Trajectory`, and returns its loss."""
+        leaves = self._task.observations
+        observation = [
+            tf.cast(batch[leaf.field.name], spaces.input_dtype(leaf.field.dtype)) for leaf in leaves
+        ]
+        info_spec = self._agent.collect_policy.info_spec
+        info = [batch[f"policy_info/{index}"] for index in range(len(tf.nest.flatten(info_spec)))]
         trajectory = Trajectory(
-            observation=spaces.nest(leaves, seen),
+            step_type=batch["step_type"],
+            observation=spaces.nest(leaves, observation),
             action=batch["action"] - user_agent.first_action(self._task.action_space),
             policy_info=tf.nest.pack_sequence_as(info_spec, info),
-            **{name: batch[name] for name in ("step_type", "next_step_type", "reward", "discount")},
+            next_step_type=batch["next_step_type"],
+            reward=batch["reward"],
+            discount=batch["discount"],
         )
         return self._agent.train(trajectory).loss
 
 
-TRAINER = Custom
+TRAINER = CustomTrainer

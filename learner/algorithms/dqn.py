@@ -1,4 +1,11 @@
-"""Deep Q-learning, double and dueling, on the losses of `DqnAgent` and `DdqnAgent`."""
+"""Trains deep Q-learning, optionally double and dueling, on the loss of TF-Agents' `DqnAgent`.
+
+For a transition (s, a, r, s') whose discount d is gamma ** steps, or 0 after a termination:
+
+    a'     = argmax Q(s', .) if double, and otherwise argmax Q_target(s', .)
+    target = r + d * Q_target(s', a')
+    loss   = the squared or Huber error of Q(s, a), times the transition's importance weight
+"""
 
 from typing import Any
 
@@ -9,131 +16,167 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import PolicyStep, Transition, time_step
 from tf_agents.utils import common
 
+from sluice_client.wire.blocks import BlockFormat
 from sluice_core.algorithms.dqn import DqnConfig
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import RANK, UNIFORM_NOISE
 
 from ..coordination.coordinator import Coordinator
-from ..loops.off_policy import OffPolicyLoop, Rounds
+from ..loops.off_policy import OffPolicyLoop
 from ..loops.transitions import TransitionExtractor, observations_in
 from ..networks.features import Features
 from ..networks.onnx_policy import OnnxPolicy
-from ..networks.optimizers import Optimizer, blend
+from ..networks.optimizers import Optimizer, soft_update
 from ..networks.perceptrons import Perceptron
 from ..progress.counters import Progress
+from ..trainer import Rounds
 from ..updates.devices import Devices
-from ..updates.updater import Batch, Updater
+from ..updates.updater import Batch, RoundResult, Updater
+from .time_steps import mid_episode
 
-_ONLINE, _TARGET = 0, 1
+# The online and the target network each have an image encoder, but the agent gives both networks
+# the same observation. So that observation is a pair of features, with these indices.
+_ONLINE = 0
+_TARGET = 1
+
+_ADAM_EPSILON = 1e-5
+_ERROR_LOSSES = {
+    "squared": common.element_wise_squared_loss,
+    "huber": common.element_wise_huber_loss,
+}
 
 
 class _QNetwork(Perceptron):
-    """The agent's observation is a pair: the online encoder's features, and the target's."""
+    """Gives the value of each action, from the one of a pair of features that is its own."""
 
-    def __init__(self, spec: Any, own: int, actions: int, config: DqnConfig) -> None:
-        super().__init__(spec, actions + config.dueling, config, input_size=spec[own].shape[0])
-        self._own, self._dueling = own, config.dueling
+    def __init__(
+        self, pair_spec: Any, own_index: int, action_count: int, config: DqnConfig
+    ) -> None:
+        output_size = 1 + action_count if config.dueling else action_count
+        super().__init__(pair_spec, output_size, config, input_size=pair_spec[own_index].shape[0])
+        self._own_index = own_index
+        self._dueling = config.dueling
 
     def call(self, pair: Any, step_type: Any = (), network_state: Any = ()) -> Any:
-        return self.values(pair[self._own]), network_state
+        """Returns the Q-values, and the unchanged state that TF-Agents expects with them."""
+        return self.q_values(pair[self._own_index]), network_state
 
-    def values(self, features: tf.Tensor) -> tf.Tensor:
+    def q_values(self, features: tf.Tensor) -> tf.Tensor:
+        """Turns [batch, features] into [batch, actions]."""
         outputs = self.outputs(features)
         if not self._dueling:
             return outputs
-        value, advantages = outputs[:, :1], outputs[:, 1:]
-        return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
+        state_value = outputs[:, :1]
+        advantages = outputs[:, 1:]
+        return state_value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
 
 
-class Dqn:
+class DqnTrainer:
+    """The `Trainer` of `agent.type: dqn`."""
+
     def __init__(self, task: Task, config: DqnConfig, devices: Devices) -> None:
         self.rng = np.random.default_rng(task.config.seed)
-        self._config, self._task = config, task
-        self._actions, self._first = int(task.action_space.n), int(task.action_space.start)
-        self._features, self._target_features = (
-            Features(task.observations, config.encoder, normalize=False, name=name)
-            for name in ("encoder", "target_encoder")
+        self._task = task
+        self._config = config
+        self._action_count = int(task.action_space.n)
+        self._first_action = int(task.action_space.start)
+
+        self._features = Features(task.observations, config.encoder, normalize=False)
+        self._target_features = Features(
+            task.observations, config.encoder, normalize=False, name="target_encoder"
         )
-        spec = (tf.TensorSpec((self._features.size,)),) * 2
-        self._q, target = (
-            _QNetwork(spec, own, self._actions, config) for own in (_ONLINE, _TARGET)
-        )
-        self._agent = (DdqnAgent if config.double else DqnAgent)(
-            time_step.time_step_spec(spec),
-            BoundedTensorSpec((), tf.int64, 0, self._actions - 1),
-            self._q,
+        features_spec = tf.TensorSpec((self._features.size,))
+        pair_spec = (features_spec, features_spec)
+        self._q_network = _QNetwork(pair_spec, _ONLINE, self._action_count, config)
+        target_network = _QNetwork(pair_spec, _TARGET, self._action_count, config)
+        agent_class = DdqnAgent if config.double else DqnAgent
+        self._agent = agent_class(
+            time_step.time_step_spec(pair_spec),
+            BoundedTensorSpec((), tf.int64, 0, self._action_count - 1),
+            q_network=self._q_network,
+            target_q_network=target_network,
             optimizer=None,  # Only the agent's loss is used.
-            target_q_network=target,
-            gamma=1.0,  # Each transition's discount has it, once for each of its steps.
+            td_errors_loss_fn=_ERROR_LOSSES[config.loss],
+            gamma=1.0,  # Each transition's discount has gamma in it, once for each of its steps.
         )
-        is_huber = config.loss == "huber"
-        self._errors = (
-            common.element_wise_huber_loss if is_huber else common.element_wise_squared_loss
-        )
-        trained = self._q.named_variables("q") | self._features.trained
-        targets = target.named_variables("target") | self._target_features.trained
-        blend(targets.values(), trained.values(), 1)
+        online = self._q_network.named_variables("q") | self._features.trained
+        target = target_network.named_variables("target") | self._target_features.trained
+        soft_update(target, online, tau=1)
+
         self._learning_rate = tf.Variable(config.learning_rate, trainable=False)
         self._optimizer = Optimizer(
-            "optimizer", trained, self._learning_rate, 1e-5, config.max_gradient_norm
+            "optimizer",
+            online,
+            self._learning_rate,
+            epsilon=_ADAM_EPSILON,
+            max_gradient_norm=config.max_gradient_norm,
         )
-        # Until the first update, actors take uniform actions in place of an untrained network's.
+        # It is 1 until the first update. Actors then take uniform actions, not the network's.
         self._untrained = tf.Variable(1.0, trainable=False)
-        self.weights = trained | targets | {"untrained": self._untrained}
-        rate = {"learning_rate": self._learning_rate}
-        self.training_state = self._optimizer.state | rate
-        noise = tf.TensorSpec((None, 2), tf.float32, UNIFORM_NOISE)
-        rank = tf.TensorSpec((None,), tf.float32, RANK)
-        self.policy = OnnxPolicy(self._act, [*self._features.signature, noise, rank])
+        self.weights = online | target | {"untrained": self._untrained}
+        self.training_state = self._optimizer.state | {"learning_rate": self._learning_rate}
+
+        noise_spec = tf.TensorSpec((None, 2), tf.float32, UNIFORM_NOISE)
+        rank_spec = tf.TensorSpec((None,), tf.float32, RANK)
+        self.policy = OnnxPolicy(self._act, [*self._features.signature, noise_spec, rank_spec])
         self.updater = Updater(
-            task.config, devices, self._update, loss_names=("q_loss",),
-            trained=trained, set_by_chief=rate,
-            after_update=lambda: blend(targets.values(), trained.values(), config.tau),
-        )  # fmt: skip
+            task.config,
+            devices,
+            self._update,
+            loss_names=("q_loss",),
+            trained=online,
+            after_update=lambda: soft_update(target, online, config.tau),
+            set_by_chief={"learning_rate": self._learning_rate},
+        )
 
     def train(self, coordinator: Coordinator, progress: Progress) -> Rounds:
-        task, config = self._task, self._config
+        """Trains on n-step transitions from replay until the run ends. See `Trainer.train`."""
+        run_config = self._task.config
+        config = self._config
 
-        def learn(batches: dict[str, Any], updates: int) -> tuple[dict[str, float], np.ndarray]:
-            remaining = progress.remaining(task.config) if config.anneal_learning_rate else 1
+        def anneal_and_learn(batches: dict[str, Any], updates: int) -> RoundResult:
+            remaining = progress.remaining(run_config) if config.anneal_learning_rate else 1
             self._learning_rate.assign(config.learning_rate * remaining)
             return self.learn(batches, updates)
 
-        loop = OffPolicyLoop(task.config, config, self, learn, coordinator, progress)
-        return loop.run(
-            lambda b: TransitionExtractor(b, task.observations, config.n_step, config.gamma)
-        )
+        def transitions(blocks: BlockFormat) -> TransitionExtractor:
+            return TransitionExtractor(blocks, self._task.observations, config.n_step, config.gamma)
 
-    def learn(self, batches: dict[str, Any], updates: int) -> tuple[dict[str, float], np.ndarray]:
+        loop = OffPolicyLoop(run_config, config, self, anneal_and_learn, coordinator, progress)
+        return loop.run(transitions)
+
+    def learn(self, batches: dict[str, Any], updates: int) -> RoundResult:
+        """Makes one update on each of the first `updates` batches of transitions."""
         result = self.updater(batches, updates)
         self._untrained.assign(0.0)
         return result
 
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Epsilon-greedy, with an epsilon that falls as the actor's rank goes from 0 to 1."""
         *observation, noise, rank = inputs
         epsilon = tf.pow(self._config.epsilon, 1 + self._config.epsilon_exponent * rank)
-        explores = noise[:, 0] > 1 - tf.maximum(epsilon, self._untrained)  # Never with no noise.
-        uniform = tf.cast(tf.minimum(noise[:, 1] * self._actions, self._actions - 1), tf.int64)
-        best = tf.argmax(self._q.values(self._features(observation)), axis=1)
-        return {"action": tf.where(explores, uniform, best) + self._first}
+        # Written this way round so that evaluation, whose noise is zero, never explores.
+        explores = noise[:, 0] > 1 - tf.maximum(epsilon, self._untrained)
+        scaled_noise = tf.minimum(noise[:, 1] * self._action_count, self._action_count - 1)
+        random_action = tf.cast(scaled_noise, tf.int64)
+        greedy_action = tf.argmax(self._q_network.q_values(self._features(observation)), axis=1)
+        return {"action": tf.where(explores, random_action, greedy_action) + self._first_action}
 
     def _update(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
-        def step(*pair: tf.Tensor) -> Any:
-            middle = tf.ones_like(batch["reward"], tf.int32)
-            return time_step.TimeStep(middle, batch["reward"], batch["discount"], pair)
-
-        following = observations_in(batch, "after")
-        after = step(self._features(following), self._target_features(following))
+        """One gradient step. Returns the loss, [1], and each transition's TD error."""
+        next_observation = observations_in(batch, "after")
+        next_pair = (self._features(next_observation), self._target_features(next_observation))
         with tf.GradientTape() as tape:
             features = self._features(observations_in(batch, "before"))
-            action = PolicyStep(batch["action"] - self._first)
-            loss = self._agent.loss(
-                Transition(step(features, features), action, after),
-                td_errors_loss_fn=self._errors,
-                weights=batch.get("weight"),
+            pair = (features, features)  # The target network never looks at this one.
+            transition = Transition(
+                time_step=mid_episode(pair, batch["reward"], batch["discount"]),
+                action_step=PolicyStep(batch["action"] - self._first_action),
+                next_time_step=mid_episode(next_pair, batch["reward"], batch["discount"]),
             )
-        self._optimizer.descend(tape, loss.loss)
-        return loss.loss[None], loss.extra.td_error
+            loss_info = self._agent.loss(transition, weights=batch.get("weight"))
+        self._optimizer.minimize(tape, loss_info.loss)
+        return loss_info.loss[None], loss_info.extra.td_error
 
 
-TRAINER = Dqn
+TRAINER = DqnTrainer

@@ -1,7 +1,15 @@
-"""Proximal policy optimization, on `PPOClipAgent`'s loss."""
+"""Trains proximal policy optimization, on the loss of TF-Agents' `PPOClipAgent`.
 
-from collections.abc import Generator, Sequence
-from typing import Any
+Each rollout gets generalized advantage estimates A and returns R = A + V(s), and is then trained on
+for some epochs. With ratio = pi(a | s) / pi_old(a | s), and A normalized within each minibatch:
+
+    policy loss = -min(ratio * A, clip(ratio, 1 - clip_ratio, 1 + clip_ratio) * A)
+    value loss  = value_coefficient * (V(s) - R) ** 2
+    loss        = policy loss + value loss - entropy_coefficient * entropy
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -26,31 +34,54 @@ from ..networks.onnx_policy import OnnxPolicy
 from ..networks.optimizers import Optimizer
 from ..networks.perceptrons import ValueNetwork
 from ..progress.counters import Progress
+from ..trainer import Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, Updater
-from .ppo_heads import Categorical, Gaussian
+from . import ppo_minibatches
+from .ppo_heads import CategoricalActor, GaussianActor
+from .time_steps import mid_episode
 
-_IMAGES_AT_ONCE = 128
+_ADAM_EPSILON = 1e-5
+_IMAGES_AT_ONCE = 128  # Limits the memory that a pass over a whole rollout takes.
 
 
-class Ppo:
+class _Predictions(NamedTuple):
+    """What the current networks make of some steps. Each array has one entry for each step."""
+
+    values: np.ndarray
+    next_states: np.ndarray
+    log_probabilities: np.ndarray
+    entropies: np.ndarray
+
+
+class PpoTrainer:
+    """The `Trainer` of `agent.type: ppo`.
+
+    The actor and the critic share the image encoders and, if the policy is recurrent, one GRU.
+    """
+
     def __init__(self, task: Task, config: PpoConfig, devices: Devices) -> None:
         self.rng = np.random.default_rng(task.config.seed)
-        self._config, self._task, self._replicas = config, task, devices.count
-        features = Features(
+        self._task = task
+        self._config = config
+        self._device_count = devices.count
+        self._reward_scaler = RewardScaler(config.gamma)
+
+        self._features = Features(
             task.observations, config.encoder, normalize=config.normalize_observations
         )
-        self._features, self._rewards = features, RewardScaler(config.gamma)
-        size = config.recurrent_size
-        self._memory = None if size is None else layers.Gru(features.size, size)
-        spec = tf.TensorSpec((features.size + (size or 0),))
-        head = Categorical if isinstance(task.action_space, spaces.Discrete) else Gaussian
-        self._actor = head(spec, task.action_space, config)
-        self._critic = ValueNetwork(spec, 1, config, output_gain=1.0)
+        state_size = config.recurrent_size or 0
+        self._gru = layers.Gru(self._features.size, state_size) if state_size else None
+        input_spec = tf.TensorSpec((self._features.size + state_size,))
+        is_discrete = isinstance(task.action_space, spaces.Discrete)
+        actor_class = CategoricalActor if is_discrete else GaussianActor
+        self._actor = actor_class(input_spec, task.action_space, config)
+        self._critic = ValueNetwork(input_spec, 1, config, output_gain=1.0)
+        action_spec = self._actor.action_spec
         self._agent = PPOClipAgent(
-            time_step.time_step_spec(spec),
-            self._actor.action_spec,
-            tf.keras.optimizers.Adam(),  # Unused: only the agent's loss is, not its own epochs.
+            time_step.time_step_spec(input_spec),
+            action_spec,
+            optimizer=tf.keras.optimizers.Adam(),  # Unused, as only the agent's loss is.
             actor_net=self._actor,
             value_net=self._critic,
             importance_ratio_clipping=config.clip_ratio,
@@ -59,163 +90,217 @@ class Ppo:
             normalize_observations=False,
             normalize_rewards=False,
         )
+
         trained = self._actor.named_variables("actor") | self._critic.named_variables("critic")
-        trained |= features.trained | layers.named("memory", getattr(self._memory, "layers", {}))
+        trained |= self._features.trained
+        if self._gru is not None:
+            trained |= layers.named_variables("memory", self._gru.layers)
         self._learning_rate = tf.Variable(config.learning_rate, trainable=False)
         self._optimizer = Optimizer(
-            "optimizer", trained, self._learning_rate, 1e-5, config.max_gradient_norm
+            "optimizer",
+            trained,
+            self._learning_rate,
+            epsilon=_ADAM_EPSILON,
+            max_gradient_norm=config.max_gradient_norm,
         )
-        scaler = {f"reward_scaler/{k}": v for k, v in self._rewards.moments.variables.items()}
-        self.weights = trained | features.statistics | scaler
+        reward_statistics = self._reward_scaler.moments.named_variables("reward_scaler")
+        self.weights = trained | self._features.statistics | reward_statistics
         self.training_state = self._optimizer.state | {"learning_rate": self._learning_rate}
-        state = tf.TensorSpec((None, size or 0), tf.float32, STATE)
-        inputs = [*features.signature, self._actor.noise_spec, *([state] if size else [])]
-        self.policy = OnnxPolicy(self._act, inputs)
+
+        state_spec = tf.TensorSpec((None, state_size), tf.float32, STATE)
+        policy_inputs = [*self._features.signature, self._actor.noise_spec]
+        if self._gru is not None:
+            policy_inputs.append(state_spec)
+        self.policy = OnnxPolicy(self._act, policy_inputs)
         self.updater = Updater(
-            task.config, devices, self._update,
+            task.config,
+            devices,
+            self._update,
             loss_names=("policy_loss", "value_loss", "clip_fraction"),
             trained=trained,
-            select_batch=_minibatch,
-            set_by_chief=features.statistics | {"learning_rate": self._learning_rate},
-        )  # fmt: skip
-        actions = tf.TensorSpec(
-            (None, *self._actor.action_spec.shape), self._actor.action_spec.dtype
+            select_batch=ppo_minibatches.select,
+            set_by_chief=self._features.statistics | {"learning_rate": self._learning_rate},
         )
-        self._evaluate = tf.function(
-            self._evaluate_steps, [features.signature, state, actions], autograph=False
+        actions_spec = tf.TensorSpec((None, *action_spec.shape), action_spec.dtype)
+        self._traced_forward = tf.function(
+            self._forward, [self._features.signature, state_spec, actions_spec], autograph=False
         )
 
-    def train(
-        self, coordinator: Coordinator, progress: Progress
-    ) -> Generator[dict[str, float], None, None]:
-        config, run = self._config, self._task.config
-        for rollout in on_policy.rollouts(coordinator, progress, run, self.policy):
-            remaining = progress.remaining(run) if config.anneal_learning_rate else 1
+    def train(self, coordinator: Coordinator, progress: Progress) -> Rounds:
+        """Collects a rollout and trains on it, until the run ends. See `Trainer.train`."""
+        run_config = self._task.config
+        config = self._config
+        for rollout in on_policy.rollouts(coordinator, progress, run_config, self.policy):
+            remaining = progress.remaining(run_config) if config.anneal_learning_rate else 1
             self._learning_rate.assign(config.learning_rate * remaining)
             metrics, updates = self.learn(rollout)
-            # Only now, so that the rollout was trained on as the actors saw it.
-            if run.feeds_normalization_table:
+            # After training, so that the rollout is normalized as it was when the actors acted.
+            if run_config.feeds_normalization_table:
                 self._update_normalizers(coordinator)
             rollout.count_into(progress, updates)
             yield metrics
 
     def learn(self, rollout: on_policy.Rollout) -> tuple[dict[str, float], int]:
-        """Trains on one rollout. Returns its metrics and the number of updates."""
-        config, rows, at, continues = self._config, rollout.rows, rollout.steps, rollout.continues
-        leaves, ends = self._task.observations, np.flatnonzero(~continues)
-        before = observations(rollout.blocks, leaves, rows, at - 1)
-        actions, acted = self._actor.from_replay(rows["action"][at]), rows[LOG_PROBABILITY.name][at]
-        states = (
-            np.zeros((len(at), 0), np.float32) if self._memory is None else rows[STATE_COLUMN][at]
-        )
-        values, next_states, log_probabilities, entropy = self._in_parts(before, states, actions)
-        next_values, last = (
-            np.roll(values, -1),
-            observations(rollout.blocks, leaves, rows, at[ends]),
-        )
-        next_values[ends] = self._in_parts(last, next_states[ends], actions[ends])[0]
-        rewards = rows["reward"][at]
-        advantages = targets.advantages(
-            rewards=self._rewards.scale(rewards) if config.normalize_rewards else rewards,
-            values=values,
-            next_values=next_values,
-            terminated=rows["terminated"][at],
-            continues=continues,
-            gamma=config.gamma,
-            gae_lambda=config.gae_lambda,
-        )
-        data = {f"observation/{index}": array for index, array in enumerate(before)}
-        data |= {"action": actions, "acted": acted, "advantage": advantages}
-        data["return"] = advantages + values
-        if self._memory is not None:
-            data |= {"state": states, "carried": np.roll(continues, 1)}
-        if len(at) < config.rollout_steps:  # One shape, so one compilation.
-            data = {k: np.resize(v, (config.rollout_steps, *v.shape[1:])) for k, v in data.items()}
-        data["minibatches"], updates = self._shuffle(len(at))
-        return self.updater(data, updates)[0] | {
-            "entropy": float(entropy.mean()),
+        """Trains on one rollout for all the epochs. Returns the metrics and how many updates."""
+        rows = rollout.rows
+        steps = rollout.steps
+        # A row holds an action and what came of it, so the action's observation is a row earlier.
+        observation = observations(rollout.blocks, self._task.observations, rows, steps - 1)
+        actions = self._actor.from_replay(rows["action"][steps])
+        old_log_probabilities = rows[LOG_PROBABILITY.name][steps]
+        if self._gru is None:
+            states = np.zeros((len(steps), 0), np.float32)
+        else:
+            states = rows[STATE_COLUMN][steps]
+
+        predictions = self._predict(observation, states, actions)
+        advantages = self._advantages(rollout, predictions, actions)
+
+        data = {f"observation/{index}": array for index, array in enumerate(observation)}
+        data["action"] = actions
+        data["acted"] = old_log_probabilities
+        data["advantage"] = advantages
+        data["return"] = advantages + predictions.values
+        if self._gru is not None:
+            data["state"] = states
+            data["carried"] = np.roll(rollout.continues, 1)  # Whether it follows the step before.
+        if len(steps) < self._config.rollout_steps:
+            data = _padded(data, self._config.rollout_steps)
+        minibatches = ppo_minibatches.shuffle(len(steps), self._config, self.rng)
+        data[ppo_minibatches.INDICES] = minibatches.indices
+        losses, _ = self.updater(data, minibatches.updates)
+
+        # Before the first update the ratio should be 1, or the actors ran some other policy.
+        ratio_errors = np.abs(np.expm1(predictions.log_probabilities - old_log_probabilities))
+        metrics = losses | {
+            "entropy": float(predictions.entropies.mean()),
             "learning_rate": float(self._learning_rate.numpy()),
-            "first_ratio_error": float(np.abs(np.expm1(log_probabilities - acted)).max()),
-        }, updates
+            "first_ratio_error": float(ratio_errors.max()),
+        }
+        return metrics, minibatches.updates
 
-    def _shuffle(self, count: int) -> tuple[np.ndarray, int]:
-        """Each update's steps: [updates, batch], or with memory [updates, sequences, steps]."""
-        config = self._config
-        length = 1 if self._memory is None else config.recurrent_steps
-        sequences = (
-            np.arange(-(-count // length) * length, dtype=np.int32).reshape(-1, length) % count
+    def _advantages(
+        self, rollout: on_policy.Rollout, predictions: _Predictions, actions: np.ndarray
+    ) -> np.ndarray:
+        rows = rollout.rows
+        steps = rollout.steps
+        continues = rollout.continues
+        # Most steps lead to the next step's observation, whose value is known. The others end an
+        # episode or an environment's part of the rollout, and their own observation is valued.
+        next_values = np.roll(predictions.values, -1)
+        ends = np.flatnonzero(~continues)
+        final_observation = observations(rollout.blocks, self._task.observations, rows, steps[ends])
+        final = self._predict(final_observation, predictions.next_states[ends], actions[ends])
+        next_values[ends] = final.values
+
+        rewards = rows["reward"][steps]
+        if self._config.normalize_rewards:
+            rewards = self._reward_scaler.scale(rewards)
+        return targets.advantages(
+            rewards=rewards,
+            values=predictions.values,
+            next_values=next_values,
+            terminated=rows["terminated"][steps],
+            continues=continues,
+            gamma=self._config.gamma,
+            gae_lambda=self._config.gae_lambda,
         )
-        order = np.concatenate([self.rng.permutation(sequences) for _ in range(config.epochs)])
-        most = config.epochs * config.rollout_steps // config.batch_size
-        shape = (
-            (config.batch_size,) if self._memory is None else (config.batch_size // length, length)
-        )
-        return np.resize(order, (most, *shape)), min(max(order.size // config.batch_size, 1), most)
-
-    def _in_parts(self, seen: Sequence[np.ndarray], *others: np.ndarray) -> list[np.ndarray]:
-        size = _IMAGES_AT_ONCE if self._features.trained else len(seen[0])
-        parts = [
-            self._evaluate([a[i : i + size] for a in seen], *(a[i : i + size] for a in others))
-            for i in range(0, len(seen[0]), size)
-        ]
-        return [np.concatenate([t.numpy() for t in column]) for column in zip(*parts, strict=True)]
-
-    def _perceive(self, observation: Sequence[tf.Tensor], state: Any) -> tuple[tf.Tensor, Any]:
-        """What the actor and the critic take, and the next state."""
-        features = self._features(observation)
-        if self._memory is None:
-            return features, state
-        state = self._memory(features, state)
-        return tf.concat([features, state], axis=1), state
-
-    def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        count = len(self._features.signature)
-        features, state = self._perceive(inputs[:count], inputs[-1])
-        action, log_probability = self._actor.act(features, inputs[count])
-        outputs = {"action": action, LOG_PROBABILITY.name: log_probability}
-        return outputs if self._memory is None else outputs | {NEXT_STATE: state}
-
-    def _evaluate_steps(self, observation: Any, state: tf.Tensor, actions: tf.Tensor) -> tuple:
-        features, state = self._perceive(observation, state)
-        distribution = self._actor(features)[0]
-        values = self._critic(features)[0]
-        return values, state, distribution.log_prob(actions), distribution.entropy()
 
     def _update(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
-        flat = batch
-        if self._memory is not None:
-            flat = {name: tf.reshape(v, (-1, *v.shape[2:])) for name, v in batch.items()}
-        ones = tf.ones_like(flat["return"])
+        """One gradient step. Returns the losses, and ones for the errors, which PPO has none of."""
+        steps = batch
+        if self._gru is not None:  # From [sequences, steps, ...] to [sequences * steps, ...].
+            steps = {name: _merge_outer_axes(column) for name, column in batch.items()}
+        leaf_count = len(self._features.signature)
+        observation = [steps[f"observation/{index}"] for index in range(leaf_count)]
+        ones = tf.ones_like(steps["return"])
         with tf.GradientTape() as tape:
-            parts = range(len(self._features.signature))
-            features = self._features([flat[f"observation/{index}"] for index in parts])
-            if self._memory is not None:
-                states = self._memory.unroll(features, batch["state"], batch["carried"])
+            features = self._features(observation)
+            if self._gru is not None:
+                states = self._gru.unroll(features, batch["state"], batch["carried"])
                 features = tf.concat([features, states], axis=1)
-            loss = self._agent.get_loss(
-                time_step.TimeStep(tf.cast(ones, tf.int32), ones, ones, features),
-                flat["action"], flat["acted"], flat["return"], flat["advantage"],
-                action_distribution_parameters=None, weights=ones,
-                train_step=self._agent.train_step_counter, debug_summaries=False, training=True,
-            )  # fmt: skip
-        self._optimizer.descend(tape, loss.loss)
-        extra = loss.extra
-        clipped = extra.clip_fraction / self._replicas
-        return tf.stack([extra.policy_gradient_loss, extra.value_estimation_loss, clipped]), ones
+            loss_info = self._agent.get_loss(
+                mid_episode(features, reward=ones, discount=ones),  # The loss reads neither.
+                actions=steps["action"],
+                act_log_probs=steps["acted"],
+                returns=steps["return"],
+                normalized_advantages=steps["advantage"],
+                action_distribution_parameters=None,  # Only a KL penalty would need them.
+                weights=ones,
+                train_step=self._agent.train_step_counter,
+                debug_summaries=False,
+                training=True,
+            )
+        self._optimizer.minimize(tape, loss_info.loss)
+        parts = loss_info.extra
+        # The devices' results are summed, and this one alone is a mean over the device's own part.
+        clip_fraction = parts.clip_fraction / self._device_count
+        losses = tf.stack([parts.policy_gradient_loss, parts.value_estimation_loss, clip_fraction])
+        return losses, ones
 
     def _update_normalizers(self, coordinator: Coordinator) -> None:
-        if (found := on_policy.read_normalization_table(coordinator)) is not None:
-            rows, at = found
-            self._features.update(rows, at)
-            is_step = rows[KIND][at] == RowKind.STEP.value
-            self._rewards.update(rows[SOURCE][at], rows["reward"][at], is_step)
+        """Empties the normalization table into the statistics of observations and rewards."""
+        contents = on_policy.read_normalization_table(coordinator)
+        if contents is None:
+            return
+        rows, indices = contents
+        self._features.update_normalizers(rows, indices)
+        is_step = rows[KIND][indices] == RowKind.STEP.value
+        self._reward_scaler.update(rows[SOURCE][indices], rows["reward"][indices], is_step)
+
+    def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Samples the policy. Its inputs are the observation, noise and, if recurrent, a state."""
+        leaf_count = len(self._features.signature)
+        noise = inputs[leaf_count]
+        state = None if self._gru is None else inputs[-1]
+        features, next_state = self._encode(inputs[:leaf_count], state)
+        action, log_probability = self._actor.act(features, noise)
+        outputs = {"action": action, LOG_PROBABILITY.name: log_probability}
+        if self._gru is not None:
+            outputs[NEXT_STATE] = next_state
+        return outputs
+
+    def _predict(
+        self, observation: Sequence[np.ndarray], states: np.ndarray, actions: np.ndarray
+    ) -> _Predictions:
+        """Runs `_forward` on any number of steps, a part at a time if they have images."""
+        step_count = len(actions)
+        part_size = _IMAGES_AT_ONCE if self._features.trained else step_count
+        results = []
+        for start in range(0, step_count, part_size):
+            part = slice(start, start + part_size)
+            observation_part = [array[part] for array in observation]
+            tensors = self._traced_forward(observation_part, states[part], actions[part])
+            results.append([tensor.numpy() for tensor in tensors])
+        return _Predictions(*(np.concatenate(parts) for parts in zip(*results, strict=True)))
+
+    def _forward(
+        self, observation: Sequence[tf.Tensor], state: tf.Tensor, actions: tf.Tensor
+    ) -> tuple[tf.Tensor, ...]:
+        """The fields of `_Predictions`, as tensors."""
+        features, next_state = self._encode(observation, state)
+        distribution, _ = self._actor(features)
+        values, _ = self._critic(features)
+        return values, next_state, distribution.log_prob(actions), distribution.entropy()
+
+    def _encode(
+        self, observation: Sequence[tf.Tensor], state: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """The input of the actor and the critic, and the next recurrent state."""
+        features = self._features(observation)
+        if self._gru is None:
+            return features, state
+        next_state = self._gru(features, state)
+        return tf.concat([features, next_state], axis=1), next_state
 
 
-def _minibatch(data: Batch, index: tf.Tensor) -> Batch:
-    at = data["minibatches"][index]
-    batch = {name: tf.gather(column, at) for name, column in data.items() if name != "minibatches"}
-    mean, variance = tf.nn.moments(tf.reshape(batch["advantage"], (-1,)), axes=[0])
-    return batch | {"advantage": (batch["advantage"] - mean) / (tf.sqrt(variance) + 1e-8)}
+def _padded(data: dict[str, np.ndarray], length: int) -> dict[str, np.ndarray]:
+    """Repeats a short rollout up to the usual length, so that the round is compiled only once."""
+    return {name: np.resize(column, (length, *column.shape[1:])) for name, column in data.items()}
 
 
-TRAINER = Ppo
+def _merge_outer_axes(column: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(column, (-1, *column.shape[2:]))
+
+
+TRAINER = PpoTrainer

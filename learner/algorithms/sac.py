@@ -1,4 +1,15 @@
-"""Soft actor-critic, on `SacAgent`'s losses."""
+"""Trains soft actor-critic, on the losses of TF-Agents' `SacAgent`.
+
+For a transition (s, a, r, s') whose discount d is gamma ** steps, or 0 after a termination, with
+u and u' sampled from the policy at s and s', and the temperature alpha:
+
+    target           = r + d * (min(Q1_target, Q2_target)(s', u') - alpha * log pi(u' | s'))
+    critic loss      = ((Q1(s, a) - target) ** 2 + (Q2(s, a) - target) ** 2) / 2
+    actor loss       = alpha * log pi(u | s) - min(Q1, Q2)(s, u)
+    temperature loss = log(alpha) * (-log pi(u | s) - target_entropy)
+
+The networks see actions as flat vectors in [-1, 1], whatever the environment's shape and bounds.
+"""
 
 import math
 from typing import Any
@@ -6,150 +17,196 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
-from tf_agents.trajectories import time_step
+from tf_agents.trajectories import TimeStep, time_step
 
+from sluice_client.wire.blocks import BlockFormat
 from sluice_core.algorithms.sac import SacConfig
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import NORMAL_NOISE
 
 from ..coordination.coordinator import Coordinator
-from ..loops.off_policy import OffPolicyLoop, Rounds
+from ..loops.off_policy import OffPolicyLoop
 from ..loops.transitions import TransitionExtractor, observations_in
 from ..networks.features import Features
-from ..networks.layers import Variables
 from ..networks.onnx_policy import OnnxPolicy
-from ..networks.optimizers import Optimizer, blend
+from ..networks.optimizers import Optimizer, soft_update
 from ..networks.perceptrons import Perceptron, ValueNetwork
 from ..private_apis import SacLosses
 from ..progress.counters import Progress
+from ..trainer import Rounds
 from ..updates.devices import Devices
-from ..updates.updater import Batch, Updater
+from ..updates.updater import Batch, RoundResult, Updater
+from .time_steps import mid_episode
+
+_MIN_LOG_STD = -20.0
+_MAX_LOG_STD = 2.0
 
 
-class _Actor(Perceptron):
-    """A Gaussian squashed into [-1, 1]."""
+class _SquashedGaussianActor(Perceptron):
+    """The policy: a diagonal Gaussian whose samples tanh squashes into [-1, 1]."""
 
     def call(self, features: tf.Tensor, step_type: Any = (), network_state: Any = ()) -> Any:
-        return self.sample(features, tf.zeros(()))[0], network_state
+        """Returns the action without noise. `SacAgent` calls this only to build the network."""
+        action, _ = self.sample(features, noise=tf.zeros(()))
+        return action, network_state
 
     def sample(self, features: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the actions that standard normal `noise` gives, and their log probabilities."""
         mean, log_std = tf.split(self.outputs(features), 2, axis=-1)
-        log_std = tf.clip_by_value(log_std, -20.0, 2.0)
-        raw = mean + tf.exp(log_std) * noise
-        # log(1 - tanh(raw) ** 2), in a form that stays finite where tanh saturates.
-        log_slope = 2 * (math.log(2) - raw - tf.nn.softplus(-2 * raw))
-        densities = -0.5 * (noise * noise + math.log(2 * math.pi)) - log_std - log_slope
-        return tf.tanh(raw), tf.reduce_sum(densities, axis=-1)
+        log_std = tf.clip_by_value(log_std, _MIN_LOG_STD, _MAX_LOG_STD)
+        unsquashed = mean + tf.exp(log_std) * noise
+        # log(1 - tanh(x) ** 2), in a form that stays finite where tanh saturates.
+        log_tanh_slope = 2 * (math.log(2) - unsquashed - tf.nn.softplus(-2 * unsquashed))
+        gaussian_log_density = -0.5 * (noise * noise + math.log(2 * math.pi)) - log_std
+        log_probability = tf.reduce_sum(gaussian_log_density - log_tanh_slope, axis=-1)
+        return tf.tanh(unsquashed), log_probability
 
 
-class Sac:
-    """Images have one encoder, which the critics train and the actor only reads."""
+class SacTrainer:
+    """The `Trainer` of `agent.type: sac`.
+
+    All its networks share one encoder for each image, which only the critics' loss trains.
+    """
 
     def __init__(self, task: Task, config: SacConfig, devices: Devices) -> None:
         self.rng = np.random.default_rng(task.config.seed)
-        self._config, self._task = config, task
-        self._features = Features(task.observations, config.encoder, normalize=False)
-        space = task.action_space
-        low, high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
-        self._middle = ((high + low) / 2).astype(np.float32)
-        self._reach = ((high - low) / 2).astype(np.float32)
-        size, spec = len(low), tf.TensorSpec((self._features.size,))
-        action_spec = BoundedTensorSpec((size,), tf.float32, -1, 1)
-        self._actor = _Actor(spec, 2 * size, config)
-        names = ("critic_1", "critic_2", "target_1", "target_2")
-        critics = {name: ValueNetwork((spec, action_spec), 1, config) for name in names}
-        self._agent = SacLosses(
-            time_step.time_step_spec(spec), action_spec, critics["critic_1"], self._actor,
-            None, None, None,  # Only the agent's losses are used, not its optimizers.
-            critic_network_2=critics["critic_2"],
-            target_critic_network=critics["target_1"],
-            target_critic_network_2=critics["target_2"],
-            initial_log_alpha=math.log(config.initial_temperature),
-            target_entropy=-size if config.target_entropy is None else config.target_entropy,
-        )  # fmt: skip
-        named = {name: critic.named_variables(name) for name, critic in critics.items()}
-        online, targets = (named[f"{kind}_1"] | named[f"{kind}_2"] for kind in ("critic", "target"))
-        blend(targets.values(), online.values(), 1)
-        trained = {
-            "critic": online | self._features.trained,
-            "actor": self._actor.named_variables("actor"),
-            "temperature": {"log_temperature": self._agent.log_temperature},
-        }
-        self._optimizers = {
-            name: Optimizer(f"{name}_optimizer", variables, config.learning_rate, 1e-8)
-            for name, variables in trained.items()
-        }
-        # Until the first update, actors take uniform actions in place of an untrained network's.
-        self._untrained = tf.Variable(1.0, trainable=False)
-        self.weights = targets | {"untrained": self._untrained}
-        self.training_state: Variables = {}
-        for name, variables in trained.items():
-            self.weights |= variables
-            self.training_state |= self._optimizers[name].state
-        noise_spec = tf.TensorSpec((None, size), tf.float32, NORMAL_NOISE)
-        self.policy = OnnxPolicy(self._act, [*self._features.signature, noise_spec])
-        self.updater = Updater(
-            task.config, devices, self._update,
-            loss_names=("critic_loss", "actor_loss", "temperature_loss"),
-            trained=trained["critic"] | trained["actor"],
-            after_update=lambda: blend(targets.values(), online.values(), config.tau),
-        )  # fmt: skip
+        self._task = task
+        self._config = config
+        low = task.action_space.low.astype(np.float64).ravel()
+        high = task.action_space.high.astype(np.float64).ravel()
+        self._action_size = len(low)
+        self._action_center = ((high + low) / 2).astype(np.float32)
+        self._action_scale = ((high - low) / 2).astype(np.float32)
 
-    def train(self, coordinator: Coordinator, progress: Progress) -> Rounds:
-        task, config = self._task, self._config
-        loop = OffPolicyLoop(task.config, config, self, self.learn, coordinator, progress)
-        return loop.run(
-            lambda b: TransitionExtractor(b, task.observations, config.n_step, config.gamma)
+        self._features = Features(task.observations, config.encoder, normalize=False)
+        features_spec = tf.TensorSpec((self._features.size,))
+        action_spec = BoundedTensorSpec((self._action_size,), tf.float32, -1, 1)
+        self._actor = _SquashedGaussianActor(features_spec, 2 * self._action_size, config)
+        critic_1, critic_2, target_1, target_2 = (
+            ValueNetwork((features_spec, action_spec), 1, config) for _ in range(4)
+        )
+        target_entropy = config.target_entropy
+        self._agent = SacLosses(
+            time_step.time_step_spec(features_spec),
+            action_spec,
+            actor_network=self._actor,
+            critic_network=critic_1,
+            critic_network_2=critic_2,
+            target_critic_network=target_1,
+            target_critic_network_2=target_2,
+            actor_optimizer=None,  # Only the agent's losses are used.
+            critic_optimizer=None,
+            alpha_optimizer=None,
+            initial_log_alpha=math.log(config.initial_temperature),
+            target_entropy=-self._action_size if target_entropy is None else target_entropy,
+        )
+        critics = critic_1.named_variables("critic_1") | critic_2.named_variables("critic_2")
+        targets = target_1.named_variables("target_1") | target_2.named_variables("target_2")
+        soft_update(targets, critics, tau=1)
+
+        critics_and_encoders = critics | self._features.trained
+        actor = self._actor.named_variables("actor")
+        temperature = {"log_temperature": self._agent.log_temperature}
+        rate = config.learning_rate
+        self._critic_optimizer = Optimizer("critic_optimizer", critics_and_encoders, rate)
+        self._actor_optimizer = Optimizer("actor_optimizer", actor, rate)
+        self._temperature_optimizer = Optimizer("temperature_optimizer", temperature, rate)
+        # It is 1 until the first update. Actors then take uniform actions, not the network's.
+        self._untrained = tf.Variable(1.0, trainable=False)
+        untrained = {"untrained": self._untrained}
+        self.weights = targets | untrained | critics_and_encoders | actor | temperature
+        self.training_state = (
+            self._critic_optimizer.state
+            | self._actor_optimizer.state
+            | self._temperature_optimizer.state
         )
 
-    def learn(self, batches: dict[str, Any], updates: int) -> tuple[dict[str, float], np.ndarray]:
-        """Trains on the first `updates` of a round of batches."""
-        shape = (*batches["reward"].shape, 2, len(self._reach))
-        noise = self.rng.standard_normal(shape, np.float32)
+        noise_spec = tf.TensorSpec((None, self._action_size), tf.float32, NORMAL_NOISE)
+        self.policy = OnnxPolicy(self._act, [*self._features.signature, noise_spec])
+        self.updater = Updater(
+            task.config,
+            devices,
+            self._update,
+            loss_names=("critic_loss", "actor_loss", "temperature_loss"),
+            trained=critics_and_encoders | actor,
+            after_update=lambda: soft_update(targets, critics, config.tau),
+        )
+
+    def train(self, coordinator: Coordinator, progress: Progress) -> Rounds:
+        """Trains on n-step transitions from replay until the run ends. See `Trainer.train`."""
+        config = self._config
+
+        def transitions(blocks: BlockFormat) -> TransitionExtractor:
+            return TransitionExtractor(blocks, self._task.observations, config.n_step, config.gamma)
+
+        loop = OffPolicyLoop(self._task.config, config, self, self.learn, coordinator, progress)
+        return loop.run(transitions)
+
+    def learn(self, batches: dict[str, Any], updates: int) -> RoundResult:
+        """Makes one update on each of the first `updates` batches of transitions."""
+        # Each transition needs a sample of the policy at its observation, and one at the next.
+        noise_shape = (*batches["reward"].shape, 2, self._action_size)
+        noise = self.rng.standard_normal(noise_shape, np.float32)
         losses, errors = self.updater(batches | {"noise": noise}, updates)
         self._untrained.assign(0.0)
-        return losses | {"temperature": float(np.exp(self._agent.log_temperature.numpy()))}, errors
+        temperature = float(np.exp(self._agent.log_temperature.numpy()))
+        return RoundResult(losses | {"temperature": temperature}, errors)
 
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        learnt = self._actor.sample(self._features(inputs[:-1]), inputs[-1])[0]
-        uniform = tf.math.erf(inputs[-1] / math.sqrt(2))
-        action = self._untrained * uniform + (1 - self._untrained) * learnt
-        shape = (-1, *self._task.action_space.shape)
-        return {"action": tf.reshape(self._middle + self._reach * action, shape)}
+        """Samples the policy, and scales the action to the environment's bounds."""
+        *observation, noise = inputs
+        policy_action, _ = self._actor.sample(self._features(observation), noise)
+        uniform_action = tf.math.erf(noise / math.sqrt(2))  # From normal to uniform in [-1, 1].
+        action = self._untrained * uniform_action + (1 - self._untrained) * policy_action
+        scaled_action = self._action_center + self._action_scale * action
+        return {"action": tf.reshape(scaled_action, (-1, *self._task.action_space.shape))}
 
     def _update(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
-        def step(features: tf.Tensor) -> Any:
-            middle = tf.ones_like(batch["reward"], tf.int32)
-            return time_step.TimeStep(middle, batch["reward"], batch["discount"], features)
-
-        errors = []
-
-        def squared_error(target: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
-            errors.append(tf.abs(target - value))
-            return tf.square(target - value)
-
-        flat = tf.reshape(batch["action"], (-1, len(self._reach)))
-        action = tf.math.divide_no_nan(flat - self._middle, self._reach)
+        """One gradient step for each loss. Returns the losses and each transition's TD error."""
         noise, next_noise = tf.unstack(batch["noise"], axis=1)
-        following = self._features(observations_in(batch, "after"))
-        after, self._agent.sampled = step(following), self._actor.sample(following, next_noise)
+        next_features = self._features(observations_in(batch, "after"))
+        next_step = mid_episode(next_features, batch["reward"], batch["discount"])
+
+        self._agent.sampled = self._actor.sample(next_features, next_noise)
         with tf.GradientTape() as tape:
             features = self._features(observations_in(batch, "before"))
-            # Each transition's discount has gamma in it, once for each of its steps.
-            critic_loss = 0.5 * self._agent.critic_loss(
-                step(features), action, after, squared_error, 1.0, weights=batch.get("weight")
-            )
-        self._optimizers["critic"].descend(tape, critic_loss)
+            step = mid_episode(features, batch["reward"], batch["discount"])
+            critic_loss, td_error = self._critic_loss(batch, step, next_step)
+        self._critic_optimizer.minimize(tape, critic_loss)
+
         with tf.GradientTape(persistent=True) as tape:
             features = tf.stop_gradient(features)
-            before, self._agent.sampled = step(features), self._actor.sample(features, noise)
-            actor_loss, temperature_loss = (
-                self._agent.actor_loss(before),
-                self._agent.alpha_loss(before),
-            )
-        self._optimizers["actor"].descend(tape, actor_loss)
-        self._optimizers["temperature"].descend(tape, temperature_loss)
-        return tf.stack([critic_loss, actor_loss, temperature_loss]), tf.add_n(errors) / 2
+            step = mid_episode(features, batch["reward"], batch["discount"])
+            self._agent.sampled = self._actor.sample(features, noise)
+            actor_loss = self._agent.actor_loss(step)
+            temperature_loss = self._agent.alpha_loss(step)
+        self._actor_optimizer.minimize(tape, actor_loss)
+        self._temperature_optimizer.minimize(tape, temperature_loss)
+        return tf.stack([critic_loss, actor_loss, temperature_loss]), td_error
+
+    def _critic_loss(
+        self, batch: Batch, step: TimeStep, next_step: TimeStep
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The critics' loss, and the mean of their two absolute errors on each transition."""
+        absolute_errors = []
+
+        def squared_error(target: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+            # The agent returns only the loss, so the errors that priorities need are noted here.
+            absolute_errors.append(tf.abs(target - value))
+            return tf.square(target - value)
+
+        flat_action = tf.reshape(batch["action"], (-1, self._action_size))
+        # A dimension whose bounds are equal has a scale of zero.
+        action = tf.math.divide_no_nan(flat_action - self._action_center, self._action_scale)
+        summed_loss = self._agent.critic_loss(
+            step,
+            action,
+            next_step,
+            td_errors_loss_fn=squared_error,
+            gamma=1.0,  # Each transition's discount has gamma in it, once for each of its steps.
+            weights=batch.get("weight"),
+        )
+        return 0.5 * summed_loss, tf.add_n(absolute_errors) / 2
 
 
-TRAINER = Sac
+TRAINER = SacTrainer

@@ -1,4 +1,7 @@
-"""An observation of any space as one vector of floats."""
+"""Turns an observation of any space into one vector of floats, which a perceptron can take.
+
+An observation is given as a list of arrays, one for each leaf of its nested space.
+"""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +21,7 @@ from .normalizers import RunningMoments
 
 
 def signature(leaves: Sequence[Leaf]) -> list[tf.TensorSpec]:
+    """Returns the specs of a batch of observations, under the names that actors feed them by."""
     return [
         tf.TensorSpec(
             (None, *leaf.stacked.shape),
@@ -29,81 +33,102 @@ def signature(leaves: Sequence[Leaf]) -> list[tf.TensorSpec]:
 
 
 class Features:
-    """Categories become one-hot, bytes are scaled to [0, 1], and numbers may be normalized.
+    """The first stage of every built-in network, which encodes each leaf and joins the results.
 
-    Images go through an encoder, whose weights are `trained`.
+    Images go through an encoder, categories become one-hot, bytes are scaled to [0, 1], and other
+    numbers may be normalized.
+
+    Attributes:
+        signature: The specs of the observations that it takes.
+        size: The length of the vector that it gives.
+        trained: The encoders' weights. It is empty if no leaf has an encoder.
+        statistics: The normalizers' variables, which no gradient changes.
     """
 
     def __init__(
         self, leaves: Sequence[Leaf], encoder: str, *, normalize: bool, name: str = "encoder"
     ) -> None:
+        """`encoder` is the config's `agent.encoder`, and `name` begins the names in `trained`."""
         self._leaves = leaves
+        self._encoders: dict[str, Encoder] = {}
+        self._moments: dict[str, RunningMoments] = {}
         self.signature = signature(leaves)
-        kinds = images.choose_encoders(leaves, encoder)
-        self._encoders = {
-            leaf.field.name: Encoder(kinds[leaf.field.name], *_image_shape(leaf))
-            for leaf in leaves
-            if leaf.field.name in kinds
-        }
-        self._moments = {
-            leaf.field.name: RunningMoments((math.prod(leaf.field.shape),))
-            for leaf in leaves
-            if normalize and isinstance(leaf.space, spaces.Box)
-            if leaf.field.dtype != "uint8" and leaf.field.name not in kinds
-        }
         self.trained: layers.Variables = {}
-        for field, network in self._encoders.items():
-            self.trained |= layers.named(f"{name}/{field}", network.layers)
-        self.statistics = {
-            f"normalizer/{field}/{key}": variable
-            for field, moments in self._moments.items()
-            for key, variable in moments.variables.items()
-        }
-        self.size = self([tf.zeros((1, *s.shape[1:]), s.dtype) for s in self.signature]).shape[1]
-
-    def update(self, rows: Columns, at: np.ndarray) -> None:
-        for name, moments in self._moments.items():
-            moments.update(rows[name][at].reshape(len(at), *moments.variables["mean"].shape))
+        self.statistics: layers.Variables = {}
+        encoder_kinds = images.choose_encoders(leaves, encoder)
+        for leaf in leaves:
+            column = leaf.field.name
+            if column in encoder_kinds:
+                network = Encoder(encoder_kinds[column], *_image_shape(leaf))
+                self._encoders[column] = network
+                self.trained |= layers.named_variables(f"{name}/{column}", network.layers)
+            elif normalize and isinstance(leaf.space, spaces.Box) and leaf.field.dtype != "uint8":
+                moments = RunningMoments((math.prod(leaf.field.shape),))
+                self._moments[column] = moments
+                self.statistics |= moments.named_variables(f"normalizer/{column}")
+        blank = [tf.zeros((1, *spec.shape[1:]), spec.dtype) for spec in self.signature]
+        self.size = self(blank).shape[1]
 
     def __call__(self, observation: Sequence[tf.Tensor]) -> tf.Tensor:
-        parts = map(self._encode, self._leaves, observation)
-        return tf.concat(list(parts), axis=1)
+        """Returns the features of a batch of observations, [batch, size]."""
+        parts = list(map(self._encode, self._leaves, observation))
+        return tf.concat(parts, axis=1)
+
+    def update_normalizers(self, rows: Columns, indices: np.ndarray) -> None:
+        """Adds the observations in the rows at `indices` to the running statistics."""
+        for column, moments in self._moments.items():
+            frames = rows[column][indices]
+            moments.update(frames.reshape(len(indices), *moments.variables["mean"].shape))
 
     def _encode(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
-        name = leaf.field.name
-        if name in self._encoders:
-            return self._encoders[name](_scaled(leaf, _channels_last(leaf, values)))
-        frames = self._encode_frames(leaf, tf.reshape(values, (-1, math.prod(leaf.field.shape))))
-        return tf.reshape(frames, (-1, leaf.frames * frames.shape[1]))
-
-    def _encode_frames(self, leaf: Leaf, flat: tf.Tensor) -> tf.Tensor:
-        space = leaf.space
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-            starts = np.ravel(space.start).astype(np.int64)
-            choices = np.concatenate([s + np.arange(n) for s, n in zip(starts, sizes, strict=True)])
-            columns = np.repeat(np.arange(len(sizes)), sizes)
-            whole = tf.cast(flat, tf.int64)
-            return tf.cast(tf.equal(tf.gather(whole, columns, axis=1), choices), tf.float32)
-        if leaf.field.name in self._moments:
-            return self._moments[leaf.field.name].normalize(tf.cast(flat, tf.float32))
-        return _scaled(leaf, flat)
+        """One leaf's part of the features."""
+        column = leaf.field.name
+        if column in self._encoders:
+            pixels = _as_floats(leaf, _channels_last(leaf, values))
+            return self._encoders[column](pixels)
+        # The frames of a stack are encoded one by one, so that they share their statistics.
+        frames = tf.reshape(values, (-1, math.prod(leaf.field.shape)))
+        if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
+            encoded = _one_hot(leaf.space, frames)
+        elif column in self._moments:
+            encoded = self._moments[column].normalize(tf.cast(frames, tf.float32))
+        else:
+            encoded = _as_floats(leaf, frames)
+        return tf.reshape(encoded, (-1, leaf.frames * encoded.shape[1]))
 
 
-def _scaled(leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
-    values = tf.cast(values, tf.float32)
-    if leaf.field.dtype == "uint8" or (leaf.field.dtype[0] == "u" and images.is_image(leaf.space)):
-        return values / float(max(leaf.space.high.max(), 1))
-    return values
+def _one_hot(space: spaces.Discrete | spaces.MultiDiscrete, frames: tf.Tensor) -> tf.Tensor:
+    """One output for each value that each of the space's dimensions can take."""
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    starts = np.ravel(space.start).astype(np.int64)
+    ranges = [start + np.arange(size) for start, size in zip(starts, sizes, strict=True)]
+    value_of_output = np.concatenate(ranges)
+    dimension_of_output = np.repeat(np.arange(len(sizes)), sizes)
+    repeated = tf.gather(tf.cast(frames, tf.int64), dimension_of_output, axis=1)
+    return tf.cast(tf.equal(repeated, value_of_output), tf.float32)
+
+
+def _as_floats(leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
+    """Casts to float32, and scales bytes and unsigned pixels to [0, 1]."""
+    floats = tf.cast(values, tf.float32)
+    is_unsigned_image = leaf.field.dtype.startswith("uint") and images.is_image(leaf.space)
+    if leaf.field.dtype == "uint8" or is_unsigned_image:
+        return floats / float(max(leaf.space.high.max(), 1))
+    return floats
 
 
 def _image_shape(leaf: Leaf) -> tuple[int, int, int]:
+    """The height, width and channels of an image. Stacked frames count as more channels."""
     height, width = (leaf.field.shape[axis] for axis in images.axes(leaf.field.shape))
-    return height, width, math.prod(leaf.stacked.shape) // (height * width)
+    channels = math.prod(leaf.stacked.shape) // (height * width)
+    return height, width, channels
 
 
 def _channels_last(leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
-    outer = len(values.shape) - len(leaf.field.shape)
-    plane = [outer + axis for axis in images.axes(leaf.field.shape)]
-    others = [axis for axis in range(1, len(values.shape)) if axis not in plane]
-    return tf.reshape(tf.transpose(values, [0, *plane, *others]), (-1, *_image_shape(leaf)))
+    """A batch of images as [batch, height, width, channels], whatever the order of their axes."""
+    rank = len(values.shape)
+    outer_rank = rank - len(leaf.field.shape)  # The batch's axis, and the stack's if there is one.
+    plane_axes = [outer_rank + axis for axis in images.axes(leaf.field.shape)]
+    channel_axes = [axis for axis in range(1, rank) if axis not in plane_axes]
+    transposed = tf.transpose(values, [0, *plane_axes, *channel_axes])
+    return tf.reshape(transposed, (-1, *_image_shape(leaf)))

@@ -1,6 +1,7 @@
-"""Layers whose precision is chosen when they are traced, which Keras fixes when they are made.
+"""Dense, convolutional and recurrent layers whose precision is chosen each time they are traced.
 
-So one set of float32 weights serves both a bfloat16 update and the float32 policy.
+Keras fixes a layer's precision when the layer is made. With these, one set of float32 weights
+serves both a bfloat16 update and the float32 policy.
 """
 
 import contextlib
@@ -10,13 +11,19 @@ from typing import Any
 
 import tensorflow as tf
 
+# Variables by the names that they have in checkpoints.
 Variables = dict[str, tf.Variable]
 
+# Added to a GRU's update gate, so that the unit starts out inclined to remember.
+_UPDATE_GATE_BIAS = 1.0
+
+# Each device's part of an update is traced in a thread of its own.
 _tracing = threading.local()
 
 
 @contextlib.contextmanager
 def precision(*, mixed: bool) -> Iterator[None]:
+    """Makes the layers that this thread calls inside it multiply in bfloat16, if `mixed`."""
     _tracing.mixed = mixed
     try:
         yield
@@ -25,7 +32,7 @@ def precision(*, mixed: bool) -> Iterator[None]:
 
 
 class Layer(tf.Module):
-    """Dense, or with a `stride` a convolution. With a `gain` its weights start orthogonal."""
+    """A dense or convolutional layer with a bias and no activation. Its output is float32."""
 
     def __init__(
         self,
@@ -34,16 +41,27 @@ class Layer(tf.Module):
         stride: int | None = None,
         padding: str = "VALID",
     ) -> None:
+        """Makes the weights.
+
+        Args:
+            shape: The kernel's: [inputs, outputs], or [height, width, inputs, outputs].
+            gain: If given, the kernel starts orthogonal with this gain, and not Glorot-uniform.
+            stride: If given, the layer is a convolution.
+            padding: A convolution's, as `tf.nn.conv2d` takes it.
+        """
         super().__init__()
         initializers = tf.keras.initializers
-        start = initializers.Orthogonal(gain) if gain else initializers.GlorotUniform()
-        self.kernel = tf.Variable(start(shape))
+        initializer = initializers.Orthogonal(gain) if gain else initializers.GlorotUniform()
+        self.kernel = tf.Variable(initializer(shape))
         self.bias = tf.Variable(tf.zeros(shape[-1]))
-        self._stride, self._padding = stride, padding
+        self._stride = stride
+        self._padding = padding
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Applies the layer to a batch, in the current `precision`."""
         dtype = tf.bfloat16 if getattr(_tracing, "mixed", False) else tf.float32
-        inputs, kernel = tf.cast(inputs, dtype), tf.cast(self.kernel, dtype)
+        inputs = tf.cast(inputs, dtype)
+        kernel = tf.cast(self.kernel, dtype)
         if self._stride is None:
             product = tf.matmul(inputs, kernel)
         else:
@@ -52,39 +70,52 @@ class Layer(tf.Module):
 
 
 class Gru(tf.Module):
-    """One step of a gated recurrent unit."""
+    """A gated recurrent unit.
 
-    def __init__(self, inputs: int, size: int) -> None:
+    Attributes:
+        layers: Its two dense layers. Each computes its part of both gates and of the candidate.
+    """
+
+    def __init__(self, input_size: int, state_size: int) -> None:
         super().__init__()
         self.layers = {
-            "input": Layer((inputs, 3 * size), 1.0),
-            "state": Layer((size, 3 * size), 1.0),
+            "input": Layer((input_size, 3 * state_size), gain=1.0),
+            "state": Layer((state_size, 3 * state_size), gain=1.0),
         }
 
     def __call__(self, inputs: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
-        keep, reset, new = tf.split(self.layers["input"](inputs), 3, axis=1)
-        kept, resets, old = tf.split(self.layers["state"](state), 3, axis=1)
-        share = tf.sigmoid(keep + kept + 1.0)  # It starts out inclined to remember.
-        return share * state + (1 - share) * tf.tanh(new + tf.sigmoid(reset + resets) * old)
+        """Returns the state after one step, [batch, state_size]."""
+        input_update, input_reset, input_new = tf.split(self.layers["input"](inputs), 3, axis=1)
+        state_update, state_reset, state_new = tf.split(self.layers["state"](state), 3, axis=1)
+        update_gate = tf.sigmoid(input_update + state_update + _UPDATE_GATE_BIAS)
+        reset_gate = tf.sigmoid(input_reset + state_reset)
+        candidate = tf.tanh(input_new + reset_gate * state_new)
+        return update_gate * state + (1 - update_gate) * candidate
 
-    def unroll(self, inputs: tf.Tensor, stored: tf.Tensor, carried: tf.Tensor) -> tf.Tensor:
-        """The state after each step of some sequences, flat like `inputs`.
+    def unroll(self, inputs: tf.Tensor, stored_states: tf.Tensor, carried: tf.Tensor) -> tf.Tensor:
+        """Returns the state after each step of some sequences, [sequences * steps, state_size].
 
-        `stored` [sequences, steps, size] is the state that each step was taken from. It is used at
-        a sequence's start, and wherever the state is not `carried` from the step before.
+        Args:
+            inputs: [sequences * steps, input_size].
+            stored_states: The state that the actor had before each step, [sequences, steps,
+                state_size]. It is used at a sequence's start, and wherever `carried` is false.
+            carried: Whether a step's state comes from the step before it, [sequences, steps].
         """
-        sequences, steps, size = stored.shape
-        state, states = stored[:, 0], []
-        for step, now in enumerate(tf.unstack(tf.reshape(inputs, (sequences, steps, -1)), axis=1)):
-            state = self(now, tf.where(carried[:, step, None], state, stored[:, step]))
+        sequences, steps, state_size = stored_states.shape
+        inputs_by_step = tf.unstack(tf.reshape(inputs, (sequences, steps, -1)), axis=1)
+        state = stored_states[:, 0]
+        states = []
+        for step, step_inputs in enumerate(inputs_by_step):
+            previous_state = tf.where(carried[:, step, None], state, stored_states[:, step])
+            state = self(step_inputs, previous_state)
             states.append(state)
-        return tf.reshape(tf.stack(states, axis=1), (-1, size))
+        return tf.reshape(tf.stack(states, axis=1), (-1, state_size))
 
 
-def named(prefix: str, layers: Mapping[Any, Layer]) -> Variables:
-    """The names that checkpoints use."""
-    return {
-        f"{prefix}/{key}/{name}": getattr(layer, name)
-        for key, layer in layers.items()
-        for name in ("kernel", "bias")
-    }
+def named_variables(prefix: str, layers: Mapping[Any, Layer]) -> Variables:
+    """Returns the layers' weights as `PREFIX/KEY/kernel` and `PREFIX/KEY/bias`."""
+    variables = {}
+    for key, layer in layers.items():
+        variables[f"{prefix}/{key}/kernel"] = layer.kernel
+        variables[f"{prefix}/{key}/bias"] = layer.bias
+    return variables

@@ -1,8 +1,12 @@
-"""Converts a policy to ONNX once, and then binds new weights into that graph."""
+"""Serializes a policy that is written in TensorFlow as an ONNX model, which actors can run.
+
+Converting is slow, so it is done once, with the weights left out. Each new set of weights is then
+put into a copy of that graph.
+"""
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 import tensorflow as tf
@@ -14,74 +18,113 @@ from ..private_apis import freeze_variables
 _OPSET = 17
 
 
-@tf_op("BroadcastArgs")
-class _BroadcastShapes:
-    """tf2onnx lacks this operator, which TF-Agents' deterministic policies use."""
+class _Template(NamedTuple):
+    """An ONNX model without its weights, and the variable that belongs under each missing name."""
 
-    @classmethod
-    def version_9(cls, graph: Any, node: Any, **_: Any) -> None:
-        def make(kind: str, *inputs: str, **attributes: int) -> str:
-            return graph.make_node(kind, list(inputs), attributes).output[0]
-
-        first, second = (make("Cast", shape, to=onnx.TensorProto.INT64) for shape in node.input)
-        both = make("Shape", make("Expand", make("ConstantOfShape", first), second))
-        graph.replace_inputs(node, [both])
-        node.type = "Cast"
-        node.set_attr("to", graph.get_dtype(node.output[0]))
+    model: onnx.ModelProto
+    variables: dict[str, tf.Variable]
 
 
 class OnnxPolicy:
+    """A policy's function, with the means to publish it.
+
+    Attributes:
+        inputs: The spec of each argument of `act`.
+    """
+
     def __init__(
         self,
         act: Callable[..., dict[str, tf.Tensor]],
         inputs: Sequence[tf.TensorSpec],
         names: Sequence[str] = (),
     ) -> None:
-        """`act` takes one tensor for each of `inputs`. The graph's inputs get their `names`."""
-        self._act, self.inputs = act, list(inputs)
-        self._names = names or [spec.name for spec in inputs]
-        self._model: Any = None
+        """Wraps the function. Nothing is converted until the first `serialize`.
+
+        Args:
+            act: Takes one tensor for each of `inputs`, and returns "action" and any other outputs.
+                It must draw no random numbers, but take noise as an input.
+            inputs: Their specs. `sluice_core.policies.policy` has the names that actors can feed.
+            names: What the model calls its inputs, if not by their specs' names.
+        """
+        self.inputs = list(inputs)
+        self._act = act
+        self._input_names = names or [spec.name for spec in inputs]
+        self._template: _Template | None = None
 
     def act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Runs the policy in TensorFlow."""
         return self._act(*inputs)
 
-    def _convert(self) -> None:
-        inputs = self.inputs
-        traced = tf.function(self._act, autograph=False).get_concrete_function(*inputs)
-        by_handle = {id(variable.handle): variable for variable in traced.variables}
-        variables = {
-            inner.name: by_handle[id(handle)]
-            for handle, inner in traced.graph.captures
-            if id(handle) in by_handle
-        }
-        frozen = freeze_variables(traced)
-        graph = frozen.graph.as_graph_def()
-        for node in graph.node:
-            if (variable := variables.get(f"{node.name}:0")) is not None:
-                node.op = "Placeholder"  # The converter would fold a constant into its neighbours.
-                del node.attr["value"]
-                node.attr["shape"].shape.CopyFrom(variable.shape.as_proto())
-        names = [*self._names, *sorted(traced.structured_outputs)]
-        ends = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
-        logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
-        self._model = tf2onnx.convert.from_graph_def(
-            graph,
-            input_names=[*ends[: len(inputs)], *variables],
-            output_names=ends[len(inputs) :],
-            tensors_to_rename=dict(zip(ends, names, strict=True)),
-            opset=_OPSET,
-        )[0]
-        weights = [node for node in self._model.graph.input if node.name in variables]
-        self._variables = {node.name: variables[node.name] for node in weights}
-        for node in weights:
-            self._model.graph.input.remove(node)
-
     def serialize(self) -> bytes:
-        """A whole ONNX model with the weights as they are now."""
-        if self._model is None:
-            self._convert()
+        """Returns a whole ONNX model with the current weights."""
+        if self._template is None:
+            self._template = self._convert()
         model = onnx.ModelProto()
-        model.CopyFrom(self._model)
-        for name, variable in self._variables.items():
+        model.CopyFrom(self._template.model)
+        for name, variable in self._template.variables.items():
             model.graph.initializer.append(onnx.numpy_helper.from_array(variable.numpy(), name))
         return model.SerializeToString()
+
+    def _convert(self) -> _Template:
+        traced = tf.function(self._act, autograph=False).get_concrete_function(*self.inputs)
+        variables = _variables_by_tensor_name(traced)
+        frozen = freeze_variables(traced)
+        graph = frozen.graph.as_graph_def()
+        _replace_with_placeholders(graph, variables)
+
+        input_tensors = [tensor.name for tensor in frozen.inputs]
+        output_tensors = [tensor.name for tensor in frozen.outputs]
+        output_names = sorted(traced.structured_outputs)  # TensorFlow flattens a dict by its keys.
+        new_names = dict(zip(input_tensors, self._input_names, strict=True))
+        new_names.update(zip(output_tensors, output_names, strict=True))
+        logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
+        model, _ = tf2onnx.convert.from_graph_def(
+            graph,
+            input_names=[*input_tensors, *variables],
+            output_names=output_tensors,
+            tensors_to_rename=new_names,
+            opset=_OPSET,
+        )
+
+        weight_inputs = [value for value in model.graph.input if value.name in variables]
+        for value in weight_inputs:
+            model.graph.input.remove(value)
+        return _Template(model, {value.name: variables[value.name] for value in weight_inputs})
+
+
+def _variables_by_tensor_name(function: Any) -> dict[str, tf.Variable]:
+    """The variables that a concrete function reads, by their tensors' names in its graph."""
+    by_handle = {id(variable.handle): variable for variable in function.variables}
+    return {
+        inner_tensor.name: by_handle[id(handle)]
+        for handle, inner_tensor in function.graph.captures
+        if id(handle) in by_handle
+    }
+
+
+def _replace_with_placeholders(graph: Any, variables: dict[str, tf.Variable]) -> None:
+    """Makes the frozen variables inputs. The converter would fold constants into their users."""
+    for node in graph.node:
+        variable = variables.get(f"{node.name}:0")
+        if variable is not None:
+            node.op = "Placeholder"
+            del node.attr["value"]
+            node.attr["shape"].shape.CopyFrom(variable.shape.as_proto())
+
+
+@tf_op("BroadcastArgs")
+class _BroadcastArgs:
+    """Teaches tf2onnx an operator that it lacks, and that TF-Agents' deterministic policies use."""
+
+    @classmethod
+    def version_9(cls, graph: Any, node: Any, **_: Any) -> None:
+        """Finds the broadcast of two shapes by expanding a tensor of the first to the second."""
+
+        def add_node(operator: str, *inputs: str, **attributes: int) -> str:
+            return graph.make_node(operator, list(inputs), attributes).output[0]
+
+        first, second = (add_node("Cast", shape, to=onnx.TensorProto.INT64) for shape in node.input)
+        expanded = add_node("Expand", add_node("ConstantOfShape", first), second)
+        graph.replace_inputs(node, [add_node("Shape", expanded)])
+        node.type = "Cast"
+        node.set_attr("to", graph.get_dtype(node.output[0]))

@@ -1,5 +1,7 @@
 """What each algorithm declares: its config keys, the spaces it takes and its needs of replay.
 
-Every role reads these declarations, so none of them imports TensorFlow. A module in this folder
-is found by itself, and no other file names it. How it trains is in `learner/algorithms`.
+The server and the actors read these declarations too, so none of them imports TensorFlow. To add an
+algorithm, put its declaration in a module here, and its trainer in a module of the same name in
+`learner/algorithms`. Both are found by themselves, so no other file has to change.
+`tests/support/toy_algorithm` is a small example.
 """

@@ -19,9 +19,17 @@ if TYPE_CHECKING:
 
 @register(position=4)
 class CustomConfig(Algorithm, frozen=True, kw_only=True, tag="custom"):
-    """An agent that `factory` makes. It is on-policy if `rollout_steps` is set.
+    """The config of a TF-Agents agent that a function of the user's makes.
 
     Only the agent knows what its policy outputs, so the methods that ask it import TensorFlow.
+
+    Attributes:
+        factory: That function, as `module:function`. It takes a time step spec and an action spec.
+        kwargs: Further arguments for it.
+        rollout_steps: If set, the agent is on-policy and trains once on this many steps of each
+            policy. It then has no use for `batch_size` or the two keys below.
+        steps_per_update: How many environment steps are collected for each update.
+        updates_per_publish: How many updates are made before actors get new weights.
     """
 
     network_keys: ClassVar[tuple[str, ...]] = ("factory",)
@@ -38,7 +46,7 @@ class CustomConfig(Algorithm, frozen=True, kw_only=True, tag="custom"):
 
     @property
     def replay_needs(self) -> ReplayNeeds:
-        """Rollouts if `rollout_steps` is set, and otherwise uniform samples."""
+        """The agent needs rollouts if `rollout_steps` is set, and otherwise uniform samples."""
         return ReplayNeeds(rollout_steps=self.rollout_steps)
 
     def check_keys(self) -> None:
@@ -50,15 +58,15 @@ class CustomConfig(Algorithm, frozen=True, kw_only=True, tag="custom"):
             )
 
     def extra_fields(self, observations: Sequence[Leaf], action_space: Any) -> list[Field]:
-        """The info of the agent's collect policy. It calls the factory to find that out."""
+        """Returns the fields of the collect policy's info. It calls the factory to find them."""
         with hide_harmless_lines():
             from sluice_core.policies import user_agent
 
         agent = user_agent.build(self.factory, self.kwargs, observations, action_space)
-        return user_agent.extras(agent)
+        return user_agent.extra_fields(agent)
 
     def make_policy(self, observations: Sequence[Leaf], action_space: Any) -> "Policy":
-        """The policies of a new agent from the factory, which run in TensorFlow."""
+        """Calls the factory, and returns a policy that runs the new agent in TensorFlow."""
         from sluice_core.policies import user_agent
 
         agent = user_agent.build(self.factory, self.kwargs, observations, action_space)

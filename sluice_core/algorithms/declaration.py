@@ -24,8 +24,10 @@ class ReplayNeeds(msgspec.Struct, frozen=True, kw_only=True):
         rollout_steps: The steps that an on-policy algorithm collects with each policy, and reads
             once. None for an off-policy algorithm, which samples steps many times.
         n_step: How many successive steps it makes into one transition.
-        normalization_table: Whether it also reads every step from `normalization_table`.
-        can_prioritize: Whether it gives an error for each example, as priorities need.
+        normalization_table: Whether it also reads each step once from the table of that name, to
+            keep statistics.
+        can_prioritize: Whether its updates give an error for each example, which
+            `replay.prioritized` makes into priorities.
     """
 
     rollout_steps: int | None = None
@@ -35,10 +37,10 @@ class ReplayNeeds(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
-    """The config's `agent` section, with all that the roles must know of its algorithm.
+    """The config's `agent` section, with all that the rest of Sluice must know of its algorithm.
 
-    A subclass gives `agent.type` as its `tag`, adds its config keys as fields, and overrides
-    whatever differs from the defaults here.
+    A subclass is decorated with `register`, gives `agent.type` as its `tag`, adds its config keys
+    as fields, and overrides whatever differs from the defaults here.
 
     Attributes:
         network_keys: The fields that saved weights depend on, which a resume may not change.
@@ -49,6 +51,8 @@ class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
             publishes arrays, which the policy from `make_policy` loads.
         can_use_several_devices: Whether an update can be split over GPUs and hosts.
         can_use_mixed_precision: Whether `learner.mixed_precision` reaches its networks.
+        batch_size: The examples in one update, on all devices together. It is the one config key
+            that every algorithm has.
     """
 
     network_keys: ClassVar[tuple[str, ...]] = ()
@@ -82,15 +86,15 @@ class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
         """Raises `ConfigError` if the algorithm cannot take an environment's spaces."""
 
     def extra_fields(self, observations: Sequence[Leaf], action_space: Any) -> list[Field]:
-        """The policy's outputs, besides the action, that actors store in each row."""
+        """Returns the policy's outputs, besides the action, that actors store with each step."""
         return []
 
     def has_only_dense_layers(self, observations: Sequence[Leaf]) -> bool:
-        """Whether its networks are known to have no convolutions, and so need few threads."""
+        """Says whether its networks are known to have no convolutions, and so need few threads."""
         return False
 
     def make_policy(self, observations: Sequence[Leaf], action_space: Any) -> "Policy":
-        """A policy without weights, which can load what the learner publishes and saves."""
+        """Returns a policy without weights, which can load what the learner publishes and saves."""
         # Imported here because a server reads declarations too, and has no use for onnxruntime.
         from sluice_core.policies.graph_policy import GraphPolicy
 
@@ -98,7 +102,14 @@ class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
 
 
 class BuiltInNetworks(Algorithm, frozen=True, kw_only=True):
-    """An algorithm whose networks are Sluice's perceptrons, behind an encoder for each image."""
+    """An algorithm whose networks are Sluice's perceptrons, behind an encoder for each image.
+
+    Attributes:
+        hidden_sizes: The width of each hidden layer of each perceptron.
+        activation: The function after each hidden layer.
+        encoder: The convolutional network for images. "auto" is "simple" for each image that is
+            large enough, and "flatten" gives the pixels straight to the perceptrons.
+    """
 
     network_keys: ClassVar[tuple[str, ...]] = ("hidden_sizes", "activation", "encoder")
 
@@ -111,5 +122,5 @@ class BuiltInNetworks(Algorithm, frozen=True, kw_only=True):
         images.choose_encoders(observations, self.encoder)
 
     def has_only_dense_layers(self, observations: Sequence[Leaf]) -> bool:
-        """True unless some part of the observation gets a convolutional encoder."""
+        """Returns True unless some part of the observation gets a convolutional encoder."""
         return not images.choose_encoders(observations, self.encoder)

@@ -15,7 +15,24 @@ from .registry import register
 
 @register(position=3)
 class DqnConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="dqn"):
-    """DQN is off-policy, and takes discrete actions."""
+    """The config of DQN, which is off-policy and takes discrete actions.
+
+    Attributes:
+        learning_rate: Adam's step size.
+        anneal_learning_rate: Whether that falls linearly to zero over the run.
+        gamma: The discount.
+        n_step: How many steps' rewards a target sums before it bootstraps.
+        steps_per_update: How many environment steps are collected for each update.
+        updates_per_publish: How many updates are made before actors get new weights.
+        tau: How far the target network moves towards the online one after each update.
+        max_gradient_norm: The global norm to which gradients are clipped.
+        loss: The function of the TD error that is minimized.
+        double: Whether the online network chooses the next action, which the target one values.
+        dueling: Whether the network outputs a state's value and each action's advantage.
+        epsilon: The probability of a random action, for the actor that explores most.
+        epsilon_exponent: Spreads that over the actors. The one that explores least has
+            `epsilon ** (1 + epsilon_exponent)`.
+    """
 
     network_keys: ClassVar[tuple[str, ...]] = (*BuiltInNetworks.network_keys, "dueling")
     replay_keys: ClassVar[tuple[str, ...]] = ("n_step",)
@@ -37,7 +54,7 @@ class DqnConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="dqn"):
 
     @property
     def replay_needs(self) -> ReplayNeeds:
-        """Transitions of `n_step` steps, drawn uniformly or by priority."""
+        """DQN needs transitions of `n_step` steps, drawn uniformly or by priority."""
         return ReplayNeeds(n_step=self.n_step, can_prioritize=True)
 
     def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:

@@ -23,7 +23,25 @@ LOG_PROBABILITY = Field(("extras", "log_probability"), "float32")
 
 @register(position=1)
 class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
-    """PPO is on-policy, takes discrete or continuous actions, and may be recurrent."""
+    """The config of PPO, which is on-policy and takes discrete or continuous actions.
+
+    Attributes:
+        recurrent_size: If set, the policy is recurrent, with a GRU of this many units.
+        recurrent_steps: The length of the sequences that a recurrent policy trains on.
+        learning_rate: Adam's step size.
+        anneal_learning_rate: Whether that falls linearly to zero over the run.
+        gamma: The discount.
+        gae_lambda: The lambda of generalized advantage estimation.
+        rollout_steps: The steps that all actors together collect with each policy.
+        epochs: How many times each rollout is trained on.
+        clip_ratio: How far from 1 an action's probability ratio can go and still earn a gradient.
+        entropy_coefficient: The weight of the entropy bonus in the loss.
+        value_coefficient: The weight of the critic's squared error in the loss.
+        max_gradient_norm: The global norm to which gradients are clipped.
+        initial_log_std: The first log standard deviation of continuous actions.
+        normalize_observations: Whether to standardize observations by their running statistics.
+        normalize_rewards: Whether to divide rewards by the deviation of the discounted return.
+    """
 
     network_keys: ClassVar[tuple[str, ...]] = (
         *BuiltInNetworks.network_keys,
@@ -53,7 +71,7 @@ class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
 
     @property
     def replay_needs(self) -> ReplayNeeds:
-        """One rollout for each policy and, for the normalizers, a second copy of it."""
+        """PPO needs one rollout for each policy and, for the normalizers, a second copy of it."""
         return ReplayNeeds(
             rollout_steps=self.rollout_steps,
             normalization_table=self.normalize_observations or self.normalize_rewards,
@@ -80,7 +98,7 @@ class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
             )
 
     def extra_fields(self, observations: Sequence[Leaf], action_space: Any) -> list[Field]:
-        """The action's log probability and, if recurrent, the state that it was taken from."""
+        """Returns the action's log probability and, if recurrent, the state that it came from."""
         if self.recurrent_size is None:
             return [LOG_PROBABILITY]
         state = Field(("extras", "state"), "float32", (self.recurrent_size,))

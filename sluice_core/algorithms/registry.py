@@ -14,7 +14,7 @@ _positions: dict[type[Algorithm], int] = {}
 
 
 def register(position: int = 100) -> Callable[[_Declaration], _Declaration]:
-    """A class decorator that makes a declaration's tag a valid `agent.type`.
+    """Returns a class decorator that makes a declaration's tag a valid `agent.type`.
 
     Args:
         position: Where the algorithm comes when an error lists the choices, lowest first.

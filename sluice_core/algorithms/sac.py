@@ -16,7 +16,19 @@ from .registry import register
 
 @register(position=2)
 class SacConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="sac"):
-    """SAC is off-policy, and takes continuous actions with finite bounds."""
+    """The config of SAC, which is off-policy and takes continuous actions with finite bounds.
+
+    Attributes:
+        learning_rate: Adam's step size, for the actor, the critics and the temperature.
+        gamma: The discount.
+        n_step: How many steps' rewards a target sums before it bootstraps.
+        steps_per_update: How many environment steps are collected for each update.
+        updates_per_publish: How many updates are made before actors get new weights.
+        tau: How far the target critics move towards the critics after each update.
+        initial_temperature: The first weight of the policy's entropy, which is then learnt.
+        target_entropy: The entropy that the temperature steers to. None means minus the number of
+            dimensions of an action.
+    """
 
     replay_keys: ClassVar[tuple[str, ...]] = ("n_step",)
 
@@ -31,7 +43,7 @@ class SacConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="sac"):
 
     @property
     def replay_needs(self) -> ReplayNeeds:
-        """Transitions of `n_step` steps, drawn uniformly or by priority."""
+        """SAC needs transitions of `n_step` steps, drawn uniformly or by priority."""
         return ReplayNeeds(n_step=self.n_step, can_prioritize=True)
 
     def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
