@@ -1,1 +1,10 @@
-"""The replay server: tables, ingest, the journal and snapshots."""
+"""The replay server, which receives rows from writers and holds them for readers to sample.
+
+`entry.py` turns a config into a `ReplaySpec`. Everything else knows only that spec, and so nothing
+of agents or of how an environment is made. `server.py` puts the parts together:
+
+- `ingest/` takes each writer's message through its stages, and publishes the server's state.
+- `store/` holds the blocks that ingest makes.
+- `durability/` saves to disk and restores from it.
+- `backend/` runs Reverb.
+"""

@@ -1,77 +1,91 @@
-"""A Reverb server with Sluice's tables, and the threads that fill and save them."""
+"""Puts a replay server together from its parts, and takes it apart again in the reverse order."""
 
 import atexit
 import contextlib
+import functools
 import logging
-import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from sluice_client.errors import ConfigError, SluiceError, Unavailable
+from sluice_client.errors import ConfigError, Unavailable
 from sluice_client.network import control
 from sluice_client.network.connection import Connection
-from sluice_client.waiting import Wait
 from sluice_client.wire.blocks import BlockFormat
 from sluice_core.monitoring import figures
 from sluice_core.replay_spec import BufferSpec, ReplaySpec
 from sluice_core.runs import locks, run_folder
 
-from .backend import binding, listener, tables
+from . import background
+from .backend import listener, reverb_server, tables
 from .durability import identity, journal_files, snapshot_files
 from .durability.journal import Journal
 from .ingest.inbox import Inbox
-from .ingest.pipeline import Ingest
+from .ingest.loop import IngestLoop
+from .ingest.pipeline import Pipeline
+from .ingest.publisher import Publisher
 from .store import memory
 from .store.block_priorities import BlockPriorities
 from .store.memory_store import MemoryStore
 
 _log = logging.getLogger("sluice")
 
+_STOP_POLL_SECONDS = 0.1
+_WRITERS_POLL_SECONDS = 0.05
+_GRACE_SECONDS_AFTER_RUN = 20.0
+# For actors that have not written yet, and so are not waited for, to see that the run is over.
+_LINGER_SECONDS = 1.0
+
 
 class Server:
     """A replay server inside this process. It serves from when it is made until it is closed.
 
+    Making one blocks until the saved replay has been restored.
+
+    Besides Reverb's own threads, it runs up to two. The ingest thread owns the pipeline, the
+    journal and the store. The snapshot thread owns the snapshots of plain tables. If either fails,
+    it starts a third, which shuts the server down. Any thread may call the public methods.
+
     Args:
         spec: The tables to hold, and what to save of them.
-        port: 0 picks a free one.
+        port: The port to listen on. 0 picks a free one.
         run_dir: Where replay is saved and restored from. Without it, nothing is saved.
         listen: "loopback", or "all" for every interface, with no authentication.
+
+    Attributes:
+        address: Where clients on this machine reach it, as HOST:PORT.
+        port: The port that it listens on.
+
+    Raises:
+        ConfigError: The port or the folder is in use, the folder holds another run's replay, or
+            the buffer would not fit in memory.
     """
 
     def __init__(self, spec: ReplaySpec, *, port: int, run_dir: Path | None, listen: str) -> None:
         if listen not in ("loopback", "all"):
             raise ConfigError(f"--listen must be loopback or all, but it is {listen!r}.")
         self._spec = spec
-        self._folder = None if run_dir is None else run_dir / run_folder.REPLAY
-        self._ingest: Ingest | None = None
-        self._failure: BaseException | None = None
-        blocks = None
-        if spec.buffer is not None and spec.layout is not None:
-            blocks = memory.plan_blocks(spec.buffer, spec.layout)
-        self._stack = contextlib.ExitStack()
-        self._closing = threading.Lock()
-        with contextlib.ExitStack() as stack, self._closing:
-            self.port = stack.enter_context(listener.claimed_port(port))
-            self.address = f"127.0.0.1:{self.port}"
-            run_id = ""
-            if run_dir is not None and self._folder is not None:
-                lock = run_dir / run_folder.SERVER_LOCK
-                stack.enter_context(locks.locked(lock, "server"))
-                run_id = identity.establish(self._folder, spec)
-            self._start_reverb(stack, blocks, loopback_only=listen == "loopback")
-            if spec.buffer is not None:
-                self._start_ingest(stack, run_id, spec.buffer)
-            self._stack = stack.pop_all()
+        self._replay_folder = None if run_dir is None else run_dir / run_folder.REPLAY
+        self._ingest: IngestLoop | None = None
+        self._failure: Exception | None = None  # The first error of a background thread.
+        self._parts = contextlib.ExitStack()  # Only the thread that shuts the server down uses it.
+        self._start_is_over = threading.Event()
+        self._is_shutting_down = False
+        self._shutdown_lock = threading.Lock()  # Guards `_is_shutting_down` and nothing else.
+        self._has_shut_down = threading.Event()
+        try:
+            self._start(port, run_dir, loopback_only=listen == "loopback")
+        finally:
+            self._start_is_over.set()
         atexit.register(self.close)  # A script that just ends must not lose its replay.
         if listen == "all":
             _log.warning(
                 "Serving on port %d of every interface. Reverb has no authentication: whoever "
-                "reaches it can read replay and replace the policy.", self.port,
-            )  # fmt: skip
+                "reaches it can read replay and replace the policy.",
+                self.port,
+            )
         else:
             _log.info("Serving at %s, to this machine only.", self.address)
 
@@ -81,115 +95,144 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def serve(self, stop: threading.Event, *, until_done: bool, grace_seconds: float) -> None:
+        """Blocks until it is time to close, and then gives the writers a while to flush.
+
+        It also returns if a background thread has failed, whose error `close` then raises.
+
+        Args:
+            stop: Says that it is time to close.
+            until_done: Whether it is also time once the learner says that its run is over.
+            grace_seconds: The longest wait for writers after `stop`.
+        """
+        while not stop.wait(_STOP_POLL_SECONDS) and self._failure is None:
+            if until_done and self._run_is_over():
+                grace_seconds = _GRACE_SECONDS_AFTER_RUN
+                break
+        if self._ingest is None:
+            return
+        self._ingest.stopping = True
+        if self._run_is_over():
+            time.sleep(_LINGER_SECONDS)
+        deadline = time.monotonic() + grace_seconds
+        while self._ingest.state.actors and self._failure is None and time.monotonic() < deadline:
+            time.sleep(_WRITERS_POLL_SECONDS)
+
+    def figures(self) -> list[figures.Figure]:
+        """The server's figures for monitoring. Blocks while it asks Reverb about the tables."""
+        state = None if self._ingest is None else self._ingest.state
+        return figures.of_server(state, self._connection.tables())
+
     def close(self) -> None:
-        """Saves and stops. Raises what went wrong in the background, if anything did."""
+        """Blocks until the server has saved and stopped. Raises a background thread's error."""
         atexit.unregister(self.close)
         self._shut_down()
-        if (failure := self._failure) is not None:
+        failure = self._failure
+        if failure is not None:
             self._failure = None
             raise failure
 
-    def _shut_down(self) -> None:
-        with self._closing:
-            self._stack.close()
+    def _start(self, port: int, run_dir: Path | None, *, loopback_only: bool) -> None:
+        """Starts each part. If one cannot start, stops those that did."""
+        spec = self._spec
+        block_format = None
+        if spec.buffer is not None and spec.layout is not None:
+            block_format = memory.plan_blocks(spec.buffer, spec.layout)
+        with contextlib.ExitStack() as parts:
+            self.port = parts.enter_context(listener.claimed_port(port))
+            self.address = f"127.0.0.1:{self.port}"
+            run_id = ""
+            if run_dir is not None:
+                parts.enter_context(locks.locked(run_dir / run_folder.SERVER_LOCK, "server"))
+                run_id = identity.establish(run_dir / run_folder.REPLAY, spec)
+            self._start_reverb(parts, block_format, loopback_only=loopback_only)
+            if spec.buffer is not None:
+                self._start_ingest(parts, spec.buffer, run_id)
+            self._parts = parts.pop_all()
 
     def _start_reverb(
-        self, stack: contextlib.ExitStack, blocks: BlockFormat | None, *, loopback_only: bool
+        self, parts: contextlib.ExitStack, block_format: BlockFormat | None, *, loopback_only: bool
     ) -> None:
-        built = tables.build(self._spec, blocks)
+        """Starts Reverb and connects to it. Restores plain tables, and starts saving them."""
+        reverb_tables = tables.build(self._spec, block_format)
         interval = self._spec.snapshot_interval_seconds
         snapshots = None
-        folder = os.path.join(tempfile.gettempdir(), f"sluice-{os.urandom(8).hex()}")
-        fallback = None
-        if self._folder is not None and interval is not None:
-            from .durability.snapshots import Snapshots
+        folders = None
+        if self._replay_folder is not None and interval is not None:
+            from .durability.snapshots import Snapshots  # Imports TensorFlow.
 
-            snapshots = Snapshots(self._folder / snapshot_files.FOLDER, self._spec)
-            folder, fallback = snapshots.checkpointer_folders(built)
-        reverb = binding.load()
-        checkpointer = reverb.create_default_checkpointer(folder, "", fallback)
-        stack.callback(reverb.Server(built, self.port, checkpointer).Stop)
-        listener.restrict(self.port, loopback_only=loopback_only)
-        self._connection = stack.enter_context(Connection(self.address))
-        if snapshots is not None:
-            closing = threading.Event()
+            snapshots = Snapshots(self._replay_folder / snapshot_files.FOLDER, self._spec)
+            folders = snapshots.prepare_restore(tables.describe(reverb_tables))
+        parts.enter_context(
+            reverb_server.serving(reverb_tables, self.port, folders, loopback_only=loopback_only)
+        )
+        self._connection = parts.enter_context(Connection(self.address))
+        if snapshots is not None and interval is not None:
+            finish = threading.Event()
+            save = functools.partial(snapshots.save_until, finish, self._connection, interval)
+            self._start_thread(parts, "the snapshot", save, ask_to_finish=finish.set)
 
-            def save_periodically() -> None:
-                while not closing.wait(interval):
-                    try:
-                        snapshots.save(self._connection)
-                    except SluiceError as error:  # Stopping now would lose the tables.
-                        _log.error("%s The server carries on, and will try again.", error)
-                snapshots.save(self._connection)
-
-            self._in_background(stack, "the snapshot", save_periodically, closing.set)
-
-    def _start_ingest(self, stack: contextlib.ExitStack, run_id: str, buffer: BufferSpec) -> None:
+    def _start_ingest(self, parts: contextlib.ExitStack, buffer: BufferSpec, run_id: str) -> None:
+        """Restores the buffer from the journal, and starts taking writers' messages."""
         journal = None
-        if self._folder is not None and buffer.journaled:
-            folder = self._folder / journal_files.FOLDER
-            journal = stack.enter_context(Journal(folder, buffer.capacity_steps))
+        if self._replay_folder is not None and buffer.journaled:
+            journal_folder = self._replay_folder / journal_files.FOLDER
+            journal = parts.enter_context(Journal(journal_folder, buffer.capacity_steps))
         priorities = None
         if buffer.prioritized:
-            priorities = BlockPriorities(None if journal is None else self._folder)
-        writer = MemoryStore(self._connection, buffer, priorities)
-        ingest = self._ingest = Ingest(self._spec, buffer, run_id, writer, journal)
-        inbox = Inbox(self._connection)
+            priorities = BlockPriorities(None if journal is None else self._replay_folder)
+        stream = self._connection.open_inserts()  # It ends with the connection.
+        store = MemoryStore(self._connection, stream, buffer, priorities)
+        pipeline = Pipeline(
+            store, journal, layout=self._spec.layout, silence_seconds=buffer.silence_seconds
+        )
+        publisher = Publisher(
+            stream, pipeline, store, buffer, run_id=run_id, settings=self._spec.published_settings
+        )
+        ingest = IngestLoop(pipeline, store, publisher)
+        self._ingest = ingest
+        inbox = parts.enter_context(Inbox(self._connection))
 
-        def run() -> None:
+        def run_ingest() -> None:
             ingest.run(inbox)
             if journal is not None:
-                journal.report("Saved")
+                journal.log_size("Saved")
 
-        self._in_background(stack, "ingest", run, inbox.end)
+        self._start_thread(parts, "ingest", run_ingest, ask_to_finish=inbox.end)
 
-    def _in_background(
+    def _start_thread(
         self,
-        stack: contextlib.ExitStack,
+        parts: contextlib.ExitStack,
         name: str,
         work: Callable[[], None],
+        *,
         ask_to_finish: Callable[[], None],
     ) -> None:
-        def run() -> None:
-            try:
-                work()
-            except Exception as error:
-                if self._failure is None:
-                    self._failure = error
-                    _log.error("The server is stopping, because %s failed: %s", name, error)
-                    # Clients would otherwise wait for ever on a server that still answers.
-                    threading.Thread(target=self._shut_down, daemon=True).start()
+        parts.enter_context(
+            background.running(name, work, ask_to_finish=ask_to_finish, on_failure=self._fail)
+        )
 
-        def finish() -> None:
-            ask_to_finish()
-            wait = Wait(f"{name} to finish saving")
-            while thread.is_alive():
-                thread.join(0.5)
-                wait.check()
+    def _fail(self, name: str, error: Exception) -> None:
+        """Stops the server, since clients would wait for ever on one that still answers."""
+        if self._failure is None:
+            self._failure = error
+            _log.error("The server is stopping, because %s failed: %s", name, error)
+            # Shutting down waits for the thread that has failed, so another must do it.
+            threading.Thread(target=self._shut_down, daemon=True).start()
 
-        thread = threading.Thread(target=run, name=f"sluice {name}", daemon=True)
-        thread.start()
-        stack.callback(finish)
-
-    def serve(self, stop: threading.Event, *, until_done: bool, grace_seconds: float) -> None:
-        """Blocks until it is time to close, and then gives the writers a while to flush."""
-        while not stop.wait(0.1) and self._failure is None:
-            if until_done and self._run_is_over():
-                grace_seconds = 20.0
-                break
-        if self._ingest is not None:
-            self._ingest.stopping = True
-            if self._run_is_over():
-                time.sleep(1.0)  # For actors that are not writers to hear of it.
-            deadline = time.monotonic() + grace_seconds
-            while self._failure is None and time.monotonic() < deadline:
-                if not self._ingest.state.actors:
-                    break
-                time.sleep(0.05)
-
-    def figures(self) -> list[figures.Figure]:
-        state = None if self._ingest is None else self._ingest.state
-        return figures.of_server(state, self._connection.tables())
+    def _shut_down(self) -> None:
+        """Blocks until every part has stopped. The first caller stops them, and others wait."""
+        self._start_is_over.wait()  # A background thread can fail while later parts are starting.
+        with self._shutdown_lock:
+            is_first = not self._is_shutting_down
+            self._is_shutting_down = True
+        if not is_first:
+            self._has_shut_down.wait()
+            return
+        try:
+            self._parts.close()
+        finally:
+            self._has_shut_down.set()
 
     def _run_is_over(self) -> bool:
         try:

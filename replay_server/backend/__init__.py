@@ -1,1 +1,4 @@
-"""All that touches Reverb's compiled module: loading it, its tables and its socket."""
+"""Runs Reverb. All that touches its compiled module or its own files is here.
+
+The rest of the server reaches Reverb as any client does, through a `Connection`.
+"""

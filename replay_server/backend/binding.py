@@ -1,4 +1,4 @@
-"""Reverb's compiled module, without the Python half of TensorFlow.
+"""Loads Reverb's compiled module without the Python half of TensorFlow.
 
 `import reverb` imports TensorFlow, which takes seconds and hundreds of megabytes. A server needs
 only one of its shared libraries.
@@ -10,23 +10,27 @@ import sys
 from pathlib import Path
 from typing import Any
 
-_NAME = "reverb.libpybind"
+_MODULE_NAME = "reverb.libpybind"
 
 
 def load() -> Any:
-    """The module that `reverb.pybind` wraps. A later `import reverb` gets the same one."""
-    if _NAME not in sys.modules:
-        ctypes.CDLL(str(_folder("tensorflow") / "libtensorflow_framework.so.2"))
-        spec: Any = importlib.util.spec_from_file_location(
-            _NAME, _folder("reverb") / "libpybind.so"
-        )
+    """Returns the module that `reverb.pybind` wraps. A later `import reverb` gets the same one.
+
+    Raises:
+        ModuleNotFoundError: Reverb or TensorFlow is not installed.
+    """
+    if _MODULE_NAME not in sys.modules:
+        ctypes.CDLL(str(_package_folder("tensorflow") / "libtensorflow_framework.so.2"))
+        library = _package_folder("reverb") / "libpybind.so"
+        spec: Any = importlib.util.spec_from_file_location(_MODULE_NAME, library)
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
-        sys.modules[_NAME] = module
-    return sys.modules[_NAME]
+        sys.modules[_MODULE_NAME] = module
+    return sys.modules[_MODULE_NAME]
 
 
-def _folder(package: str) -> Path:
+def _package_folder(package: str) -> Path:
+    """Finds a package without importing it."""
     spec = importlib.util.find_spec(package)
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError(f"{package} is not installed. Install Sluice again.")

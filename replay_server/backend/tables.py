@@ -1,48 +1,81 @@
-"""The config's tables as Reverb tables."""
+"""Makes the Reverb tables that a `ReplaySpec` asks for."""
 
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from sluice_client.wire import chunks
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.tables import CONTROL_TABLES, INBOX, NORMALIZATION_TABLE, TRAINING_TABLE
-from sluice_core.replay_spec import RateLimiterConfig, ReplaySpec, TableConfig
+from sluice_core.replay_spec import BufferSpec, RateLimiterConfig, ReplaySpec, TableConfig
 
 from . import binding
 
+# Writers' messages wait here for ingest. When it is full, the writers wait.
 _INBOX = TableConfig(
     max_size=64, sampler="fifo", max_times_sampled=1, rate_limiter=RateLimiterConfig(type="queue")
 )
+# Holds only the latest item, such as the server's state or the policy.
 _CONTROL = TableConfig(max_size=1, sampler="lifo")
-_UNBOUNDED = 2**31 - 1  # Blocks can be short, so ingest holds the capacity, in steps.
-# Read in order, a table's size says which blocks are left. Readers shuffle them anyway.
+_UNBOUNDED = 2**31 - 1  # Blocks can be short, so the store holds the capacity, in steps.
+# If a table is read in order, its size says which blocks are left. Readers shuffle them anyway.
 _READ_ONCE = TableConfig(max_size=_UNBOUNDED, sampler="fifo", max_times_sampled=1)
 
 
+class _Limits(NamedTuple):
+    """The arguments of Reverb's rate limiter, in its order.
+
+    It keeps `inserts * samples_per_insert - samples` between `min_diff` and `max_diff`.
+    """
+
+    samples_per_insert: float
+    min_size_to_sample: int
+    min_diff: float
+    max_diff: float
+
+
 def build(spec: ReplaySpec, blocks: BlockFormat | None) -> list[Any]:
-    buffer = spec.buffer
-    plain = [_table(name, table) for name, table in spec.plain_tables.items()]
-    if buffer is None:
-        return plain
-    reusable = TableConfig(
+    """Makes every table of a server, as objects of Reverb's compiled module.
+
+    Args:
+        spec: The buffer and the plain tables to hold.
+        blocks: The format of the buffer's blocks, if it is known. It gives their tables a
+            signature, from which Reverb's own client learns the names of the columns.
+    """
+    plain_tables = [_table(name, config) for name, config in spec.plain_tables.items()]
+    if spec.buffer is None:
+        return plain_tables
+    signature = None if blocks is None else _signature(blocks)
+    return [
+        _table(TRAINING_TABLE, _training_table_config(spec.buffer), signature),
+        _table(NORMALIZATION_TABLE, _READ_ONCE, signature),
+        _table(INBOX, _INBOX),
+        *(_table(name, _CONTROL) for name in CONTROL_TABLES),
+        *plain_tables,
+    ]
+
+
+def describe(tables: Sequence[Any]) -> list[bytes]:
+    """The settings of each table from `build`, as Reverb's serialized `TableInfo`."""
+    return [table.info() for table in tables]
+
+
+def _training_table_config(buffer: BufferSpec) -> TableConfig:
+    if buffer.read_once:
+        return _READ_ONCE
+    return TableConfig(
         max_size=_UNBOUNDED,
         sampler="prioritized" if buffer.prioritized else "uniform",
         priority_exponent=buffer.priority_exponent,
     )
-    signature = None
-    if blocks is not None:
-        forms = {field.name: (field.dtype, (blocks.rows, *field.shape)) for field in blocks.fields}
-        signature = chunks.signature(forms)
-    return [
-        _table(TRAINING_TABLE, _READ_ONCE if buffer.read_once else reusable, signature),
-        _table(NORMALIZATION_TABLE, _READ_ONCE, signature),
-        _table(INBOX, _INBOX),
-        *(_table(name, _CONTROL) for name in CONTROL_TABLES),
-        *plain,
-    ]
 
 
-def _table(name: str, table: TableConfig, signature: bytes | None = None) -> Any:
+def _signature(blocks: BlockFormat) -> bytes:
+    columns = {field.name: (field.dtype, (blocks.rows, *field.shape)) for field in blocks.fields}
+    return chunks.signature(columns)
+
+
+def _table(name: str, config: TableConfig, signature: bytes | None = None) -> Any:
     reverb = binding.load()
     selectors = {
         "uniform": reverb.UniformSelector,
@@ -50,28 +83,39 @@ def _table(name: str, table: TableConfig, signature: bytes | None = None) -> Any
         "lifo": reverb.LifoSelector,
         "max_heap": lambda: reverb.HeapSelector(min_heap=False),
         "min_heap": lambda: reverb.HeapSelector(min_heap=True),
-        "prioritized": lambda: reverb.PrioritizedSelector(table.priority_exponent),
+        "prioritized": lambda: reverb.PrioritizedSelector(config.priority_exponent),
     }
     return reverb.Table(
         name=name,
-        sampler=selectors[table.sampler](),
-        remover=selectors[table.remover](),
-        max_size=table.max_size,
-        max_times_sampled=table.max_times_sampled,
-        rate_limiter=reverb.RateLimiter(*_limits(table)),
+        sampler=selectors[config.sampler](),
+        remover=selectors[config.remover](),
+        max_size=config.max_size,
+        max_times_sampled=config.max_times_sampled,
+        rate_limiter=reverb.RateLimiter(*_limits(config)),
         extensions=[],
         signature=signature,
     )
 
 
-def _limits(table: TableConfig) -> tuple[float, int, float, float]:
-    """Samples for each insert, the least size, and how far inserts may lead samples."""
-    limiter = table.rate_limiter
+def _limits(config: TableConfig) -> _Limits:
+    limiter = config.rate_limiter
     if limiter.type == "queue":
-        return 1.0, 1, 0.0, table.max_size
+        return _Limits(
+            samples_per_insert=1.0, min_size_to_sample=1, min_diff=0.0, max_diff=config.max_size
+        )
     if limiter.type == "min_size":
-        return 1.0, limiter.min_size, -sys.float_info.max, sys.float_info.max
-    ratio, slack = limiter.samples_per_insert, limiter.error_buffer
-    assert ratio is not None and slack is not None  # The config's checks ask for both.
-    lead = ratio * limiter.min_size
-    return ratio, limiter.min_size, lead - slack, lead + slack
+        return _Limits(
+            samples_per_insert=1.0,
+            min_size_to_sample=limiter.min_size,
+            min_diff=-sys.float_info.max,
+            max_diff=sys.float_info.max,
+        )
+    # The config's checks ask for both.
+    assert limiter.samples_per_insert is not None and limiter.error_buffer is not None
+    diff_at_min_size = limiter.samples_per_insert * limiter.min_size
+    return _Limits(
+        samples_per_insert=limiter.samples_per_insert,
+        min_size_to_sample=limiter.min_size,
+        min_diff=diff_at_min_size - limiter.error_buffer,
+        max_diff=diff_at_min_size + limiter.error_buffer,
+    )

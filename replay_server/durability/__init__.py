@@ -1,1 +1,5 @@
-"""What the server saves to disk, and how it restores from that."""
+"""Saves a server's replay to disk, and restores it.
+
+A buffer is saved as a journal, which is the log of its writers' messages (`journal.py`). Plain
+Reverb tables are saved as snapshots (`snapshots.py`). `identity.py` ties a folder to one run.
+"""

@@ -1,4 +1,4 @@
-"""Which run a replay folder belongs to, so that another cannot mix its steps in."""
+"""Records which run a replay folder belongs to, so that another run cannot mix its steps in."""
 
 import logging
 import uuid
@@ -20,35 +20,54 @@ FILE = "run.json"
 
 
 def check(folder: Path, spec: ReplaySpec) -> str | None:
-    """The folder's run id, if it has a readable one. Changes nothing."""
+    """Checks that a server of this spec may use a replay folder, without changing the folder.
+
+    Returns:
+        The folder's run id, or None if it has none that can be read.
+
+    Raises:
+        ConfigError: The spec has a layout, and the folder was saved with another layout or with
+            other settings.
+    """
     try:
         saved = storage.read_record(folder / FILE, VERSION)
     except DataError:
         return None
-    layout = spec.layout
-    if layout is not None:
-        current = spec.saved_settings
-        run_folder.check_unchanged(saved["settings"], current, folder, run_folder.RESUME_FIX)
-    if layout is not None and saved["layout"] is not None:
-        difference = layout.difference(msgspec.convert(saved["layout"], Layout), f"in {folder}")
-        if difference is not None:
-            raise ConfigError(
-                f"env.id: the environment does not match the saved rows: {difference}. "
-                f"{run_folder.RESUME_FIX}"
-            )
+    if spec.layout is not None:
+        run_folder.check_unchanged(
+            saved["settings"], spec.saved_settings, folder, run_folder.RESUME_FIX
+        )
+        if saved["layout"] is not None:
+            _check_layout(spec.layout, msgspec.convert(saved["layout"], Layout), folder)
     return saved["run_id"]
 
 
 def establish(folder: Path, spec: ReplaySpec) -> str:
-    """The folder's run id, which is made at its first use."""
-    run_id, path = check(folder, spec), folder / FILE
+    """Like `check`, but gives a folder that has no readable run id a new one, and returns it."""
+    run_id = check(folder, spec)
     if run_id is not None:
-        if spec.buffer and spec.buffer.journaled and not (folder / journal_files.FOLDER).exists():
+        expects_journal = spec.buffer is not None and spec.buffer.journaled
+        if expects_journal and not (folder / journal_files.FOLDER).exists():
             _log.warning("Saved replay is missing: %s has no journal. Starting empty.", folder)
         return run_id
+    path = folder / FILE
     if path.exists():
-        _log.warning("%s is damaged. Kept it as %s.", path, storage.set_aside(path))
+        kept_as = storage.set_aside(path)
+        _log.warning("%s is damaged. Kept it as %s.", path, kept_as)
     run_id = uuid.uuid4().hex
-    content = {"settings": spec.saved_settings, "layout": msgspec.to_builtins(spec.layout)}
-    storage.write_record(path, VERSION, {"run_id": run_id, **content})
+    content = {
+        "run_id": run_id,
+        "settings": spec.saved_settings,
+        "layout": msgspec.to_builtins(spec.layout),
+    }
+    storage.write_record(path, VERSION, content)
     return run_id
+
+
+def _check_layout(layout: Layout, saved_layout: Layout, folder: Path) -> None:
+    difference = layout.difference(saved_layout, f"in {folder}")
+    if difference is not None:
+        raise ConfigError(
+            f"env.id: the environment does not match the saved rows: {difference}. "
+            f"{run_folder.RESUME_FIX}"
+        )

@@ -1,4 +1,7 @@
-"""Appends messages to write-once segments, and restores from them."""
+"""Writes the journal, the log of writers' messages from which a server restores its buffer.
+
+`journal_files.py` describes the files, and reads them.
+"""
 
 import contextlib
 import logging
@@ -11,28 +14,39 @@ from typing import BinaryIO, Self
 from sluice_client.errors import DataError
 from sluice_core.runs import storage
 
-from . import journal_files as files
+from . import journal_files
 from .journal_files import Index, Marks, Reading, Segment
 
 _log = logging.getLogger("sluice")
 
 _SEGMENT_BYTES = 32 << 20
 _SEGMENTS_PER_CAPACITY = 16  # So the disk holds at most a sixteenth more than the table.
-_REPORT_SECONDS = 60.0
+_LOG_SECONDS = 60.0
 
 
 class Journal:
-    """Call `restore` to its end before anything else."""
+    """Appends messages to segment files, and deletes the segments that the buffer has outgrown.
+
+    Run `restore` to its end before any other call. One thread uses a journal at a time. Its methods
+    block on the disk, and raise `SluiceError` if they cannot write.
+
+    Args:
+        folder: The journal's own folder, which is made if it is missing.
+        capacity_steps: How many of the newest steps to keep, at least.
+
+    Attributes:
+        marks: How far each writer had got at the last `sync`, even one before a restart.
+    """
 
     def __init__(self, folder: Path, capacity_steps: int) -> None:
         self.marks: Marks = {}
         self._folder = folder
-        self._capacity = capacity_steps
+        self._capacity_steps = capacity_steps
         self._segments: list[Segment] = []
-        self._next_number = 0
+        self._next_segment_number = 0
         self._file: BinaryIO | None = None  # The last segment, while it grows.
-        self._changed = False
-        self._reported_at = time.monotonic()
+        self._needs_sync = False
+        self._logged_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -43,7 +57,11 @@ class Journal:
                 self._file.close()
 
     def restore(self) -> Iterator[bytes]:
-        """Yields every intact message, oldest first, and sets damaged files aside."""
+        """Yields every intact message, oldest first, and sets damaged files aside.
+
+        Raises:
+            ConfigError: A file cannot be read, or is from a later release.
+        """
         is_new = not self._folder.exists()
         with storage.saving(self._folder):
             self._folder.mkdir(exist_ok=True)
@@ -51,55 +69,59 @@ class Journal:
             storage.sync(self._folder.parent)
         index = None if is_new else self._read_index()
         self.marks = {} if index is None else index.marks
-        for reading in files.read_all(self._folder, index):
-            yield from (bytes(message) for message, _ in reading.records)
-            self._next_number = files.segment_order(reading.found.name)[0] + 1
-            self._adopt(reading)
-        # What is left over is a damaged segment whose intact records have been copied.
-        leftovers = set(files.segment_files(self._folder)) - {s.name for s in self._segments}
+        for reading in journal_files.read_all(self._folder, index):
+            for record in reading.records:
+                yield bytes(record.message)
+            number, _ = journal_files.parse_segment_name(reading.found.name)
+            self._next_segment_number = number + 1
+            self._keep_intact_records(reading)
+        kept_names = {segment.name for segment in self._segments}
+        damaged_names = set(journal_files.segment_files(self._folder)) - kept_names
         self._write_index()
-        for name in sorted(leftovers):
-            _log.warning("Kept the damaged file as %s.", storage.set_aside(self._folder / name))
-        self._changed = True
+        for name in sorted(damaged_names):
+            self._set_aside(self._folder / name)
+        self._needs_sync = True
         if self._segments:
-            self.report("Restored")
+            self.log_size("Restored")
 
     def append(self, message: bytes, steps: int) -> None:
+        """Writes a message that has this many steps. It is durable only after the next `sync`."""
         with storage.saving(self._folder):
             if self._file is not None and self._is_full(self._segments[-1]):
                 self._flush()
                 self._file.close()
                 self._file = None
             if self._file is None:
-                name = files.segment_name(self._next_number)
+                name = journal_files.segment_name(self._next_segment_number)
                 self._file = (self._folder / name).open("xb")
                 self._segments.append(Segment(name))
-                self._next_number += 1
-            self._file.write(files.record_head(message, steps))
+                self._next_segment_number += 1
+            self._file.write(journal_files.record_head(message, steps))
             self._file.write(message)
-        self._segments[-1].count(len(message), steps)
-        self._changed = True
+        self._segments[-1].count_record(len(message), steps)
+        self._needs_sync = True
 
     def sync(self, marks: Marks) -> None:
-        """Makes all that was appended durable, and removes segments that have been evicted."""
-        if not self._changed:
+        """Makes `marks` and all that was appended durable, and deletes segments past the capacity.
+
+        It does nothing if nothing has been appended or restored since the last call.
+        """
+        if not self._needs_sync:
             return
         self.marks = marks
-        evicted, steps = [], sum(segment.steps for segment in self._segments)
-        while len(self._segments) > 1 and steps - self._segments[0].steps >= self._capacity:
-            evicted.append(self._segments.pop(0))
-            steps -= evicted[-1].steps
+        evicted = self._evict_segments()
         with storage.saving(self._folder):
             self._flush()
             self._write_index()
             for segment in evicted:
                 (self._folder / segment.name).unlink(missing_ok=True)
-        self._changed = False
-        if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
-            self.report("Saved")
+        self._needs_sync = False
+        if time.monotonic() - self._logged_at >= _LOG_SECONDS:
+            self.log_size("Saved")
 
-    def report(self, verb: str) -> None:
-        self._reported_at = time.monotonic()
+    def log_size(self, verb: str) -> None:
+        """Logs how much the journal holds, in a line that starts with `verb`, such as "Saved"."""
+        self._logged_at = time.monotonic()
         _log.info(
             "%s replay: %d steps, %d bytes, in %s.",
             verb,
@@ -109,8 +131,18 @@ class Journal:
         )
 
     def _is_full(self, segment: Segment) -> bool:
-        enough_steps = max(self._capacity // _SEGMENTS_PER_CAPACITY, 1)
+        enough_steps = max(self._capacity_steps // _SEGMENTS_PER_CAPACITY, 1)
         return segment.bytes >= _SEGMENT_BYTES or segment.steps >= enough_steps
+
+    def _evict_segments(self) -> list[Segment]:
+        """Unlists the oldest segments while the rest fill the capacity, and returns them."""
+        evicted = []
+        steps = sum(segment.steps for segment in self._segments)
+        while len(self._segments) > 1 and steps - self._segments[0].steps >= self._capacity_steps:
+            oldest = self._segments.pop(0)
+            steps -= oldest.steps
+            evicted.append(oldest)
+        return evicted
 
     def _flush(self) -> None:
         if self._file is not None:
@@ -119,19 +151,20 @@ class Journal:
 
     def _write_index(self) -> None:
         growing = None if self._file is None else self._segments[-1].name
-        files.write_index(self._folder, Index(self._segments, self.marks, growing))
+        journal_files.write_index(self._folder, Index(self._segments, self.marks, growing))
 
     def _read_index(self) -> Index | None:
-        path = self._folder / files.INDEX
         try:
-            return files.read_index(self._folder)
+            return journal_files.read_index(self._folder)
         except DataError as error:
             _log.warning("Saved replay is damaged: %s. Restoring from the segments alone.", error)
+            path = self._folder / journal_files.INDEX
             if path.exists():
-                _log.warning("Kept the damaged file as %s.", storage.set_aside(path))
+                self._set_aside(path)
             return None
 
-    def _adopt(self, reading: Reading) -> None:
+    def _keep_intact_records(self, reading: Reading) -> None:
+        """Lists a restored segment or, if it is damaged, a new revision with its intact records."""
         segment = reading.found
         if reading.damage is None:
             with storage.saving(self._folder):  # A crash may have left it in the page cache only.
@@ -139,9 +172,17 @@ class Journal:
             self._segments.append(segment)
             return
         _log.warning("Saved replay is damaged: %s.", reading.damage)
-        if reading.records:
-            number, revision = files.segment_order(segment.name)
-            segment.name = files.segment_name(number, revision + 1)
-            parts = [p for m, steps in reading.records for p in (files.record_head(m, steps), m)]
-            storage.write_atomically(self._folder / segment.name, b"".join(parts))
-            self._segments.append(segment)
+        if not reading.records:
+            return
+        number, revision = journal_files.parse_segment_name(segment.name)
+        segment.name = journal_files.segment_name(number, revision + 1)
+        parts: list[bytes | memoryview] = []
+        for record in reading.records:
+            parts.append(journal_files.record_head(record.message, record.steps))
+            parts.append(record.message)
+        storage.write_atomically(self._folder / segment.name, b"".join(parts))
+        self._segments.append(segment)
+
+    def _set_aside(self, path: Path) -> None:
+        kept_as = storage.set_aside(path)
+        _log.warning("Kept the damaged file as %s.", kept_as)

@@ -1,4 +1,7 @@
-"""Where snapshots lie in a replay folder. Listing and verifying them needs no TensorFlow."""
+"""Where snapshots of plain tables lie in a replay folder.
+
+This is apart from `snapshots.py` so that listing and verifying them needs no TensorFlow.
+"""
 
 from pathlib import Path
 
@@ -7,5 +10,6 @@ FOLDER = "snapshots"
 
 
 def paths(folder: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted((p for p in folder.glob("*") if p.name.isdecimal()), key=lambda p: int(p.name))
+    """The snapshots in a folder, oldest first. Each is a folder that is named by its number."""
+    snapshots = [path for path in folder.glob("*") if path.name.isdecimal()]
+    return sorted(snapshots, key=lambda path: int(path.name))

@@ -1,4 +1,4 @@
-"""Notes when the actors' episodes begin and end, so that the learner can be told."""
+"""Notes when writers' episodes begin and end, so that the server can pass the results on."""
 
 import numpy as np
 
@@ -8,28 +8,28 @@ from sluice_client.wire.message import Message
 
 # Only the rows of Sluice's own actors have these fields.
 _END_FIELDS = {Field(("terminated",), "bool"), Field(("truncated",), "bool")}
-# A learner that falls further behind than this leaves the episodes then running out of its curve.
+# A reader of the log that falls further behind than this misses events.
 _LEAST_EVENTS_KEPT = 4096
 _EVENTS_KEPT_PER_ENV = 32
 
 
 class EpisodeLog:
-    """The latest episode events, in the order in which the server heard of them.
+    """The latest episode events, in the order in which the server received them.
 
     Attributes:
         event_count: How many events there have been, including those no longer kept.
-        live_envs: The environments of all live writers. The log's owner keeps it up to date.
+        live_envs: How many environments all live writers have. The caller keeps it up to date.
     """
 
     def __init__(self) -> None:
         self.event_count = 0
         self.live_envs = 0
-        self._packed = bytearray()
+        self._packed_events = bytearray()
 
     def latest(self) -> tuple[int, bytes]:
         """The number of the oldest event that is kept, and the packed events from that one on."""
-        first_event = self.event_count - len(self._packed) // EVENT_BYTES
-        return first_event, bytes(self._packed)
+        first_event = self.event_count - len(self._packed_events) // EVENT_BYTES
+        return first_event, bytes(self._packed_events)
 
     def add(self, message: Message) -> None:
         """Notes each reset among the message's rows, and each episode that its header reports."""
@@ -62,6 +62,6 @@ class EpisodeLog:
 
     def _append(self, event: EpisodeEvent) -> None:
         self.event_count += 1
-        self._packed += event.pack()
+        self._packed_events += event.pack()
         most_events = max(_LEAST_EVENTS_KEPT, _EVENTS_KEPT_PER_ENV * self.live_envs)
-        del self._packed[: -most_events * EVENT_BYTES]
+        del self._packed_events[: -most_events * EVENT_BYTES]

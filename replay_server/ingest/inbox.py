@@ -1,57 +1,80 @@
-"""Takes messages from the inbox table, in order, so that ingest can wait with a time-out."""
+"""Takes items from the inbox, the Reverb queue into which all clients insert their messages."""
 
 import queue
 import secrets
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 from sluice_client.errors import DataError
 from sluice_client.network.connection import Connection
 from sluice_client.wire import chunks
 from sluice_client.wire.tables import INBOX
 
-_MOST_AT_ONCE = 64
+_MOST_ITEMS_AT_ONCE = 64
+_MOST_ITEMS_FETCHED_AHEAD = 32
+_ITEMS_PER_REQUEST = 1 << 30  # So many that one request lasts as long as the server.
 
 
 class Inbox:
+    """Gives the inbox table's items in order, with a time-out that loses none.
+
+    Reverb drops the items in flight when a sample times out. So a thread of the inbox's own makes
+    a request with no deadline, and passes what it gets through a queue. That thread starts on
+    entering the context, and ends when the connection closes. One other thread calls `take`, and
+    any thread may call `end`.
+
+    Attributes:
+        ended: Whether `take` has given every item that came before the call to `end`.
+    """
+
     def __init__(self, connection: Connection) -> None:
         self.ended = False
         self._connection = connection
-        self._end_mark = secrets.token_bytes(16)
-        self._taken: queue.Queue[Any] = queue.Queue(maxsize=32)
-        threading.Thread(target=self._take, name="sluice-inbox", daemon=True).start()
+        self._end_marker = secrets.token_bytes(16)
+        # Holds Reverb's chunks, and last the exception that ended the fetching, if one did.
+        self._fetched: queue.Queue[Any] = queue.Queue(maxsize=_MOST_ITEMS_FETCHED_AHEAD)
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._fetch, name="sluice-inbox", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.ended = True
 
     def end(self) -> None:
-        """Ends the inbox behind the messages that are in it now."""
-        self._connection.open_inserts().send(chunks.bytes_request(INBOX, self._end_mark))
+        """Ends the inbox behind the items that are in it, without waiting for them to be taken."""
+        self._connection.open_inserts().send(chunks.bytes_request(INBOX, self._end_marker))
 
-    def messages(self, timeout_seconds: float) -> Iterator[bytes | DataError]:
-        """Waits for one message, and yields it with some of those that have also arrived."""
-        for count in range(_MOST_AT_ONCE):
+    def take(self, timeout_seconds: float) -> Iterator[bytes | DataError]:
+        """Blocks until an item comes or the time is up, and yields it with some that follow it.
+
+        An item that is not a byte string is yielded as a `DataError`. A failure to fetch is raised.
+        """
+        for taken in range(_MOST_ITEMS_AT_ONCE):
             try:
-                taken = self._taken.get(block=count == 0, timeout=timeout_seconds)
+                chunk = self._fetched.get(block=taken == 0, timeout=timeout_seconds)
             except queue.Empty:
                 return
-            if isinstance(taken, Exception):
-                raise taken
+            if isinstance(chunk, Exception):
+                raise chunk
             try:
-                data = chunks.read_bytes(taken)[0]
+                data = chunks.read_bytes(chunk)[0]
             except DataError as error:
                 yield error
                 continue
-            if data == self._end_mark:
+            if data == self._end_marker:
                 self.ended = True
                 return
             yield data
 
-    def _take(self) -> None:
+    def _fetch(self) -> None:
         try:
             while not self.ended:
-                for chunk in self._connection.take(INBOX, 1 << 30):
+                for chunk in self._connection.take(INBOX, _ITEMS_PER_REQUEST):
                     if self.ended:
                         return
-                    self._taken.put(chunk)
+                    self._fetched.put(chunk)
         except Exception as error:
             if not self.ended:
-                self._taken.put(error)
+                self._fetched.put(error)

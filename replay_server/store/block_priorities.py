@@ -1,4 +1,8 @@
-"""Each block's priority, saved by the rows that it holds, since Reverb's keys do not last."""
+"""Keeps the sampling priority of each block, and saves the priorities for a restarted server.
+
+A restored block has a new key, and may have other bounds. So a priority is saved under the rows
+that its block owns.
+"""
 
 import base64
 import logging
@@ -10,69 +14,102 @@ import numpy as np
 from sluice_client.errors import DataError
 from sluice_core.runs import storage
 
+from .interface import RowRange
+
 _log = logging.getLogger("sluice")
 
 VERSION = 1
 FILE = "priorities.json"
 
 _SAVE_SECONDS = 10.0
-_LEAST = 1e-6  # A block whose priority were 0 would never be drawn, and so never get another.
+# A block whose priority were 0 would never be drawn, and so would never get another.
+_LEAST_PRIORITY = 1e-6
 _ENTRY = np.dtype([("source", "<i8"), ("first", "<i8"), ("last", "<i8"), ("priority", "<f8")])
-
-Rows = tuple[int, int, int]  # A block's source, and the numbers of its first and last own row.
 
 
 class BlockPriorities:
+    """The priorities of the blocks in a table, by their keys in Reverb.
+
+    Args:
+        folder: Where they are saved, and loaded from at once. With None, they are not saved.
+    """
+
     def __init__(self, folder: Path | None) -> None:
         self._path = None if folder is None else folder / FILE
-        self._rows: dict[int, Rows] = {}
-        self._values: dict[int, float] = {}
+        self._rows: dict[int, RowRange] = {}
+        self._priorities: dict[int, float] = {}
         self._highest = 1.0
-        self._saved: dict[int, np.ndarray] = {}
-        self._changed, self._saved_at = False, time.monotonic()
+        self._loaded_by_source: dict[int, np.ndarray] = {}  # Sorted arrays of `_ENTRY`.
+        self._has_changed = False
+        self._saved_at = time.monotonic()
         if self._path is not None and self._path.exists():
             self._load(self._path)
 
-    def initial(self, rows: Rows) -> float:
-        """The saved priority of the block's middle row or, for new rows, the highest so far."""
-        source, middle = rows[0], (rows[1] + rows[2]) // 2
-        if (saved := self._saved.get(source)) is not None:
-            place = np.searchsorted(saved["first"], middle, side="right") - 1
-            if place >= 0 and middle <= saved["last"][place]:
-                return float(saved["priority"][place])
+    def initial(self, rows: RowRange) -> float:
+        """The priority for a new block: that saved for its middle row, or the highest so far."""
+        loaded = self._loaded_by_source.get(rows.source)
+        if loaded is not None:
+            middle = (rows.first + rows.last) // 2
+            position = np.searchsorted(loaded["first"], middle, side="right") - 1
+            if position >= 0 and middle <= loaded["last"][position]:
+                return float(loaded["priority"][position])
         return self._highest
 
-    def add(self, key: int, rows: Rows, priority: float) -> None:
-        self._rows[key], self._values[key] = rows, priority
+    def add(self, key: int, rows: RowRange, priority: float) -> None:
+        """Notes a block that has been put in the table."""
+        self._rows[key] = rows
+        self._priorities[key] = priority
 
     def remove(self, keys: list[int]) -> None:
+        """Forgets blocks that have been deleted from the table."""
         for key in keys:
-            del self._rows[key], self._values[key]
+            del self._rows[key]
+            del self._priorities[key]
 
     def update(self, priorities: dict[int, float]) -> dict[int, float]:
-        """Returns those that are for blocks of this server."""
-        known = {key: max(p, _LEAST) for key, p in priorities.items() if key in self._values}
-        self._values.update(known)
-        self._highest = max([self._highest, *known.values()])
-        self._changed |= bool(known)
-        return known
+        """Takes new priorities by key, and returns those to pass on to the table.
 
-    def save(self, *, now: bool) -> None:
-        due = now or time.monotonic() - self._saved_at >= _SAVE_SECONDS
-        if self._path is not None and self._changed and due:
-            entries = np.array([(*self._rows[k], p) for k, p in self._values.items()], _ENTRY)
-            content = {"highest": self._highest, "blocks": base64.b64encode(entries.data).decode()}
-            storage.write_record(self._path, VERSION, content)
-            self._changed, self._saved_at = False, time.monotonic()
+        That leaves out the blocks that are gone or on another server, and raises a priority of 0.
+        """
+        applied = {
+            key: max(priority, _LEAST_PRIORITY)
+            for key, priority in priorities.items()
+            if key in self._priorities
+        }
+        if applied:
+            self._priorities.update(applied)
+            self._highest = max(self._highest, *applied.values())
+            self._has_changed = True
+        return applied
+
+    def save(self, *, final: bool) -> None:
+        """Writes the file if a priority has changed: every few seconds, or at once if `final`.
+
+        Raises:
+            SluiceError: The file cannot be written.
+        """
+        is_due = final or time.monotonic() - self._saved_at >= _SAVE_SECONDS
+        if self._path is None or not self._has_changed or not is_due:
+            return
+        entries = [(*self._rows[key], priority) for key, priority in self._priorities.items()]
+        encoded = base64.b64encode(np.array(entries, _ENTRY).data).decode()
+        storage.write_record(self._path, VERSION, {"highest": self._highest, "blocks": encoded})
+        self._has_changed = False
+        self._saved_at = time.monotonic()
 
     def _load(self, path: Path) -> None:
         try:
             content = storage.read_record(path, VERSION)
         except DataError as error:
-            _log.warning("Saved priorities are damaged: %s. Kept the file as %s. Every block "
-                         "starts level.", error, storage.set_aside(path))  # fmt: skip
+            kept_as = storage.set_aside(path)
+            _log.warning(
+                "Saved priorities are damaged: %s. Kept the file as %s. Every block starts level.",
+                error,
+                kept_as,
+            )
             return
         self._highest = content["highest"]
         entries = np.sort(np.frombuffer(base64.b64decode(content["blocks"]), _ENTRY))
         sources, starts = np.unique(entries["source"], return_index=True)
-        self._saved = dict(zip(sources.tolist(), np.split(entries, starts[1:]), strict=False))
+        entries_of_each_source = np.split(entries, starts[1:])
+        self._loaded_by_source = dict(zip(sources.tolist(), entries_of_each_source, strict=False))

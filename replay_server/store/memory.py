@@ -1,7 +1,8 @@
-"""Whether the block tables will fit in memory. Reverb has no cap in bytes."""
+"""Works out whether a buffer will fit in memory, since Reverb has no limit in bytes."""
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from sluice_client.errors import ConfigError
@@ -15,59 +16,81 @@ _BLOCK_OVERHEAD_BYTES = 4000
 _ALLOCATOR_FACTOR = 1.15
 
 
-def estimate_bytes(buffer: BufferSpec, blocks: BlockFormat) -> float:
-    """With the tables full, if the rows do not compress."""
-    steps = buffer.peak_steps
-    count = math.ceil(steps / blocks.length)
-    return _PROCESS_BYTES + count * (blocks.nbytes * _ALLOCATOR_FACTOR + _BLOCK_OVERHEAD_BYTES)
-
-
-def limit_bytes(root: Path = Path("/")) -> tuple[int, str]:
-    """The machine's memory or, if one is lower, the limit of a control group around us."""
-    limits = [(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "this machine has")]
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, name = line.split(":", 2)
-        if controllers == "" or "memory" in controllers.split(","):
-            file = "memory.limit_in_bytes" if controllers else "memory.max"
-            group = Path(name.lstrip("/"))
-            for folder in (group, *group.parents):
-                text = _read(root / "sys/fs/cgroup" / controllers / folder / file).strip()
-                if text.isdecimal():
-                    limits.append((int(text), "this container is limited to"))
-    return min(limits)
-
-
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""
-
-
 def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
-    """The config's blocks for such rows, once they are known to fit."""
+    """Chooses the format of the buffer's blocks, for rows of this layout.
+
+    Raises:
+        ConfigError: One block would be too large to send, or all of them too large for memory.
+    """
     blocks = BlockFormat(
         layout,
-        buffer.context_rows,
-        buffer.choose_block_length(layout.row_bytes),
-        buffer.frame_stack,
+        context=buffer.context_rows,
+        length=buffer.choose_block_length(layout.row_bytes),
+        frame_stack=buffer.frame_stack,
     )
     if blocks.nbytes > MAX_MESSAGE_BYTES:
         raise ConfigError(
             f"A block of {blocks.rows} rows would take {blocks.nbytes} bytes, and the limit is "
             f"{MAX_MESSAGE_BYTES}. Lower replay.block_length or replay.sequence_length."
         )
-    needed, (limit, holder) = estimate_bytes(buffer, blocks), limit_bytes()
+    needed = estimate_bytes(buffer, blocks)
+    limit, limited_by = limit_bytes()
     if buffer.check_memory and needed > limit:
-        key = buffer.peak_steps_key
         raise ConfigError(
-            f"{key} needs an estimated "
-            f"{needed / 1e9:.1f} GB of memory at {blocks.layout.row_bytes} bytes a step, but "
-            f"{holder} {limit / 1e9:.1f} GB. Lower it or, if the observations compress well, set "
-            "replay.check_memory to false."
+            f"{buffer.peak_steps_key} needs an estimated {needed / 1e9:.1f} GB of memory at "
+            f"{layout.row_bytes} bytes a step, but {limited_by} {limit / 1e9:.1f} GB. Lower it or, "
+            "if the observations compress well, set replay.check_memory to false."
         )
     return blocks
+
+
+def estimate_bytes(buffer: BufferSpec, blocks: BlockFormat) -> float:
+    """The memory that a server needs when the buffer is at its fullest, if no row compresses."""
+    block_count = math.ceil(buffer.peak_steps / blocks.length)
+    block_bytes = blocks.nbytes * _ALLOCATOR_FACTOR + _BLOCK_OVERHEAD_BYTES
+    return _PROCESS_BYTES + block_count * block_bytes
+
+
+def limit_bytes(root: Path = Path("/")) -> tuple[int, str]:
+    """The memory that this process may use: the machine's, or a control group's lower limit.
+
+    Args:
+        root: The folder that holds `proc` and `sys`.
+
+    Returns:
+        The bytes, and the words that introduce them in a message, such as "this machine has".
+    """
+    machine_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = [(machine_bytes, "this machine has")]
+    limits += [(limit, "this container is limited to") for limit in _control_group_limits(root)]
+    return min(limits)
+
+
+def resident_bytes() -> int:
+    """The memory that this process occupies."""
+    resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return resident_pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def _control_group_limits(root: Path) -> Iterator[int]:
+    """Yields the memory limit of each control group that this process is in, at any depth."""
+    for line in _read_or_empty(root / "proc/self/cgroup").splitlines():
+        _, controllers, group_name = line.split(":", 2)
+        if controllers == "":  # Version 2 of control groups.
+            file_name = "memory.max"
+        elif "memory" in controllers.split(","):
+            file_name = "memory.limit_in_bytes"
+        else:
+            continue
+        group = Path(group_name.lstrip("/"))
+        for folder in (group, *group.parents):
+            text = _read_or_empty(root / "sys/fs/cgroup" / controllers / folder / file_name).strip()
+            if text.isdecimal():
+                yield int(text)
+
+
+def _read_or_empty(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,133 +1,139 @@
-"""Inserts blocks into the block tables, and holds each table to its capacity in steps."""
+"""The store that keeps blocks in memory, as the items of Reverb tables."""
 
-import collections
 import functools
 import logging
-from collections.abc import Sequence
-
-import numpy as np
 
 from sluice_client.network.connection import Connection
+from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, retry
 from sluice_client.wire import chunks, reverb_protocol
+from sluice_client.wire.blocks import BlockFormat
+from sluice_client.wire.layout import Layout
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.replay_spec import BufferSpec
 
-from .block_priorities import BlockPriorities, Rows
+from . import memory
+from .block_priorities import BlockPriorities
+from .interface import Block
+from .ledger import Ledger
 
 _log = logging.getLogger("sluice")
 
-_REQUEST_BYTES = 4 << 20
-
-
-class _Ledger:
-    """The steps and the bytes in each block of one table, oldest first."""
-
-    def __init__(self, *, read_once: bool) -> None:
-        self.read_once = read_once
-        self.steps = self.bytes = 0
-        self.blocks: collections.OrderedDict[int, tuple[int, int]] = collections.OrderedDict()
-        self.replaced: list[int] = []
-        self.overflowed = False
-
-    @property
-    def oldest(self) -> int:
-        return next(iter(self.blocks))
-
-    def add(self, key: int, steps: int, size: int) -> None:
-        self.blocks[key] = steps, size
-        self.steps += steps
-        self.bytes += size
-
-    def pop(self, key: int) -> int:
-        steps, size = self.blocks.pop(key)
-        self.steps -= steps
-        self.bytes -= size
-        return key
+_REQUEST_BYTES = 4 << 20  # `put` commits once this much is waiting to be sent.
+_POLL_SECONDS = 0.5
 
 
 class MemoryStore:
-    """One stream writes to both tables, so that they share each block's chunk."""
+    """A `Store` that fills the training table and, if the buffer asks, the normalization table.
+
+    A block goes to both tables in one request, so that they share its memory. Only ingest's thread
+    calls the store.
+
+    Args:
+        connection: To this server's own Reverb.
+        stream: Carries inserts over that connection.
+        buffer: The buffer to hold.
+        priorities: The blocks' priorities, or None if the buffer is sampled uniformly.
+    """
 
     def __init__(
-        self, connection: Connection, buffer: BufferSpec, priorities: BlockPriorities | None
+        self,
+        connection: Connection,
+        stream: InsertStream,
+        buffer: BufferSpec,
+        priorities: BlockPriorities | None,
     ) -> None:
-        self._priorities = priorities
         self._connection = connection
-        self._capacity = buffer.capacity_steps
-        self._stream = connection.open_inserts()
+        self._stream = stream
+        self._buffer = buffer
+        self._priorities = priorities
         self._request = reverb_protocol.InsertRequest()
         self._request_bytes = 0
-        self._ledgers = {TRAINING_TABLE: _Ledger(read_once=buffer.read_once)}
+        self._ledgers = {TRAINING_TABLE: Ledger(buffer.capacity_steps, read_once=buffer.read_once)}
         if buffer.feeds_normalization_table:
-            self._ledgers[NORMALIZATION_TABLE] = _Ledger(read_once=True)
-        self._tables = list(self._ledgers)
-        self.replaceable = not any(ledger.read_once for ledger in self._ledgers.values())
+            self._ledgers[NORMALIZATION_TABLE] = Ledger(buffer.capacity_steps, read_once=True)
+        self._table_names = list(self._ledgers)
+        self._has_read_once_table = any(ledger.read_once for ledger in self._ledgers.values())
+        self._overflowed_tables: set[str] = set()
+
+    @property
+    def can_replace_blocks(self) -> bool:
+        """Whether a block can be replaced, which it cannot if a reader may have consumed it."""
+        return not self._has_read_once_table
 
     @property
     def table_steps(self) -> dict[str, int]:
+        """How many steps each table holds."""
         return {table: ledger.steps for table, ledger in self._ledgers.items()}
 
     @property
     def table_bytes(self) -> dict[str, int]:
+        """How many bytes each table's blocks take, compressed."""
         return {table: ledger.bytes for table, ledger in self._ledgers.items()}
 
-    def put(
-        self, columns: Sequence[np.ndarray], steps: int, rows: Rows, replaces: int | None
-    ) -> int:
-        priority = 1.0 if self._priorities is None else self._priorities.initial(rows)
-        key = chunks.add_whole_item(self._request, columns, self._tables, priority)
+    def plan_blocks(self, layout: Layout) -> BlockFormat:
+        """The format of blocks for such rows. Raises `ConfigError` if memory would run out."""
+        return memory.plan_blocks(self._buffer, layout)
+
+    def put(self, block: Block) -> None:
+        """Compresses a block into the next request. Blocks to commit if that has grown large."""
+        priority = 1.0 if self._priorities is None else self._priorities.initial(block.rows)
+        key = chunks.add_whole_item(self._request, block.columns, self._table_names, priority)
         if self._priorities is not None:
-            self._priorities.add(key, rows, priority)
-        size = self._request.chunks[-1].ByteSize()
+            self._priorities.add(key, block.rows, priority)
+        chunk = self._request.chunks[-1]
+        size_bytes = chunk.ByteSize()
         for ledger in self._ledgers.values():
-            if replaces is not None and replaces in ledger.blocks:
-                ledger.replaced.append(ledger.pop(replaces))
-            ledger.add(key, steps, size)
-        self._request_bytes += self._request.chunks[-1].uncompressed_size
+            ledger.add(block, key, size_bytes)
+        self._request_bytes += chunk.uncompressed_size
         if self._request_bytes >= _REQUEST_BYTES:
             self.commit()
-        return key
-
-    def prioritize(self, priorities: dict[int, float]) -> None:
-        if self._priorities is not None and (known := self._priorities.update(priorities)):
-            call = functools.partial(self._connection.prioritize, TRAINING_TABLE, known)
-            retry(call, Wait("Reverb to take new priorities"))
-
-    def save_priorities(self, *, now: bool = False) -> None:
-        if self._priorities is not None:
-            self._priorities.save(now=now)
-
-    def publish(self, table: str, *parts: bytes) -> None:
-        self._stream.send(chunks.bytes_request(table, *parts))
 
     def commit(self) -> None:
-        """Blocks until the tables hold what was put, and no more than their capacity."""
+        """Blocks until the tables hold what was put, less what was evicted or replaced."""
         if self._request.items:
             self._stream.send(self._request)
-            self._request, self._request_bytes = reverb_protocol.InsertRequest(), 0
+            self._request = reverb_protocol.InsertRequest()
+            self._request_bytes = 0
         wait = Wait("Reverb to take new blocks")
-        while not self._stream.wait(0.5):
+        while not self._stream.wait(_POLL_SECONDS):
             wait.check()
-        # A call outlasts its deadline if this process is suspended during it.
-        sizes = {} if self.replaceable else retry(self._connection.tables, wait)
+        # Calls are retried, because one outlasts its deadline if this process is suspended in it.
+        tables = retry(self._connection.tables, wait) if self._has_read_once_table else {}
         for table, ledger in self._ledgers.items():
-            while ledger.read_once and len(ledger.blocks) > sizes[table].size:
-                ledger.pop(ledger.oldest)
-            if keys := ledger.replaced + self._evict(table, ledger):
-                retry(functools.partial(self._connection.delete, table, keys), wait)
-                ledger.replaced = []
-                if self._priorities is not None and table == TRAINING_TABLE:
-                    self._priorities.remove(keys)
+            if ledger.read_once:
+                ledger.remove_read(blocks_left=tables[table].size)
+            evicted_keys = ledger.evict()
+            if evicted_keys and ledger.read_once:
+                self._warn_of_overflow(table)
+            self._delete(table, ledger.take_replaced() + evicted_keys, wait)
 
-    def _evict(self, table: str, ledger: _Ledger) -> list[int]:
-        keys = []
-        while ledger.blocks and ledger.steps - ledger.blocks[ledger.oldest][0] >= self._capacity:
-            keys.append(ledger.pop(ledger.oldest))
-        if keys and ledger.read_once and not ledger.overflowed:
-            ledger.overflowed = True
+    def update_priorities(self, priorities: dict[int, float]) -> None:
+        """Blocks until the training table has the new priorities of the blocks that it holds."""
+        if self._priorities is None:
+            return
+        applied = self._priorities.update(priorities)
+        if applied:
+            call = functools.partial(self._connection.prioritize, TRAINING_TABLE, applied)
+            retry(call, Wait("Reverb to take new priorities"))
+
+    def save(self, *, final: bool) -> None:
+        """Saves the priorities, if that is due. The blocks are restored from the journal."""
+        if self._priorities is not None:
+            self._priorities.save(final=final)
+
+    def _delete(self, table: str, keys: list[int], wait: Wait) -> None:
+        if not keys:
+            return
+        retry(functools.partial(self._connection.delete, table, keys), wait)
+        if self._priorities is not None and table == TRAINING_TABLE:
+            self._priorities.remove(keys)
+
+    def _warn_of_overflow(self, table: str) -> None:
+        if table not in self._overflowed_tables:
+            self._overflowed_tables.add(table)
             _log.warning(
                 "%s is full, so its oldest steps are being dropped unread. "
-                "Read it more often, or raise replay.capacity_steps.", table,
-            )  # fmt: skip
-        return keys
+                "Read it more often, or raise replay.capacity_steps.",
+                table,
+            )

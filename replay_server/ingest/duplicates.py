@@ -1,0 +1,25 @@
+"""Recognizes messages that a writer has sent more than once."""
+
+
+class DuplicateFilter:
+    """Remembers the sequence number of the last message that was accepted from each writer.
+
+    A writer numbers its messages from 1. After a failure it sends them again in order, from the
+    oldest that is not durable, so one number is enough to tell old messages from new. A number
+    that jumps ahead skips only messages that nobody has any more.
+
+    Attributes:
+        last_sequences: The last accepted sequence number, by writer. Callers only read it.
+    """
+
+    def __init__(self) -> None:
+        self.last_sequences: dict[int, int] = {}
+
+    def is_duplicate(self, writer: int, sequence: int) -> bool:
+        """Whether the message has been accepted before. A heartbeat, numbered 0, never has."""
+        return 0 < sequence <= self.last_sequences.get(writer, 0)
+
+    def record(self, writer: int, sequence: int) -> None:
+        """Notes that the message was accepted, which makes it and all before it duplicates."""
+        if sequence > self.last_sequences.get(writer, 0):
+            self.last_sequences[writer] = sequence

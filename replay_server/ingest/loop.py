@@ -1,0 +1,80 @@
+"""The ingest thread's loop, which decides when to receive, when to save and when to publish."""
+
+import time
+
+from sluice_client.errors import DataError
+from sluice_client.wire import priorities
+from sluice_client.wire.state import ServerState
+
+from ..store.interface import Store
+from .inbox import Inbox
+from .pipeline import Pipeline
+from .publisher import Publisher
+
+_PUBLISH_SECONDS = 0.1
+_SYNC_SECONDS = 1.0
+# Time for which this process stood still must not count as silence of the writers.
+_MOST_SECONDS_COUNTED_PER_PASS = 0.5
+
+
+class IngestLoop:
+    """Feeds the inbox's messages to the pipeline, and publishes the server's state after them.
+
+    Making one blocks until the journal has been restored and the first state sent. From then on,
+    the thread that calls `run` owns the pipeline, the store and the publisher. Other threads may
+    only read `state` and set `stopping`.
+
+    Attributes:
+        state: The state that was last published. It is replaced whole, and never changed.
+        stopping: Set it to tell clients that the server is about to close.
+    """
+
+    def __init__(self, pipeline: Pipeline, store: Store, publisher: Publisher) -> None:
+        self.stopping = False
+        self._pipeline = pipeline
+        self._store = store
+        self._publisher = publisher
+        self._now = 0.0  # The seconds for which the loop has run.
+        self._published_at = 0.0
+        pipeline.restore(self._now)
+        self.state: ServerState = publisher.publish(stopping=False)
+
+    def run(self, inbox: Inbox) -> None:
+        """Blocks until the inbox has ended and all that was in it is saved.
+
+        Raises:
+            SluiceError: The journal cannot be written, or Reverb has failed.
+        """
+        while not inbox.ended:
+            self._receive_from(inbox)
+            is_due = self._now - self._published_at >= _PUBLISH_SECONDS
+            if is_due or self._pipeline.publish_soon:
+                self._pipeline.check_timeouts(self._now)
+                if self._now - self._pipeline.synced_at >= _SYNC_SECONDS:
+                    self._save(final=False)
+                self._publish()
+        self._save(final=True)
+        self._publish()
+        self._publisher.wait_until_delivered()
+
+    def _receive_from(self, inbox: Inbox) -> None:
+        began = time.monotonic()
+        for item in inbox.take(timeout_seconds=_PUBLISH_SECONDS):
+            if isinstance(item, DataError):
+                self._pipeline.drop(item)
+            elif priorities.is_update(item):
+                self._pipeline.receive_priorities(item)
+            else:
+                self._pipeline.receive(item, self._now)
+        self._now += min(time.monotonic() - began, _MOST_SECONDS_COUNTED_PER_PASS)
+
+    def _save(self, *, final: bool) -> None:
+        self._pipeline.sync(self._now)
+        self._store.save(final=final)
+
+    def _publish(self) -> None:
+        self.state = self._publisher.publish(stopping=self.stopping)
+        self._published_at = self._now
+        self._pipeline.publish_soon = False
+        live_writers = self.state.actors.values()
+        self._pipeline.episode_log.live_envs = sum(writer.envs for writer in live_writers)

@@ -1,0 +1,102 @@
+"""Publishes the server's state and its episode log, in one-item tables that clients poll."""
+
+import secrets
+
+import msgspec
+
+from sluice_client.network.insert_stream import InsertStream
+from sluice_client.waiting import Wait
+from sluice_client.wire import chunks
+from sluice_client.wire.episodes import LogHeader
+from sluice_client.wire.state import ServerState
+from sluice_client.wire.tables import EPISODE_LOG, SERVER_STATE
+from sluice_core.replay_spec import BufferSpec
+
+from ..store import memory
+from ..store.interface import Store
+from .pipeline import Pipeline
+
+_SERVER_ID_BITS = 62
+_POLL_SECONDS = 0.5
+
+
+class Publisher:
+    """Tells clients what the pipeline has done. It belongs to the thread that runs the pipeline.
+
+    A published state never runs ahead of the tables: all that it counts can already be read.
+
+    Args:
+        stream: Carries inserts to this server's own tables.
+        pipeline: The pipeline to report on.
+        store: That pipeline's store.
+        buffer: The buffer that the store holds.
+        run_id: The identity of the run folder, or "" without one.
+        settings: Text that clients compare with their own settings.
+    """
+
+    def __init__(
+        self,
+        stream: InsertStream,
+        pipeline: Pipeline,
+        store: Store,
+        buffer: BufferSpec,
+        *,
+        run_id: str,
+        settings: dict[str, str],
+    ) -> None:
+        self._stream = stream
+        self._pipeline = pipeline
+        self._store = store
+        self._buffer = buffer
+        self._run_id = run_id
+        self._settings = settings
+        self._server_id = secrets.randbits(_SERVER_ID_BITS)
+        self._published_events = 0
+
+    def publish(self, *, stopping: bool) -> ServerState:
+        """Blocks until readers can have all that was stored, then sends the state and returns it.
+
+        Args:
+            stopping: Whether to tell clients that the server is about to close.
+        """
+        self._send_episode_log()
+        self._store.commit()
+        self.wait_until_delivered()
+        state = self._state(stopping=stopping)
+        self._stream.send(chunks.bytes_request(SERVER_STATE, msgspec.json.encode(state)))
+        return state
+
+    def wait_until_delivered(self) -> None:
+        """Blocks until the tables hold all that has been sent."""
+        wait = Wait("Reverb to take the server's state")
+        while not self._stream.wait(_POLL_SECONDS):
+            wait.check()
+
+    def _send_episode_log(self) -> None:
+        episode_log = self._pipeline.episode_log
+        if episode_log.event_count == self._published_events:
+            return
+        self._published_events = episode_log.event_count
+        first_event, events = episode_log.latest()
+        header = LogHeader(server_id=self._server_id, first_event=first_event)
+        self._stream.send(chunks.bytes_request(EPISODE_LOG, msgspec.json.encode(header), events))
+
+    def _state(self, *, stopping: bool) -> ServerState:
+        return ServerState(
+            run_id=self._run_id,
+            server_id=self._server_id,
+            settings=self._settings,
+            blocks=self._pipeline.block_format,
+            longest_sequence=self._buffer.longest_sequence,
+            read_once=self._buffer.read_once,
+            prioritized=self._buffer.prioritized,
+            capacity_steps=self._buffer.capacity_steps,
+            table_steps=self._store.table_steps,
+            table_bytes=self._store.table_bytes,
+            memory_bytes=memory.resident_bytes(),
+            total_steps=self._pipeline.total_steps,
+            durable_steps=self._pipeline.durable_steps,
+            writers=self._pipeline.writer_states(),
+            episode_events=self._pipeline.episode_log.event_count,
+            stopping=stopping,
+        )

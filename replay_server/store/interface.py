@@ -1,0 +1,78 @@
+"""What ingest needs of a store, and the blocks that it hands to one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sluice_client.wire.blocks import BlockFormat
+from sluice_client.wire.layout import Layout
+
+
+class RowRange(NamedTuple):
+    """The rows that a block owns, which leaves out the context rows that it repeats.
+
+    Attributes:
+        source: The writer and the environment, as `source_id` joins them.
+        first: The number of the first row among that environment's rows.
+        last: The number of the last row, which is included.
+    """
+
+    source: int
+    first: int
+    last: int
+
+
+class Block(NamedTuple):
+    """A run of one environment's rows, to be stored as one item.
+
+    Attributes:
+        id: Tells it from every other block since the server started.
+        replaces: The id of an earlier block that had only the first of these rows, or None.
+        columns: One array for each of the `BlockFormat`'s fields, with rows on the first axis.
+        steps: How many of its own rows are steps, and not resets or padding.
+        rows: Which rows it owns.
+    """
+
+    id: int
+    replaces: int | None
+    columns: Sequence[np.ndarray]
+    steps: int
+    rows: RowRange
+
+
+class Store(Protocol):
+    """Holds the newest blocks of one buffer, up to its capacity. Only ingest's thread calls it."""
+
+    @property
+    def can_replace_blocks(self) -> bool:
+        """Whether `put` accepts a block that replaces another.
+
+        A store whose readers consume blocks cannot, since they would get the same rows twice.
+        """
+
+    @property
+    def table_steps(self) -> dict[str, int]:
+        """How many steps readers can have from each table, by the table's name."""
+
+    @property
+    def table_bytes(self) -> dict[str, int]:
+        """How many bytes those steps take, by the table's name."""
+
+    def plan_blocks(self, layout: Layout) -> BlockFormat:
+        """The format of blocks for such rows. Raises `ConfigError` if they would not fit."""
+
+    def put(self, block: Block) -> None:
+        """Adds a block, which readers need not see before the next `commit`. It may block.
+
+        The caller overwrites the block's columns afterwards, so a store must not keep them.
+        """
+
+    def commit(self) -> None:
+        """Blocks until readers can have all that was put, less what was evicted or replaced."""
+
+    def update_priorities(self, priorities: dict[int, float]) -> None:
+        """Gives blocks new priorities, by the keys that readers saw. Ignores unknown keys."""
+
+    def save(self, *, final: bool) -> None:
+        """Saves what the journal cannot restore. It may put that off, unless the call is final."""

@@ -1,0 +1,73 @@
+"""Accounts for the blocks in one Reverb table, and decides which of them to remove.
+
+Reverb limits a table by its number of items. Blocks differ in length, so a capacity in steps has
+to be held from outside.
+"""
+
+import collections
+from typing import NamedTuple
+
+from .interface import Block
+
+
+class _Entry(NamedTuple):
+    key: int  # Of the block's item in Reverb.
+    steps: int
+    bytes: int
+
+
+class Ledger:
+    """The key, the steps and the bytes of each block in one table, oldest first.
+
+    Attributes:
+        read_once: Whether readers remove the blocks that they sample, oldest first.
+        steps: The steps in all of its blocks.
+        bytes: The size of all of its blocks.
+    """
+
+    def __init__(self, capacity_steps: int, *, read_once: bool) -> None:
+        self.read_once = read_once
+        self.steps = 0
+        self.bytes = 0
+        self._capacity_steps = capacity_steps
+        self._entries: collections.OrderedDict[int, _Entry] = collections.OrderedDict()  # By id.
+        self._replaced_keys: list[int] = []
+
+    def add(self, block: Block, key: int, size_bytes: int) -> None:
+        """Enters a block as the newest, in place of the one that it replaces, if that is left."""
+        if block.replaces is not None and block.replaces in self._entries:
+            self._replaced_keys.append(self._remove(block.replaces))
+        self._entries[block.id] = _Entry(key, block.steps, size_bytes)
+        self.steps += block.steps
+        self.bytes += size_bytes
+
+    def remove_read(self, blocks_left: int) -> None:
+        """Removes the blocks that readers have taken, given how many a read-once table has left."""
+        while len(self._entries) > blocks_left:
+            self._remove(self._oldest_id())
+
+    def take_replaced(self) -> list[int]:
+        """The keys of the blocks that were replaced since the last call, for deletion."""
+        keys = self._replaced_keys
+        self._replaced_keys = []
+        return keys
+
+    def evict(self) -> list[int]:
+        """Removes the oldest blocks while the rest fill the capacity, and returns their keys."""
+        keys = []
+        while self._entries:
+            oldest_id = self._oldest_id()
+            if self.steps - self._entries[oldest_id].steps < self._capacity_steps:
+                break
+            keys.append(self._remove(oldest_id))
+        return keys
+
+    def _oldest_id(self) -> int:
+        return next(iter(self._entries))
+
+    def _remove(self, block_id: int) -> int:
+        """Removes a block, and returns its key."""
+        entry = self._entries.pop(block_id)
+        self.steps -= entry.steps
+        self.bytes -= entry.bytes
+        return entry.key
