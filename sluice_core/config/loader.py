@@ -1,4 +1,4 @@
-"""From a preset's name or a file, with overrides, to a checked `Config`."""
+"""Loads a checked `Config` from a preset, a file or a mapping, with overrides from flags."""
 
 import difflib
 import os
@@ -19,84 +19,116 @@ _CORE = Path(__file__).resolve().parents[1]
 # A wheel has the presets inside this package, and a checkout has them beside it.
 _PRESETS = _CORE / "presets" if (_CORE / "presets").is_dir() else _CORE.parent / "configs"
 
+# A preset's name, a YAML file's path, or the values that such a file would hold.
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Override(NamedTuple):
+    """A value from the command line that replaces one in the config.
+
+    Attributes:
+        key: The dotted key, in which a list's entries are numbered from 0.
+        text: The value, as YAML.
+        flag: The flag that gave it, which errors name.
+    """
+
     key: str
     text: str
     flag: str = "--set"
 
 
 def presets() -> list[str]:
+    """Returns the names of the configs that come with Sluice, sorted."""
     return sorted(path.stem for path in _PRESETS.glob("*.yaml"))
 
 
 def load(source: Source, overrides: Sequence[Override] = ()) -> Config:
-    places: dict[Key, str] = {}
-    if isinstance(source, Mapping):
-        name, values = "config", dict(source)
-    else:
-        path = _find(os.fspath(source))
-        name = path.name if path.parent == _PRESETS else str(path)
-        values, lines = yaml_text.parse(yaml_text.read_text(path), name)
-        places = {key: f"{name}:{line}" for key, line in lines.items()}
-        if values is None:
-            raise ConfigError(f"{name} is empty. Start from a preset: {', '.join(presets())}.")
-    flagged: dict[Key, str] = {}
+    """Reads a config, applies the overrides in order, and checks the result.
+
+    Raises:
+        ConfigError: The config cannot be found or read, or has a mistake. The message begins with
+            the file and line, or the flag, that holds the mistake.
+    """
+    name, (values, lines) = _read(source)
+    flags: dict[Key, str] = {}
     for override in overrides:
         key = tuple(override.key.strip().split("."))
         if len(key) > yaml_text.MAX_DEPTH:
             raise ConfigError(f"{override.flag}: a key may have {yaml_text.MAX_DEPTH} parts.")
-        value = yaml_text.parse(override.text, f"{override.flag} {override.key}")[0]
-        values = _with(values, key, value)
-        flagged[key] = f"{name}, {override.flag}"
+        value = yaml_text.parse(override.text, f"{override.flag} {override.key}").value
+        values = _with_value(values, key, value)
+        flags[key] = override.flag
     try:
         config = convert(Config, values)
         checks.check(config)
     except BadKey as error:
-        place = _place(error.keys, flagged, places) or name
+        place = _where_set(error.keys, name, flags, lines)
         raise ConfigError(f"{place}: {error}") from None
     return config
 
 
 def to_yaml(config: Config) -> str:
-    """Text that `load` reads back as the same config, whatever the defaults become."""
+    """Returns YAML that `load` reads back as the same config.
+
+    It lists every key, so it means the same to a release that has other defaults.
+    """
     return yaml_text.dump(msgspec.to_builtins(config))
 
 
-def _find(name: str) -> Path:
+def _read(source: Source) -> tuple[str, yaml_text.Document]:
+    """Returns the name by which errors call the source, and its content."""
+    if isinstance(source, Mapping):
+        return "config", yaml_text.Document(dict(source), lines={})
+    path = _find_file(os.fspath(source))
+    name = path.name if path.parent == _PRESETS else str(path)
+    document = yaml_text.parse(yaml_text.read_text(path), name)
+    if document.value is None:
+        raise ConfigError(f"{name} is empty. Start from a preset: {', '.join(presets())}.")
+    return name, document
+
+
+def _find_file(name: str) -> Path:
+    """Returns the file that a path or a preset's name means. A file hides a preset of its name."""
     path = Path(name).expanduser()
-    if path.exists() and not (path.is_dir() and name in presets()):
+    is_folder_named_like_preset = path.is_dir() and name in presets()
+    if path.exists() and not is_folder_named_like_preset:
         return path
-    if (preset := name.removesuffix(".yaml")) in presets():
+    preset = name.removesuffix(".yaml")
+    if preset in presets():
         return _PRESETS / f"{preset}.yaml"
-    close = difflib.get_close_matches(name, presets(), n=1)
-    fix = f"Did you mean {close[0]}?" if close else f"The presets are {', '.join(presets())}."
+    similar = difflib.get_close_matches(name, presets(), n=1)
+    fix = f"Did you mean {similar[0]}?" if similar else f"The presets are {', '.join(presets())}."
     raise ConfigError(f"The config {name!r} is neither a file nor a preset. {fix}")
 
 
-def _with(values: Any, key: Key, value: Any) -> Any:
-    """A copy of `values` with `key` set. YAML aliases share sections, so none is changed."""
+def _with_value(values: Any, key: Key, value: Any) -> Any:
+    """Returns a copy of `values` with `key` set. YAML aliases share sections, so none is edited."""
     if not key:
         return value
-    if isinstance(values, list | tuple) and key[0].isdecimal() and int(key[0]) < len(values):
-        place = int(key[0])
-        return [*values[:place], _with(values[place], key[1:], value), *values[place + 1 :]]
-    if values is not None and not isinstance(values, dict):
-        return {key[0]: _with(None, key[1:], value)}
-    values = values or {}
-    return {**values, key[0]: _with(values.get(key[0]), key[1:], value)}
+    name = key[0]
+    if isinstance(values, list | tuple) and name.isdecimal() and int(name) < len(values):
+        items = list(values)
+        items[int(name)] = _with_value(items[int(name)], key[1:], value)
+        return items
+    section = dict(values) if isinstance(values, dict) else {}
+    section[name] = _with_value(section.get(name), key[1:], value)
+    return section
 
 
-def _place(keys: Sequence[Key], flagged: dict[Key, str], lines: dict[Key, str]) -> str | None:
-    """Where the keys were set: a flag before a line, and a key before its section."""
+def _where_set(keys: Sequence[Key], name: str, flags: dict[Key, str], lines: dict[Key, int]) -> str:
+    """Says where one of `keys` was set, as `sac.yaml:14` or `sac.yaml, --set`.
+
+    A flag is preferred to a line, and a key's own line to that of a section around it.
+    """
     for key in keys:
-        for flag_key, place in flagged.items():
-            if key and key[: len(flag_key)] == flag_key[: len(key)]:
-                return place
-    for levels_up in range(max(map(len, keys))):
+        for flag_key, flag in flags.items():
+            one_contains_the_other = key[: len(flag_key)] == flag_key[: len(key)]
+            if key and one_contains_the_other:
+                return f"{name}, {flag}"
+    deepest = max(len(key) for key in keys)
+    for levels_up in range(deepest):
         for key in keys:
-            if (line := lines.get(key[: len(key) - levels_up])) is not None:
-                return line
-    return None
+            enclosing = key[: len(key) - levels_up]
+            if enclosing in lines:
+                return f"{name}:{lines[enclosing]}"
+    return name

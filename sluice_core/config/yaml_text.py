@@ -1,11 +1,15 @@
-"""YAML as people save and type it, read within limits, with the line of each key."""
+"""Reads and writes the YAML text of a config.
 
-import codecs
+Reading takes files as editors save them, limits their size and depth, and records the line of each
+key so that errors can name it.
+"""
+
 import io
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import charset_normalizer
 from ruamel.yaml import YAML, nodes
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -13,24 +17,42 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from sluice_client.errors import ConfigError
 from sluice_core.validation import Key
 
-MAX_BYTES = 128 << 10
+MAX_BYTES = 128 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
 
-
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit"
 # What word processors and web pages put in place of a space, or of nothing.
 _LOOKALIKES = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
+_DOS_END_OF_FILE = "\x1a"
+
+
+class Document(NamedTuple):
+    """A parsed YAML document.
+
+    Attributes:
+        value: Its content as plain Python values, or None if it is empty.
+        lines: The line on which each key is set, counted from 1.
+    """
+
+    value: Any
+    lines: dict[Key, int]
 
 
 class _Constructor(SafeConstructor):
-    """Leaves text that looks like a date as text."""
+    """Builds plain values, and leaves text that looks like a date as text."""
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
 def read_text(path: Path) -> str:
+    """Returns the text of a file in UTF-8, Windows-1252, or UTF-16 with a byte-order mark.
+
+    Raises:
+        ConfigError: The file cannot be read, is larger than `MAX_BYTES` or is not text.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -38,29 +60,34 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"{path}: cannot read the config: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{path}: a config may have {MAX_BYTES} bytes at most; this has more.")
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if utf16 else ("utf-8", "cp1252"):
-        try:
-            return data.decode(encoding).translate(_LOOKALIKES).rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise ConfigError(f"{path}: this is not text. Save the config as UTF-8.")
+    # The library ranks encodings by how much samples of the text look like prose, which misjudges
+    # a short config. With one empty sample, the first encoding that decodes the whole file wins.
+    # Preemptive behaviour would let a comment such as "encoding: cp1252" overrule valid UTF-8.
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise ConfigError(f"{path}: this is not text. Save the config as UTF-8.")
+    return str(match).translate(_LOOKALIKES).rstrip(_DOS_END_OF_FILE)
 
 
-def parse(text: str, source: str) -> tuple[Any, dict[Key, int]]:
-    """The value of a YAML document, and the line of each of its keys."""
+def parse(text: str, source: str) -> Document:
+    """Parses one YAML document. `source` is the file or flag that errors name.
+
+    Raises:
+        ConfigError: The text is not YAML, sets a key twice, or exceeds `MAX_DEPTH` or `MAX_VALUES`.
+    """
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
-    lines: dict[Key, int] = {}
     # YAML forbids tabs in indentation, and ruamel also on lines that are blank.
     text = "\n".join(line.rstrip(" \t") for line in text.splitlines()) + "\n"
     try:
         with warnings.catch_warnings(action="ignore"):
             root = yaml.compose(text)
             if root is None:
-                return None, lines
-            _survey(root, source, lines)
-            return yaml.constructor.construct_document(root), lines
+                return Document(None, {})
+            lines = _find_lines_within_limits(root, source)
+            return Document(yaml.constructor.construct_document(root), lines)
     except RecursionError:
         raise ConfigError(f"{source} {_TOO_DEEP}.") from None
     except MarkedYAMLError as error:
@@ -68,13 +95,14 @@ def parse(text: str, source: str) -> tuple[Any, dict[Key, int]]:
         fix = "Use spaces, not tabs." if "\\t" in problem else "Check its indentation and quotes."
         line = error.problem_mark.line + 1
         raise ConfigError(f"{source}:{line}: this is not valid YAML: {problem}. {fix}") from None
-    except ConfigError:
+    except ConfigError:  # It is a ValueError, which the next clause would wrap.
         raise
     except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
         raise ConfigError(f"{source}: this is not valid YAML: {error}") from None
 
 
 def dump(values: dict[str, Any]) -> str:
+    """Returns plain values as YAML, one key to a line and in the order given."""
     yaml = YAML(typ="safe", pure=True)
     yaml.default_flow_style = False
     yaml.representer.sort_base_mapping_type_on_output = False
@@ -83,17 +111,22 @@ def dump(values: dict[str, Any]) -> str:
     return text.getvalue()
 
 
-def _survey(root: Any, source: str, lines: dict[Key, int]) -> None:
-    """Visits an alias at each use, so a small file cannot expand into a huge value."""
-    stack: list[tuple[Any, Key]] = [(root, ())]
+def _find_lines_within_limits(root: Any, source: str) -> dict[Key, int]:
+    """Returns the line of each key, and refuses a document that is too large or repeats a key.
+
+    An alias is counted at each use, so that a small file cannot expand into a huge value.
+    """
+    lines: dict[Key, int] = {}
+    unvisited: list[tuple[Any, Key]] = [(root, ())]
     for _ in range(MAX_VALUES + 1):
-        if not stack:
-            return
-        node, key = stack.pop()
+        if not unvisited:
+            return lines
+        node, key = unvisited.pop()
         if len(key) > MAX_DEPTH:
             raise ConfigError(f"{source} {_TOO_DEEP}.")
         if isinstance(node, nodes.SequenceNode):
-            stack.extend((item, (*key, str(i))) for i, item in enumerate(node.value))
+            for index, item in enumerate(node.value):
+                unvisited.append((item, (*key, str(index))))
         elif isinstance(node, nodes.MappingNode):
             for name, value in node.value:
                 line = name.start_mark.line + 1
@@ -106,5 +139,5 @@ def _survey(root: Any, source: str, lines: dict[Key, int]) -> None:
                         f"{lines[child]}. Keep one of the two."
                     )
                 lines[child] = line
-                stack.append((value, child))
+                unvisited.append((value, child))
     raise ConfigError(f"{source} has more than {MAX_VALUES} values, which is the limit.")
