@@ -6,9 +6,11 @@ A spec says nothing of agents or environments. `config/to_replay_spec.py` derive
 import dataclasses
 from typing import Annotated, Literal
 
+import msgspec
+
 from sluice_client.wire.layout import Layout
 
-from .validation import Bounds, Count, NonNegative, Positive, Section
+from .validation import Count, NonNegative, Positive, Section
 
 Selector = Literal["uniform", "fifo", "lifo", "prioritized", "max_heap", "min_heap"]
 
@@ -29,7 +31,7 @@ class TableConfig(Section, frozen=True, kw_only=True):
     sampler: Selector = "uniform"
     remover: Selector = "fifo"
     priority_exponent: NonNegative = 1.0
-    max_times_sampled: Annotated[int, Bounds(least=0, most=2**31 - 1)] = 0
+    max_times_sampled: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 0
     rate_limiter: RateLimiterConfig = RateLimiterConfig()
 
 

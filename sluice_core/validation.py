@@ -1,49 +1,53 @@
-"""The kinds of number that config keys take."""
+"""The building blocks of a config section: its base class, its kinds of number and its error."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
+from msgspec import Meta
 
+Count = Annotated[int, Meta(ge=1, le=10**15)]
+CountOrZero = Annotated[int, Meta(ge=0, le=10**15)]
+Size = Annotated[int, Meta(ge=1, le=65_536)]
+Positive = Annotated[float, Meta(gt=0)]
+NonNegative = Annotated[float, Meta(ge=0)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Rate = Annotated[float, Meta(gt=0, le=1)]
+Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 
-@dataclass(frozen=True)
-class Bounds:
-    least: float | None = None
-    above: float | None = None
-    most: float | None = None
-
-
-Count = Annotated[int, Bounds(least=1, most=10**15)]
-CountOrZero = Annotated[int, Bounds(least=0, most=10**15)]
-Size = Annotated[int, Bounds(least=1, most=65_536)]
-Positive = Annotated[float, Bounds(above=0)]
-NonNegative = Annotated[float, Bounds(least=0)]
-Fraction = Annotated[float, Bounds(least=0, most=1)]
-Rate = Annotated[float, Bounds(above=0, most=1)]
-Seconds = Annotated[float, Bounds(above=0, most=10**9)]
-
+# A config key as its parts, such as ("agent", "hidden_sizes", "0").
 Key = tuple[str, ...]
 
 
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The base class of a config section, whose fields are the section's keys."""
+
+
 class BadKey(Exception):
-    """What is wrong, with the keys involved. The loader adds where they were set."""
+    """A mistake in a config, with the keys that it concerns.
+
+    The loader turns it into a `ConfigError` that begins with the file and line, or the flag, that
+    set one of those keys.
+    """
 
     def __init__(self, message: str, *keys: Key) -> None:
         super().__init__(message)
         self.keys = keys
 
 
-class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A section of the config, whose fields are its keys."""
-
-
 def bad_keys(message: str, *keys: str) -> BadKey:
-    """The error for keys that cannot work together, each given as `section.key`."""
-    return BadKey(message, *(tuple(key.split(".")) for key in keys))
+    """Returns a `BadKey` for keys that are given in dotted form, such as `replay.save`."""
+    split_keys = [tuple(key.split(".")) for key in keys]
+    return BadKey(message, *split_keys)
 
 
 def check_not_larger(setting: tuple[str, int], limit: tuple[str, int], *, consequence: str) -> None:
-    """Raises `BadKey` if `setting` exceeds `limit`. Each is a key with its value."""
+    """Raises `BadKey` if one key's value exceeds another's.
+
+    Args:
+        setting: The dotted key that must not be the larger, and its value.
+        limit: The dotted key that limits it, and its value.
+        consequence: What would go wrong, as a clause that follows "so" in the error.
+    """
     key, value = setting
     limit_key, limit_value = limit
     if value > limit_value:

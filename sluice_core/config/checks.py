@@ -1,4 +1,4 @@
-"""Combinations of keys that cannot work."""
+"""Refuses configs whose values are each valid, but cannot work together."""
 
 from sluice_client.wire.tables import CONTROL_TABLES, INBOX, NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.replay_spec import TableConfig
@@ -9,6 +9,7 @@ from .schema import VERSION, Config
 
 
 def check(config: Config) -> None:
+    """Raises `BadKey` for the first combination of keys that cannot work."""
     if config.version != VERSION:
         raise bad_keys(
             f"version is {config.version}, and this release reads {VERSION}. Upgrade Sluice.",
@@ -20,6 +21,10 @@ def check(config: Config) -> None:
     _check_agent(config)
     if config.env is not None:
         _check_randomize(config.env.randomize)
+    _check_tables(config)
+
+
+def _check_tables(config: Config) -> None:
     reserved = ["", INBOX, *CONTROL_TABLES]
     if config.agent is not None:
         reserved += [TRAINING_TABLE, NORMALIZATION_TABLE]
@@ -27,7 +32,7 @@ def check(config: Config) -> None:
         key = f"replay.tables.{name}"
         if name in reserved:
             raise bad_keys(f"{key} has a name that Sluice's own tables need. Rename it.", key)
-        _check_table(key, table)
+        _check_rate_limiter(key, table)
 
 
 def _check_replay(config: Config) -> None:
@@ -52,11 +57,11 @@ def _check_replay(config: Config) -> None:
         )
     if config.agent is None:
         return
-    needed = {
+    decided_by_agent = {
         "read_once": config.rollout_steps is not None,
         "feed_normalization_table": config.feeds_normalization_table,
     }
-    for name, value in needed.items():
+    for name, value in decided_by_agent.items():
         if getattr(replay, name) not in (None, value):
             raise bad_keys(
                 f"replay.{name} must be {str(value).lower()} for this agent (agent.type is "
@@ -66,10 +71,10 @@ def _check_replay(config: Config) -> None:
 
 
 def _check_agent(config: Config) -> None:
-    agent, replay = config.agent, config.replay
+    agent = config.agent
     if agent is None:
         return
-    capacity, batch = ("replay.capacity_steps", replay.capacity_steps), agent.batch_size
+    capacity = ("replay.capacity_steps", config.replay.capacity_steps)
     if config.rollout_steps is not None:
         rollout = ("agent.rollout_steps", config.rollout_steps)
         check_not_larger(rollout, capacity, consequence="the table could never hold a rollout")
@@ -79,14 +84,13 @@ def _check_agent(config: Config) -> None:
                 "learner.offline_updates",
             )
     else:
-        forever = "the learner would wait for ever"
-        check_not_larger(
-            ("replay.warmup_steps", replay.warmup_steps), capacity, consequence=forever
-        )
-        check_not_larger(("agent.batch_size", batch), capacity, consequence=forever)
-        check_not_larger(
-            ("agent.n_step", config.replay_needs.n_step), capacity, consequence=forever
-        )
+        steps_needed_to_start = [
+            ("replay.warmup_steps", config.replay.warmup_steps),
+            ("agent.batch_size", agent.batch_size),
+            ("agent.n_step", config.replay_needs.n_step),
+        ]
+        for setting in steps_needed_to_start:
+            check_not_larger(setting, capacity, consequence="the learner would wait for ever")
     if not config.learner.max_steps and not config.learner.offline_updates:
         raise bad_keys(
             "learner.max_steps must be at least 1, unless learner.offline_updates is set.",
@@ -126,14 +130,17 @@ def _check_parameter(key: str, parameter: Parameter) -> None:
             raise bad_keys(f"{key} runs from {low:g} down to {high:g}. Swap the two.", key)
 
 
-def _check_table(key: str, table: TableConfig) -> None:
-    limiter, limiter_key = table.rate_limiter, f"{key}.rate_limiter"
+def _check_rate_limiter(key: str, table: TableConfig) -> None:
+    """Refuses a limiter that would block for ever or ignore a key. `key` is the table's."""
+    limiter = table.rate_limiter
+    limiter_key = f"{key}.rate_limiter"
     check_not_larger(
         (f"{limiter_key}.min_size", limiter.min_size),
         (f"{key}.max_size", table.max_size),
         consequence="sampling would wait for ever",
     )
-    ratio, buffer = limiter.samples_per_insert, limiter.error_buffer
+    ratio = limiter.samples_per_insert
+    buffer = limiter.error_buffer
     if limiter.type != "sample_to_insert_ratio":
         if ratio is not None or buffer is not None:
             raise bad_keys(

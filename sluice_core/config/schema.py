@@ -1,28 +1,25 @@
-"""Every config key, with its type, bounds and default. docs/config.md explains them."""
+"""Declares the config's keys, each with its type, bounds and default.
+
+The `env` section is in `env.py`, and each algorithm declares its own `agent` section.
+docs/config.md explains every key.
+"""
 
 import functools
 import operator
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
+from msgspec import Meta
 
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.algorithms import registry
 from sluice_core.algorithms.declaration import Algorithm, ReplayNeeds
 from sluice_core.replay_spec import TableConfig
-from sluice_core.validation import (
-    Bounds,
-    Count,
-    CountOrZero,
-    Fraction,
-    Seconds,
-    Section,
-    Size,
-)
+from sluice_core.validation import Count, CountOrZero, Fraction, Seconds, Section, Size
 
 from .env import EnvConfig
 
-VERSION = 1
+VERSION = 1  # Of the config's format.
 
 if TYPE_CHECKING:
     AgentConfig = Algorithm
@@ -31,6 +28,11 @@ else:  # One of the registered declarations, chosen by `agent.type`.
 
 
 class ReplayConfig(Section, frozen=True, kw_only=True):
+    """The `replay` section: what the server holds, how it is sampled and whether it is saved.
+
+    A key that is None is decided from the rest of the config, as `Config.read_once` is.
+    """
+
     capacity_steps: Count = 1_000_000
     warmup_steps: CountOrZero = 1000
     sequence_length: Size = 2
@@ -38,7 +40,7 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
     read_once: bool | None = None
     feed_normalization_table: bool | None = None
     prioritized: bool = False
-    priority_exponent: Annotated[float, Bounds(least=0, most=4)] = 0.6
+    priority_exponent: Annotated[float, Meta(ge=0, le=4)] = 0.6
     importance_exponent: Fraction = 0.4
     save: bool | None = None
     snapshot_interval_seconds: Seconds = 300.0
@@ -47,13 +49,17 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
 
 
 class ActorsConfig(Section, frozen=True, kw_only=True):
+    """The `actors` section: how many actors collect steps, and how often they send them."""
+
     count: Size = 2
     envs_per_actor: Size = 4
     flush_interval: Count | Literal["auto"] = 100
-    silence_seconds: Annotated[float, Bounds(least=2, most=10**9)] = 10.0
+    silence_seconds: Annotated[float, Meta(ge=2, le=10**9)] = 10.0
 
 
 class LearnerConfig(Section, frozen=True, kw_only=True):
+    """The `learner` section: how long it trains, and when it logs, saves and evaluates."""
+
     max_steps: CountOrZero = 1_000_000
     offline_updates: CountOrZero = 0
     device: Literal["auto", "cpu", "gpu"] = "auto"
@@ -68,8 +74,10 @@ class LearnerConfig(Section, frozen=True, kw_only=True):
 
 
 class Config(Section, frozen=True, kw_only=True):
+    """A whole config. One without an `agent` can only run a replay server."""
+
     version: int = VERSION
-    seed: Annotated[int, Bounds(least=0, most=2**63 - 1)] = 0
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     connect_timeout_seconds: Seconds = 300.0
     max_restarts: CountOrZero = 5
     env: EnvConfig | None = None
@@ -80,8 +88,11 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def has_blocks(self) -> bool:
-        """False when plain tables have taken the block tables' names."""
-        return not {TRAINING_TABLE, NORMALIZATION_TABLE} & self.replay.tables.keys()
+        """Whether the server cuts rows into blocks, which it stores in two tables of its own.
+
+        It does not if one of `replay.tables`, the user's plain Reverb tables, takes either name.
+        """
+        return self.replay.tables.keys().isdisjoint([TRAINING_TABLE, NORMALIZATION_TABLE])
 
     @property
     def replay_needs(self) -> ReplayNeeds:
@@ -90,19 +101,22 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def rollout_steps(self) -> int | None:
-        """None unless the agent is on-policy."""
+        """The steps that an on-policy agent collects with each policy, and None for any other."""
         return self.replay_needs.rollout_steps
 
     @property
     def read_once(self) -> bool:
+        """Whether sampling a block removes it from replay, as an on-policy agent needs."""
         return self.rollout_steps is not None or bool(self.replay.read_once)
 
     @property
     def feeds_normalization_table(self) -> bool:
+        """Whether each block also goes to `normalization_table`. An agent decides this itself."""
         if self.agent is not None:
             return self.replay_needs.normalization_table
         return bool(self.replay.feed_normalization_table)
 
     @property
     def keeps_journal(self) -> bool:
+        """Whether the server saves the rows that it receives, to restore replay after a restart."""
         return self.has_blocks and not self.read_once and self.replay.save is not False

@@ -1,4 +1,4 @@
-"""The parts of a config that must match between two processes, or between a run and its resume.
+"""Selects the keys that must match between two processes, or between a run and its resume.
 
 Each function returns `section.key` names with their values as JSON text. That form can be saved,
 published, compared and shown in an error.
@@ -26,7 +26,7 @@ _SAVED_REPLAY_KEYS = (
 
 
 def select(config: Config, keys: Iterable[str]) -> Settings:
-    """The values of these `section.key`s, leaving out those that the config does not have."""
+    """Returns the values of these `section.key` names, less those that the config lacks."""
     sections = msgspec.to_builtins(config)
     selected = {}
     for key in keys:
@@ -38,25 +38,25 @@ def select(config: Config, keys: Iterable[str]) -> Settings:
 
 
 def of_saved_replay(config: Config) -> Settings:
-    """What saved replay depends on."""
+    """Returns the settings that saved replay depends on, which a resume may not change."""
     return select(config, _SAVED_REPLAY_KEYS)
 
 
 def of_saved_weights(config: Config) -> Settings:
-    """What saved weights depend on."""
+    """Returns the settings that saved weights depend on, which must match to load them."""
     agent_keys = _in_agent(config.agent.network_keys) if config.agent else []
     return select(config, ["env.frame_stack", "agent.type", *agent_keys])
 
 
 def of_every_role(config: Config) -> Settings:
-    """What every role of a run must agree on."""
+    """Returns the settings on which the actors, the learner and the server must all agree."""
     env_keys = ["env.max_episode_steps", "env.frame_stack", "env.randomize"]
     agent_keys = _in_agent(config.agent.acting_keys) if config.agent else []
     return select(config, [*_SAVED_REPLAY_KEYS, *env_keys, *agent_keys])
 
 
 def of_learner_and_server(config: Config) -> Settings:
-    """What every role must agree on, and what the learner also relies on the server for."""
+    """Returns those of `of_every_role`, and the replay settings that the learner relies on."""
     agent_keys = _in_agent(config.agent.replay_keys) if config.agent else []
     replay_keys = ["replay.capacity_steps", "replay.prioritized"]
     return of_every_role(config) | select(config, [*agent_keys, *replay_keys])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice_client.errors import ConfigError
-from sluice_core.config import conversion, loader
+from sluice_core.config import key_types, loader
 from sluice_core.config.loader import Override
 from tests.support.processes import ROOT
 
@@ -103,7 +103,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n
     ("text", "message"),
     [
         ("# " + "x" * 200_000, "131072 bytes"),
-        ("a: " + "[" * 50_000, "20 levels"),
+        ("a: " + "[\n" * 50_000, "20 levels"),
         ("a: " + "[" * 25 + "]" * 25, "20 levels"),
         ("a: &a [*a]", "20 levels"),
         (BOMB, "20000 values"),
@@ -151,4 +151,4 @@ def test_a_misspelt_preset_gets_a_suggestion():
 
 def test_every_key_is_documented():
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/config.md").read_text()))
-    assert {".".join(key) for key in conversion.all_keys()} <= documented
+    assert {".".join(key) for key in key_types.all_keys()} <= documented
