@@ -1,1 +1,4 @@
-"""What two or more roles need. Nothing here is public, and nothing here imports TensorFlow."""
+"""The code that the trainer's roles (the replay server, the actors and the learner) share.
+
+Nothing here is public. Only `tf_data` and `policies.user_agent` import TensorFlow.
+"""

@@ -7,6 +7,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
+_STDERR = 2  # The descriptor, since compiled libraries do not write through `sys.stderr`.
+
 # Only lines that are known to be harmless are dropped, so no error can be.
 HARMLESS_LINE = re.compile(
     r"Unable to register (cuDNN|cuFFT|cuBLAS) factory"
@@ -24,15 +26,15 @@ HARMLESS_LINE = re.compile(
 
 @contextlib.contextmanager
 def hide_harmless_lines() -> Iterator[None]:
-    """Filters this process's own standard error, as a supervisor does its children's."""
-    original = os.dup(2)
+    """Holds back this process's standard error, and prints all but the harmless lines on exit."""
+    original = os.dup(_STDERR)
     with tempfile.TemporaryFile() as capture:
-        os.dup2(capture.fileno(), 2)
+        os.dup2(capture.fileno(), _STDERR)
         try:
             yield
         finally:
             sys.stderr.flush()
-            os.dup2(original, 2)
+            os.dup2(original, _STDERR)
             os.close(original)
             capture.seek(0)
             lines = capture.read().decode(errors="replace").splitlines(keepends=True)

@@ -1,4 +1,4 @@
-"""Imports the modules that a config names."""
+"""Imports the user's own modules that a config names: environments, wrappers and agents."""
 
 import importlib
 import os
@@ -10,7 +10,10 @@ from sluice_client.errors import ConfigError
 
 
 def import_module(name: str) -> ModuleType:
-    """Looks in the working folder first, which for all other imports comes last."""
+    """Imports a user's module, from the working folder if it is there.
+
+    For all other imports the working folder comes last, so that a user's files shadow nothing.
+    """
     sys.path.insert(0, os.getcwd())
     try:
         return importlib.import_module(name)
@@ -19,7 +22,10 @@ def import_module(name: str) -> ModuleType:
 
 
 def find_callable(key: str, reference: str) -> Any:
-    """What `module:name` refers to. `key` is where the config has it."""
+    """Imports and returns the class or function that a `module:name` reference names.
+
+    Raises `ConfigError` if there is none. The error names `key`, which holds the reference.
+    """
     module, _, name = reference.partition(":")
     try:
         found = getattr(import_module(module), name, None)

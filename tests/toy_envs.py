@@ -1,4 +1,7 @@
-"""Small environments whose every step can be told from every other. Ids: tests.toy_envs:NAME."""
+"""Small environments for the tests, with ids such as `tests.toy_envs:Counting-v0`.
+
+Stored runs name these ids, so the module's path and the ids must not change.
+"""
 
 import ctypes
 import os
@@ -11,21 +14,42 @@ from gymnasium import spaces
 
 
 class Counting(gymnasium.Env):
-    """Observes [its stream's id, its steps so far, the step of the episode, the last action].
+    """An environment whose every step can be told from every other, and which can fail on demand.
 
-    `fault` happens at step `fault_at`: in every instance, or with `once` (a path) in the first.
-    With `log` (a folder), the time of each step is written down before the step returns.
+    It observes [its own random id, its steps so far, the step of the episode, the last action].
+
+    Args:
+        length: The steps of an episode.
+        truncate: Whether an episode ends by truncation, and not by termination.
+        bound: The bound of the action's second dimension.
+        fault: How to fail at step `fault_at`. `_misbehave` has the choices.
+        once: A path. If given, only the instance that creates this file fails.
+        log: A folder, in which the time of each step is written down before the step returns.
+        delay: The seconds that each step takes.
     """
 
     def __init__(
-        self, length=3, truncate=False, bound=1.0, fault=None, fault_at=5, once=None, log=None,
+        self,
+        length=3,
+        truncate=False,
+        bound=1.0,
+        fault=None,
+        fault_at=5,
+        once=None,
+        log=None,
         delay=0.0,
-    ):  # fmt: skip
+    ):
         self.observation_space = spaces.Box(-np.inf, np.inf, (4,), np.float32)
         self.action_space = spaces.Box(np.float32([-1, -bound]), np.float32([1, bound]))
-        self.length, self.truncate, self.delay = length, truncate, delay
-        self.fault, self.fault_at, self.once, self.log = fault, fault_at, once, log
-        self.stream, self.steps = None, 0
+        self.length = length
+        self.truncate = truncate
+        self.delay = delay
+        self.fault = fault
+        self.fault_at = fault_at
+        self.once = once
+        self.log = log
+        self.stream = None
+        self.steps = 0
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -123,6 +147,8 @@ ACTION_SPACES = {
 
 
 class AnySpaces(gymnasium.Env):
+    """Observes random values of one of `OBSERVATION_SPACES`, and checks each action's space."""
+
     def __init__(self, observation, action):
         self.observation_space = OBSERVATION_SPACES[observation]
         self.action_space = ACTION_SPACES[action]
@@ -140,7 +166,8 @@ class AnySpaces(gymnasium.Env):
 class ShortOrLong(gymnasium.Env):
     """Episodes last 20 or 500 steps, by a coin and whatever the policy. Each step earns 1."""
 
-    observation_space = action_space = spaces.Box(-1, 1, (1,))
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Box(-1, 1, (1,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -155,11 +182,13 @@ class ShortOrLong(gymnasium.Env):
 class Recall(gymnasium.Env):
     """Shows a cue once, and some steps later pays 1 for the action that matches it."""
 
-    observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.cue, self.left = self.np_random.integers(2), self.np_random.integers(3, 7)
+        self.cue = self.np_random.integers(2)
+        self.left = self.np_random.integers(3, 7)
         return np.float32([2 * self.cue - 1, 0]), {}
 
     def step(self, action):
@@ -169,17 +198,26 @@ class Recall(gymnasium.Env):
 
 
 class Film(gymnasium.Env):
-    """Every pixel is the step of the episode. It draws into one buffer, as some simulators do."""
+    """Observes an image whose every pixel is the step of the episode.
+
+    It draws into one buffer, as some simulators do. `pay`, the reward of each step, and `props`,
+    which each reset builds anew, are there to be randomized.
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
-    observation_space, action_space = spaces.Box(0, 255, (4, 4), np.uint8), spaces.Box(-1, 1, (1,))
+    observation_space = spaces.Box(0, 255, (4, 4), np.uint8)
+    action_space = spaces.Box(-1, 1, (1,))
 
     def __init__(self, length=5, render_mode=None):
-        self.length, self.render_mode, self.frame = length, render_mode, np.zeros((4, 4), np.uint8)
-        self.pay, self.props = 1.0, {"lamp": 1.0}
+        self.length = length
+        self.render_mode = render_mode
+        self.frame = np.zeros((4, 4), np.uint8)
+        self.pay = 1.0
+        self.props = {"lamp": 1.0}
 
     def reset(self, *, seed=None, options=None):
-        self.frame[:], self.props = 0, {"lamp": 1.0}
+        self.frame[:] = 0
+        self.props = {"lamp": 1.0}
         return self.frame, {}
 
     def step(self, action):

@@ -1,1 +1,1 @@
-"""Gymnasium environments, made and wrapped as a config says."""
+"""Makes and wraps Gymnasium environments as a config says."""

@@ -1,4 +1,4 @@
-"""Making the config's environment, and the rows that it gives."""
+"""Makes the Gymnasium environment that a config's `env` section describes."""
 
 import importlib
 import logging
@@ -19,8 +19,19 @@ from .randomization import Randomized
 def make(
     env: EnvConfig, *, stage: Callable[[], int] = lambda: 0, render: bool = False
 ) -> gymnasium.Env:
-    """The environment as a policy sees it. `stage` gives the curriculum's, at each reset."""
-    made = _make_bare(env, {"render_mode": "rgb_array"} if render or env.pixels else {})
+    """Returns the environment with its randomization and wrappers, as a policy sees it.
+
+    The caller closes it.
+
+    Args:
+        env: The config's `env` section.
+        stage: Gives the current stage of the curriculum. It is called at each reset.
+        render: Whether `render()` must give RGB frames even without `env.pixels`, as for a video.
+
+    Raises:
+        ConfigError: The environment cannot be made, randomized or wrapped as `env` asks.
+    """
+    made = _make_registered(env, render=render or env.pixels is not None)
     try:
         if env.randomize.parameters or env.randomize.curriculum:
             made = Randomized(made, env.randomize, stage)
@@ -30,19 +41,14 @@ def make(
         raise
 
 
-def _make_bare(env: EnvConfig, extra: dict[str, Any]) -> gymnasium.Env:
+def _make_registered(env: EnvConfig, render: bool) -> gymnasium.Env:
+    """Calls `gymnasium.make`, and turns its errors into ones that name the key to change."""
+    # Sluice checks every observation itself, and the checker would warn of those it converts.
+    kwargs: dict[str, Any] = {"disable_env_checker": True, **env.kwargs}
+    if render:
+        kwargs["render_mode"] = "rgb_array"
     try:
-        if ":" in env.id:
-            user_code.import_module(env.id.partition(":")[0])
-        elif env.id.startswith("ALE/") or (
-            env.id not in gymnasium.registry and find_spec("ale_py")
-        ):
-            ale = importlib.import_module("ale_py")  # Which registers the games.
-            ale.ALEInterface.setLoggerMode(ale.LoggerMode.Warning)
-        if "mujoco" in str(getattr(gymnasium.registry.get(env.id), "entry_point", "")):
-            importlib.import_module("mujoco").set_mju_user_warning(_mujoco_warning)
-        # Sluice checks every observation itself, and the checker would warn of those it converts.
-        kwargs = {"disable_env_checker": True, **env.kwargs, **extra}
+        _import_simulator(env.id)
         return gymnasium.make(env.id, env.max_episode_steps, **kwargs)
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
         fix = "Check the id, and that its package is installed or in the working folder."
@@ -54,7 +60,7 @@ def _make_bare(env: EnvConfig, extra: dict[str, Any]) -> gymnasium.Env:
     except TypeError as error:
         if "argument" not in str(error):
             raise
-        if extra and "render_mode" in str(error):
+        if render and "render_mode" in str(error):
             raise ConfigError(
                 f"{env.id} cannot render, which env.pixels and videos need. "
                 "Give it a `render_mode` argument that takes rgb_array."
@@ -62,7 +68,26 @@ def _make_bare(env: EnvConfig, extra: dict[str, Any]) -> gymnasium.Env:
         raise ConfigError(f"env.kwargs do not suit {env.id!r}: {error}") from None
 
 
-def _mujoco_warning(text: str) -> None:
-    """By itself MuJoCo also writes a log into the working folder."""
+def _import_simulator(env_id: str) -> None:
+    """Imports the module that registers `env_id`, and quiets the simulator behind it."""
+    if ":" in env_id:
+        user_code.import_module(env_id.partition(":")[0])
+    elif _may_be_atari(env_id):
+        ale = importlib.import_module("ale_py")  # The import registers the games.
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Warning)
+    spec = gymnasium.registry.get(env_id)
+    if spec is not None and "mujoco" in str(spec.entry_point):
+        importlib.import_module("mujoco").set_mju_user_warning(_log_mujoco_warning)
+
+
+def _may_be_atari(env_id: str) -> bool:
+    """The older Atari ids, such as PongNoFrameskip-v4, have no prefix by which to tell them."""
+    if env_id.startswith("ALE/"):
+        return True
+    return env_id not in gymnasium.registry and find_spec("ale_py") is not None
+
+
+def _log_mujoco_warning(text: str) -> None:
+    """Replaces MuJoCo's own handler, which also writes a log file into the working folder."""
     if "'settotalmass' is deprecated" not in text:  # Gymnasium's own models use it.
         logging.getLogger("sluice").warning("MuJoCo: %s", text)

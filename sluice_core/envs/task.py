@@ -1,4 +1,7 @@
-"""A config's environment and agent, checked against each other, and the rows that they give."""
+"""Checks a config's environment and agent against each other, and lays out their rows.
+
+A row is one time step of one environment, as actors write it and replay stores it.
+"""
 
 import dataclasses
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,9 +25,16 @@ REWARD = Field(("reward",), "float32")
 
 
 class EnvSpaces(NamedTuple):
-    """An environment's spaces, and the arrays in which replay stores their values."""
+    """An environment's spaces, and the arrays in which replay stores their values.
 
-    observation_space: Any  # Of one frame.
+    Attributes:
+        observation_space: The space of one frame, with all wrappers but the frame stack.
+        observations: The arrays of an observation.
+        action_space: The space of the actions.
+        action: The field of a row that holds the action.
+    """
+
+    observation_space: Any
     observations: tuple[Leaf, ...]
     action_space: Any
     action: Field
@@ -32,18 +42,28 @@ class EnvSpaces(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """An environment and an agent that suit each other, and the layout of their rows."""
+    """An environment and an agent that suit each other, and the layout of their rows.
+
+    Attributes:
+        config: The whole config.
+        env: Its `env` section, which a task always has.
+        agent: Its `agent` section, which a task always has.
+        observation_space: The space of one frame, with all wrappers but the frame stack.
+        observations: The arrays of an observation.
+        action_space: The space of the actions.
+        layout: The fields of a row.
+    """
 
     config: Config
     env: EnvConfig
     agent: Algorithm
-    observation_space: Any  # Of one frame.
+    observation_space: Any
     observations: tuple[Leaf, ...]
     action_space: Any
     layout: Layout
 
     def make_policy(self, model: bytes | None = None) -> "Policy":
-        """The agent's policy, with the weights of `model` if the learner's is given."""
+        """Returns the agent's policy, loaded with `model` if one from the learner is given."""
         policy = self.agent.make_policy(self.observations, self.action_space)
         if model is not None:
             policy.load(model)
@@ -51,7 +71,10 @@ class Task:
 
 
 def read_spaces(env: EnvConfig) -> EnvSpaces:
-    """Makes the environment once to read its spaces, and refuses any that replay cannot hold."""
+    """Makes the environment once, to read its spaces.
+
+    Raises `ConfigError` if it cannot be made, or has a space that replay cannot hold.
+    """
     with environments.make(msgspec.structs.replace(env, frame_stack=1)) as made:
         observation_space = made.observation_space
         action_space = made.action_space
@@ -65,7 +88,10 @@ def read_spaces(env: EnvConfig) -> EnvSpaces:
 
 
 def describe(config: Config) -> Task:
-    """The config's task. Raises `ConfigError` if its agent cannot take its environment."""
+    """Returns the config's task. It makes the environment once, to read its spaces.
+
+    Raises `ConfigError` if the config has no agent, or one that cannot take the environment.
+    """
     task = describe_without_policy(config)
     extras = task.agent.extra_fields(task.observations, task.action_space)
     layout = _row_layout(task.observations, task.action_space, extras)
@@ -73,7 +99,7 @@ def describe(config: Config) -> Task:
 
 
 def describe_without_policy(config: Config) -> Task:
-    """As `describe`, but the layout lacks the policy's extra fields.
+    """Returns the task as `describe` does, but without the policy's extra fields in its layout.
 
     It imports none of a custom agent's code, so an exported file can be played without that.
     """
@@ -97,7 +123,7 @@ def describe_without_policy(config: Config) -> Task:
 
 
 def _row_layout(observations: tuple[Leaf, ...], action_space: Any, extras: list[Field]) -> Layout:
-    """An actor's row: what the policy decided, and then what the environment gave back."""
+    """Lays out an actor's row: what the policy decided, then what the environment gave back."""
     fields = (
         action_field(action_space),
         Field(("policy_version",), "int32"),

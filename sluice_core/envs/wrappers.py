@@ -1,39 +1,36 @@
-"""Gymnasium's wrappers, as the config's `env` section asks for them."""
+"""Wraps an environment in the Gymnasium wrappers that the config's `env` section asks for."""
 
 import difflib
 import os
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-import numpy as np
-from gymnasium import spaces, wrappers
+from gymnasium import wrappers
 
 from sluice_client.errors import ConfigError
 from sluice_core import user_code
 from sluice_core.config.env import EnvConfig, WrapperConfig
 from sluice_core.spaces.leaves import nest, observation_leaves
 
-_Transform = tuple[Any, Callable[[Any], Any]]  # The new space, and the way into it.
+from . import image_transforms
 
 
 def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
+    """Returns `env` inside the wrappers that `config` asks for.
+
+    From the inside out, they are `wrappers`, `action_repeat`, `pixels`, `resize`, `grayscale` and
+    `frame_stack`. Raises `ConfigError` if one is unknown or does not suit the environment.
+    """
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame looks for a sound card to render.
     try:
         for number, wrapper in enumerate(config.wrappers):
-            env = _named(env, wrapper, f"env.wrappers.{number}")
+            env = _with_named_wrapper(env, wrapper, f"env.wrappers.{number}")
         if config.action_repeat > 1:
             env = wrappers.RepeatAction(env, config.action_repeat)
         if config.pixels is not None:
-            env = _rendered(env, config)
+            env = _with_rendered_frames(env, config)
         if config.resize is not None or config.grayscale:
-            if (transform := _on_images(env.observation_space, config)) is None:
-                raise ConfigError(
-                    f"env.resize and env.grayscale need uint8 images from 0 to 255 with their "
-                    f"channels last, but {config.id} observes {env.observation_space}. "
-                    "Set env.pixels, or remove them."
-                )
-            env = wrappers.TransformObservation(_checked(env), transform[1], transform[0])
+            env = _with_transformed_images(env, config)
     except gymnasium.error.DependencyNotInstalled as error:
         missing = str(error).split(",")[0]
         raise ConfigError(f"env: {missing}. Install Sluice with its `all` extra.") from None
@@ -43,19 +40,21 @@ def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
 
 
 def _checked(env: gymnasium.Env) -> gymnasium.Env:
-    """Names what is wrong with an observation, which the next wrapper would hide or choke on.
+    """Wraps `env` so that each observation is checked against its space, and copied.
 
-    It also copies: a stack keeps what it is given, and some environments draw into one buffer.
+    The check names a fault that the next wrapper would hide or fail on. The copy is needed because
+    a frame stack keeps what it is given, and some environments draw into one buffer.
     """
     leaves = list(observation_leaves(env.observation_space))
 
     def check(observation: Any) -> Any:
-        return nest(leaves, [leaf.extract(observation).astype(leaf.field.dtype) for leaf in leaves])
+        copies = [leaf.extract(observation).astype(leaf.field.dtype) for leaf in leaves]
+        return nest(leaves, copies)
 
     return wrappers.TransformObservation(env, check, env.observation_space)
 
 
-def _named(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env:
+def _with_named_wrapper(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env:
     if ":" in config.name:
         wrapper = user_code.find_callable(key, config.name)
     elif config.name == "FrameStackObservation":
@@ -68,10 +67,14 @@ def _named(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env
     elif config.name in wrappers.__all__:
         wrapper = getattr(wrappers, config.name)
     else:
-        close = difflib.get_close_matches(config.name, wrappers.__all__, n=1)
-        fix = f"Did you mean {close[0]}?" if close else "Give your own as module:Name."
+        similar = difflib.get_close_matches(config.name, wrappers.__all__, n=1)
+        fix = f"Did you mean {similar[0]}?" if similar else "Give your own as module:Name."
         raise ConfigError(f"{key}: Gymnasium has no wrapper {config.name!r}. {fix}")
-    kwargs = {k: tuple(v) if isinstance(v, list) else v for k, v in config.kwargs.items()}
+    # YAML has no tuples, and wrappers expect one for a shape.
+    kwargs = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in config.kwargs.items()
+    }
     try:
         return wrapper(env, **kwargs)
     except (TypeError, ValueError, AssertionError, AttributeError) as error:
@@ -80,7 +83,18 @@ def _named(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env
         ) from None
 
 
-def _rendered(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
+def _with_transformed_images(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
+    transform = image_transforms.for_space(env.observation_space, config)
+    if transform is None:
+        raise ConfigError(
+            "env.resize and env.grayscale need uint8 images from 0 to 255 with their "
+            f"channels last, but {config.id} observes {env.observation_space}. "
+            "Set env.pixels, or remove them."
+        )
+    return wrappers.TransformObservation(_checked(env), transform.apply, transform.space)
+
+
+def _with_rendered_frames(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
     try:
         return wrappers.AddRenderObservation(env, render_only=config.pixels == "only")
     except gymnasium.error.DependencyNotInstalled:
@@ -90,45 +104,3 @@ def _rendered(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
             f"env.pixels: {config.id} gave no rgb_array frame: {error!r}. Without a screen, MuJoCo "
             "needs MUJOCO_GL=egl or osmesa."
         ) from None
-
-
-def _on_images(space: Any, config: EnvConfig) -> _Transform | None:
-    """Gymnasium's image wrappers take only a bare Box, so this reaches into dicts and tuples."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        is_dict = isinstance(space, spaces.Dict)
-        parts = dict(space.spaces if is_dict else enumerate(space.spaces))  # type: ignore[arg-type]
-        found = {k: t for k, part in parts.items() if (t := _on_images(part, config)) is not None}
-        if not found:
-            return None
-        new = {key: found[key][0] if key in found else part for key, part in parts.items()}
-
-        def convert(value: Any) -> Any:
-            values = {k: found[k][1](value[k]) if k in found else value[k] for k in parts}
-            return values if is_dict else tuple(values.values())
-
-        return spaces.Dict(list(new.items())) if is_dict else spaces.Tuple(new.values()), convert
-    if (
-        not isinstance(space, spaces.Box)
-        or space != spaces.Box(0, 255, space.shape, np.uint8)
-        or not (len(space.shape) == 2 or (len(space.shape) == 3 and space.shape[2] <= 4))
-    ):
-        return None
-    stand_in: Any = gymnasium.Env()
-    stand_in.observation_space = space
-    steps: list[Callable[[Any], Any]] = []
-    if config.grayscale and space.shape[2:] == (4,):  # RGBA.
-        stand_in.observation_space = space = spaces.Box(0, 255, (*space.shape[:2], 3), np.uint8)
-        steps.append(lambda image: image[..., :3])
-    if config.resize is not None:  # First, as grayscale is slow on a large frame.
-        stand_in = wrappers.ResizeObservation(stand_in, (config.resize.height, config.resize.width))
-        steps.append(stand_in.func)
-    if config.grayscale and space.shape[2:] == (3,):
-        stand_in = wrappers.GrayscaleObservation(stand_in)
-        steps.append(stand_in.func)
-
-    def transform(image: Any) -> Any:
-        for step in steps:
-            image = step(image)
-        return image.reshape(stand_in.observation_space.shape)  # OpenCV drops a single channel.
-
-    return stand_in.observation_space, transform

@@ -1,1 +1,1 @@
-"""Running a trained policy outside the learner."""
+"""Runs a trained policy outside the learner, as actors and evaluations do."""

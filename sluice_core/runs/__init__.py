@@ -1,1 +1,1 @@
-"""What a run keeps on disk: its folder, checkpoints and exported policies."""
+"""Reads and writes what a run keeps on disk: its folder, checkpoints and exported policies."""

@@ -1,4 +1,8 @@
-"""The learner's checkpoints in a run folder. Reading one runs no code from it."""
+"""Saves, finds and reads the learner's checkpoints in a run folder.
+
+A checkpoint is a folder with a name such as `000012-step-40000`: its serial number, and the
+environment steps so far. Reading one runs no code from it.
+"""
 
 import dataclasses
 import logging
@@ -20,27 +24,40 @@ _log = logging.getLogger("sluice")
 VERSION = 1
 FOLDER = "checkpoints"
 BEST = "best"  # Inside FOLDER, where pruning does not reach.
+ARRAYS = "arrays.npz"
+
+_CONFIG = "config.yaml"
+_NAME = re.compile(r"\d+-step-\d+")
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A checkpoint whose files have been verified."""
+    """A checkpoint whose files have been verified.
+
+    Attributes:
+        path: Its folder.
+        state: The learner's counters and other plain values, such as "env_steps" and "layout".
+    """
 
     path: Path
     state: dict[str, Any]
 
     @property
     def config_path(self) -> Path:
-        return self.path / "config.yaml"
+        """The file that holds the config with which the checkpoint was saved."""
+        return self.path / _CONFIG
 
     def config(self) -> Config:
+        """Reads the config with which the checkpoint was saved."""
         return loader.load(self.config_path)
 
     def policy(self) -> bytes:
+        """Reads the policy's model, in the form that `Policy.load` takes."""
         return (self.path / _policy_file(self.config())).read_bytes()
 
     def arrays(self) -> dict[str, np.ndarray]:
-        with np.load(self.path / "arrays.npz", allow_pickle=False) as arrays:
+        """Reads the learner's variables, such as weights and optimizer state, by name."""
+        with np.load(self.path / ARRAYS, allow_pickle=False) as arrays:
             return dict(arrays)
 
 
@@ -53,27 +70,41 @@ def _number(path: Path) -> int:
     return int(path.name.split("-")[0])
 
 
+def _step_text(path: Path) -> str:
+    return path.name.rpartition("-")[2]
+
+
 def paths(run_dir: Path) -> list[Path]:
-    """Oldest first."""
+    """Returns the folders of a run's checkpoints, oldest first and unverified."""
     return _listed(run_dir / FOLDER)
 
 
 def best_paths(run_dir: Path) -> list[Path]:
-    """The last is the best so far. There are two only after a crash."""
+    """Returns the folders of the checkpoints that were kept for the best evaluation.
+
+    The last is the best so far. There are two only after a crash.
+    """
     return _listed(run_dir / FOLDER / BEST)
 
 
 def _listed(folder: Path) -> list[Path]:
-    found = folder.glob("*")
-    return sorted((p for p in found if re.fullmatch(r"\d+-step-\d+", p.name)), key=_number)
+    found = [path for path in folder.glob("*") if _NAME.fullmatch(path.name)]
+    return sorted(found, key=_number)
 
 
 def verify(path: Path) -> Checkpoint:
+    """Checks the files of the checkpoint at `path` against their checksums, and returns it.
+
+    Raises `DataError` if it is damaged, and `ConfigError` if it has another release's format.
+    """
     return Checkpoint(path, storage.verify_folder(path, VERSION)["state"])
 
 
 def latest(run_dir: Path, *, quiet: bool = False) -> Checkpoint | None:
-    """The newest sound checkpoint, or None if there never was one. Changes nothing."""
+    """Returns a run's newest sound checkpoint, or None if it has none. It changes no file.
+
+    Damaged ones are passed over, with a warning unless `quiet`. Raises `DataError` if all are.
+    """
     found = paths(run_dir)
     for path in reversed(found):
         try:
@@ -90,6 +121,7 @@ def latest(run_dir: Path, *, quiet: bool = False) -> Checkpoint | None:
 
 
 def require_latest(run_dir: Path) -> Checkpoint:
+    """Returns a run's newest sound checkpoint, and raises `ConfigError` if it has none."""
     checkpoint = latest(run_dir)
     if checkpoint is None:
         raise ConfigError(f"{run_dir} holds no checkpoint. Give the folder of a training run.")
@@ -97,7 +129,16 @@ def require_latest(run_dir: Path) -> Checkpoint:
 
 
 def choose(run_dir: Path, which: str | None) -> Checkpoint:
-    """`which` is latest, best, a kept checkpoint's step or its folder's name or path."""
+    """Returns the checkpoint that a user asks for.
+
+    Args:
+        run_dir: The run folder.
+        which: "latest" (or None), "best", or a checkpoint's step, folder name or path.
+
+    Raises:
+        ConfigError: There is no such checkpoint.
+        DataError: It is damaged.
+    """
     if which is None or which == "latest":
         return require_latest(run_dir)
     if "/" in which.rstrip("/") or (Path(which) / storage.MANIFEST).exists():
@@ -105,20 +146,25 @@ def choose(run_dir: Path, which: str | None) -> Checkpoint:
         if not (path / storage.MANIFEST).exists():
             raise ConfigError(f"{path} is not a checkpoint. Give the folder of one, or its step.")
         return verify(path)
-    best, wanted = best_paths(run_dir), which.rstrip("/").replace("_", "")
-    found = best
-    if wanted != BEST:
+    wanted = which.rstrip("/").replace("_", "")  # A step may be typed as 100_000.
+    best = best_paths(run_dir)
+    if wanted == BEST:
+        found = best
+    else:
         kept = best + paths(run_dir)
-        found = [path for path in kept if wanted in (path.name, path.name.rpartition("-")[2])]
+        found = [path for path in kept if wanted in (path.name, _step_text(path))]
     if not found:
-        steps = ", ".join(path.name.rpartition("-")[2] for path in paths(run_dir)) or "none"
-        more = f"{BEST} exists only with learner.eval_interval" if not best else f"there is {BEST}"
-        raise ConfigError(f"{run_dir} has no checkpoint {which!r}. Its steps are {steps}; {more}.")
+        steps = ", ".join(_step_text(path) for path in paths(run_dir)) or "none"
+        hint = f"there is {BEST}" if best else f"{BEST} exists only with learner.eval_interval"
+        raise ConfigError(f"{run_dir} has no checkpoint {which!r}. Its steps are {steps}; {hint}.")
     return verify(found[-1])
 
 
 def set_aside_after(run_dir: Path, checkpoint: Checkpoint) -> None:
-    """Moves the damaged checkpoints that `latest` passed over out of the way of pruning."""
+    """Moves the checkpoints that are newer than `checkpoint` to where pruning does not reach.
+
+    Those are the damaged ones that `latest` passed over.
+    """
     for path in paths(run_dir):
         if _number(path) > _number(checkpoint.path):
             _log.warning("Kept the damaged checkpoint as %s.", storage.set_aside(path))
@@ -131,8 +177,12 @@ def save(
     arrays: dict[str, np.ndarray],
     policy: bytes,
 ) -> Path:
-    """Writes a checkpoint and then removes those beyond `learner.keep_checkpoints`."""
-    folder, earlier = run_dir / FOLDER, paths(run_dir)
+    """Writes a checkpoint and returns its folder. Only `learner.keep_checkpoints` are kept.
+
+    Blocks until it is on the disk. Raises `SluiceError` if it cannot be written.
+    """
+    folder = run_dir / FOLDER
+    earlier = paths(run_dir)
     number = _number(earlier[-1]) + 1 if earlier else 0
     final = folder / f"{number:06}-step-{state['env_steps']}"
     staged = folder / (storage.STAGING_PREFIX + final.name)
@@ -141,12 +191,13 @@ def save(
         storage.clear_staging(folder)
         try:
             staged.mkdir()
-            np.savez(staged / "arrays.npz", **arrays)
+            np.savez(staged / ARRAYS, **arrays)
             (staged / _policy_file(config)).write_bytes(policy)
-            (staged / "config.yaml").write_text(loader.to_yaml(config), encoding="utf-8")
+            (staged / _CONFIG).write_text(loader.to_yaml(config), encoding="utf-8")
             storage.commit_folder(staged, final, VERSION, {"state": state})
         finally:
             shutil.rmtree(staged, ignore_errors=True)
-        for path in [*earlier, final][: -config.learner.keep_checkpoints]:
+        surplus = [*earlier, final][: -config.learner.keep_checkpoints]
+        for path in surplus:
             storage.remove_folder(path)
     return final

@@ -1,4 +1,4 @@
-"""The parts of a run folder, and which changes a run can resume under."""
+"""Names the parts of a run folder, and refuses settings other than those it was saved with."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ CONFIG = "resolved_config.yaml"  # Not config.yaml, which may be the user's own.
 METRICS = "metrics.jsonl"
 EVALUATIONS = "evaluations.jsonl"
 TENSORBOARD = "tensorboard"
-STARTS = "learner.json"
+STARTS = "learner.json"  # Counts the learner's starts, so that each has its own seeds.
 STARTS_VERSION = 1
 LEARNER_LOCK = "learner.lock"
 REPLAY = "replay"  # The server's part. All else is the learner's.
@@ -18,6 +18,15 @@ RESUME_FIX = "Change it back, choose another --run_dir, or start over with `slui
 
 
 def check_unchanged(saved: dict[str, str], current: dict[str, str], where: Path, fix: str) -> None:
-    for key, was in saved.items():
-        if (now := current.get(key, "not set")) != was:
-            raise ConfigError(f"{key} is {now}, but {where} was saved with {was}. {fix}")
+    """Raises `ConfigError` if a saved setting has another value in `current`, or none.
+
+    Args:
+        saved: The settings that were saved, as text by dotted key.
+        current: The settings in use. Keys that were not saved are ignored.
+        where: The folder or checkpoint that was saved, for the error.
+        fix: The sentence that tells the user what to do.
+    """
+    for key, saved_value in saved.items():
+        value = current.get(key, "not set")
+        if value != saved_value:
+            raise ConfigError(f"{key} is {value}, but {where} was saved with {saved_value}. {fix}")

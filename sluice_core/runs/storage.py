@@ -1,4 +1,9 @@
-"""Files that survive a crash: staged, synced, renamed, and checked when read."""
+"""Writes files and folders so that they survive a crash, and checks them when they are read.
+
+Each is written under a staging name, synced to the disk and only then renamed, so whatever has its
+final name is whole. A *record* is a JSON file with a format version and a checksum. A *committed*
+folder has a record, its manifest, that lists the checksum of each of its files.
+"""
 
 import contextlib
 import errno
@@ -19,7 +24,7 @@ STAGING_PREFIX = ".staging-"
 
 @contextlib.contextmanager
 def saving(what: object) -> Iterator[None]:
-    """Turns a failed write into advice."""
+    """Turns an `OSError` in its body into a `SluiceError` that names `what` and gives the fix."""
     try:
         yield
     except OSError as error:
@@ -27,13 +32,15 @@ def saving(what: object) -> Iterator[None]:
             raise
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cause = f"the disk is full ({error.strerror})" if full else str(error)
+        fix = "Free some space" if full else "Fix that"
         raise SluiceError(
             f"Cannot write {what}: {cause}. All that was saved before is intact. "
-            f"{'Free some space' if full else 'Fix that'}, then run the same command to resume."
+            f"{fix}, then run the same command to resume."
         ) from None
 
 
 def sync(path: Path) -> None:
+    """Blocks until a file's content, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -42,6 +49,10 @@ def sync(path: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """Replaces a file so that a crash leaves either all of the old content or all of the new.
+
+    Blocks until the file is on the disk. Raises `SluiceError` if it cannot be written.
+    """
     staged = path.with_name(STAGING_PREFIX + path.name)
     with saving(path):
         try:
@@ -58,13 +69,19 @@ def _digest(content: dict[str, Any]) -> str:
 
 
 def write_record(path: Path, version: int, content: dict[str, Any]) -> None:
-    """Writes a JSON object with its format's version and a checksum."""
+    """Writes a JSON object with its format's version and a checksum, by `write_atomically`."""
     content = {"version": version, **content}
-    write_atomically(path, json.dumps({**content, "sha256": _digest(content)}, indent=1).encode())
+    record = {**content, "sha256": _digest(content)}
+    write_atomically(path, json.dumps(record, indent=1).encode())
 
 
 def read_record(path: Path, version: int) -> dict[str, Any]:
-    """Raises `DataError` for damage, and `ConfigError` for a sound file of a later release."""
+    """Returns the object that `write_record` wrote, with its "version" key.
+
+    Raises:
+        DataError: The file is missing, unreadable or damaged.
+        ConfigError: The file is sound, but its format is not `version`.
+    """
     try:
         content = json.loads(path.read_bytes())
         intact = isinstance(content, dict) and content.pop("sha256", None) == _digest(content)
@@ -88,7 +105,10 @@ def _file_digest(path: Path) -> str:
 
 
 def commit_folder(staged: Path, final: Path, version: int, facts: dict[str, Any]) -> None:
-    """Gives a finished folder its manifest and, once all of it is on the disk, its name."""
+    """Writes the manifest of the finished folder `staged`, and renames the folder to `final`.
+
+    The manifest also holds `facts`. Blocks until all of the folder is on the disk.
+    """
     files = {}
     for path in sorted(staged.iterdir()):
         sync(path)
@@ -99,7 +119,12 @@ def commit_folder(staged: Path, final: Path, version: int, facts: dict[str, Any]
 
 
 def verify_folder(folder: Path, version: int) -> dict[str, Any]:
-    """The manifest of a committed folder whose files all match it."""
+    """Checks every file of a committed folder against its manifest, and returns the manifest.
+
+    Raises:
+        DataError: The manifest, or a file that it lists, is missing or damaged.
+        ConfigError: The manifest is sound, but its format is not `version`.
+    """
     manifest = read_record(folder / MANIFEST, version)
     for name, digest in manifest["files"].items():
         try:
@@ -111,11 +136,14 @@ def verify_folder(folder: Path, version: int) -> dict[str, Any]:
 
 
 def remove_folder(folder: Path) -> None:
-    """Renames first, so that a crash or a reader never meets half a folder under its name."""
-    shutil.rmtree(folder.rename(folder.with_name(f"{STAGING_PREFIX}old-{folder.name}")))
+    """Removes a folder. It is renamed first, so no crash leaves half of it under its name."""
+    staged = folder.with_name(f"{STAGING_PREFIX}old-{folder.name}")
+    folder.rename(staged)
+    shutil.rmtree(staged)
 
 
 def clear_staging(folder: Path) -> None:
+    """Removes what unfinished writes have left in `folder` under staging names."""
     for path in folder.glob(STAGING_PREFIX + "*"):
         if path.is_dir():
             shutil.rmtree(path)
@@ -124,7 +152,10 @@ def clear_staging(folder: Path) -> None:
 
 
 def set_aside(path: Path) -> Path:
-    """Moves a damaged file or folder to where nothing overwrites or removes it."""
+    """Moves a damaged file or folder into `damaged/` beside it, and returns its new path.
+
+    Nothing overwrites or removes it there.
+    """
     folder = path.parent / "damaged"
     with saving(folder):
         folder.mkdir(exist_ok=True)
@@ -132,4 +163,5 @@ def set_aside(path: Path) -> Path:
 
 
 def folder_bytes(folder: Path) -> int:
+    """Returns the total size of the files directly inside `folder`."""
     return sum(path.stat().st_size for path in folder.iterdir() if path.is_file())

@@ -1,1 +1,1 @@
-"""Gymnasium's observation and action spaces, as the arrays that replay stores."""
+"""Maps Gymnasium's observation and action spaces to the arrays that replay stores."""

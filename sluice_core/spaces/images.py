@@ -1,4 +1,4 @@
-"""Which observations are images, and which encoder each gets."""
+"""Decides which arrays of an observation are images, and which encoder each of them gets."""
 
 import math
 from collections.abc import Sequence
@@ -13,22 +13,31 @@ from .leaves import Leaf
 
 # The least height and width from which each encoder's layers leave a pixel.
 MINIMUM_SIZE = {"simple": 20, "nature_cnn": 36, "resnet": 15}
+# A last axis this short holds channels, since RGBA has four.
+MAX_COLOUR_CHANNELS = 4
 
 
 class Axes(NamedTuple):
+    """The positions of an image's height and width in its shape."""
+
     height: int
     width: int
 
 
 def axes(shape: tuple[int, ...]) -> Axes:
-    """Where an image's rows and columns are. Every other axis counts as channels."""
+    """Finds the height and width in an image's shape. Every other axis counts as channels."""
     if len(shape) == 2:
         return Axes(0, 1)
-    channels_last = shape[-1] <= 4 or shape[-1] < shape[-3]
-    return Axes(len(shape) - 2 - channels_last, len(shape) - 1 - channels_last)
+    channels_last = shape[-1] <= MAX_COLOUR_CHANNELS or shape[-1] < shape[-3]
+    width_axis = len(shape) - 2 if channels_last else len(shape) - 1
+    return Axes(height=width_axis - 1, width=width_axis)
 
 
 def is_image(space: Any) -> bool:
+    """Whether `space` is a `Box` that is shaped like an image.
+
+    That takes three or four axes of floats or unsigned integers. For uint8, two axes are enough.
+    """
     if not isinstance(space, spaces.Box) or not math.prod(space.shape):
         return False
     least_rank = 2 if space.dtype == np.uint8 else 3
@@ -36,12 +45,26 @@ def is_image(space: Any) -> bool:
 
 
 def choose_encoders(leaves: Sequence[Leaf], wanted: str) -> dict[str, str]:
-    """The encoder of each leaf that gets one, by the leaf's name."""
+    """Returns the convolutional encoder of each leaf that gets one, by the name of its field.
+
+    Args:
+        leaves: The arrays of the observation.
+        wanted: The value of `agent.encoder`. "auto" gives "simple" to each image that is large
+            enough for it, and "flatten" gives no image an encoder.
+
+    Raises:
+        ConfigError: `wanted` names an encoder, and an image is too small for it or there is none.
+    """
+    if wanted == "flatten":
+        return {}
     chosen = {}
     encoder = "simple" if wanted == "auto" else wanted
-    for leaf in (leaf for leaf in leaves if wanted != "flatten" and is_image(leaf.space)):
+    for leaf in leaves:
+        if not is_image(leaf.space):
+            continue
         height, width = (leaf.field.shape[axis] for axis in axes(leaf.field.shape))
-        if min(height, width) >= (least := MINIMUM_SIZE[encoder]):
+        least = MINIMUM_SIZE[encoder]
+        if min(height, width) >= least:
             chosen[leaf.field.name] = encoder
         elif wanted != "auto":
             raise ConfigError(

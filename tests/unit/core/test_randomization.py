@@ -15,9 +15,17 @@ def make(env_id, parameters, stage=lambda: 0, **more):
 
 
 def draws(env, read, count):
-    return np.array(
-        [(env.reset(seed=None if n else 0), read(env.unwrapped))[1] for n in range(count)]
-    )
+    """What `read` finds in the environment after each of `count` resets, the first with a seed."""
+    found = []
+    for episode in range(count):
+        env.reset(seed=None if episode else 0)
+        found.append(read(env.unwrapped))
+    return np.array(found)
+
+
+def first_observation_after_a_push(env):
+    env.reset(seed=1)
+    return env.step(1)[0]
 
 
 def test_a_mass_scaled_at_each_of_1000_resets_stays_within_its_range():
@@ -51,19 +59,26 @@ def test_each_sampler_draws_from_its_distribution(sampler, mean, deviation, leas
 
 def test_a_poles_length_changes_the_physics_as_if_it_were_built_so():
     env = make("CartPole-v1", {"length": {"type": "constant", "value": 2}})
-    built, stock = gymnasium.make("CartPole-v1").unwrapped, gymnasium.make("CartPole-v1")
-    built.length, built.polemass_length = 2, 2 * built.masspole
-    ours, theirs, unchanged = ((e.reset(seed=1), e.step(1))[1][0] for e in (env, built, stock))
+    stock = gymnasium.make("CartPole-v1")
+    built = gymnasium.make("CartPole-v1").unwrapped
+    built.length = 2
+    built.polemass_length = 2 * built.masspole
+    ours, theirs, unchanged = map(first_observation_after_a_push, (env, built, stock))
     assert (ours == theirs).all() and (ours != unchanged).any()
 
 
 @pytest.mark.parametrize(
     ("every", "unit", "lengths"),
-    [(1, "episodes", [5] * 4), (2, "episodes", [10, 10]), (7, "steps", [7, 7, 6]),
-     ("never", "episodes", [20])],
-)  # fmt: skip
+    [
+        (1, "episodes", [5] * 4),
+        (2, "episodes", [10, 10]),
+        (7, "steps", [7, 7, 6]),
+        ("never", "episodes", [20]),
+    ],
+)
 def test_a_draw_lasts_as_many_episodes_or_steps_as_asked(every, unit, lengths):
-    env, paid = make("tests.toy_envs:Film-v0", {"pay": UNIFORM}, every=every, unit=unit), []
+    env = make("tests.toy_envs:Film-v0", {"pay": UNIFORM}, every=every, unit=unit)
+    paid = []
     for episode in range(4):
         env.reset(seed=None if episode else 0)
         paid += [env.step(np.zeros(1))[1] for _ in range(5)]
