@@ -17,7 +17,7 @@ from . import mistakes, spelling
 from .key_types import KeyType
 
 # Even a value that is passed on unread, as `env.kwargs` are, must survive being saved and compared.
-_SAVABLE = dict | list | tuple | str | int | float | None
+_SAVABLE = (dict, list, tuple, str, int, float, type(None))
 
 
 def convert(annotation: Any, given: Any, key: Key = ()) -> Any:
