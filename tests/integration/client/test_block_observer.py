@@ -27,6 +27,17 @@ def server(shared_server):
     return shared_server
 
 
+def has_real_transition(window):
+    """The last step of a longer window only supplies the next observation."""
+    starts = window[:-1] or window
+    return not all(call.is_boundary() for call in starts)
+
+
+def stacked_columns(window):
+    leaves_by_step = [tree.flatten(call) for call in window]
+    return [np.stack(column) for column in zip(*leaves_by_step, strict=True)]
+
+
 @settings(max_examples=60)
 @given(
     length=st.integers(1, 6),
@@ -51,8 +62,8 @@ def test_stream_gives_back_every_window_of_what_was_written_exactly_once(
         for stream in streams
         for start in range(0, len(calls) - length + 1, stride)
     ]
-    useful = [w for w in windows if not all(c.is_boundary() for c in w[: max(length - 1, 1)])]
-    expected = [steps.comparable(tree.flatten(steps.batched(*[[c] for c in w]))) for w in useful]
+    useful = [window for window in windows if has_real_transition(window)]
+    expected = [steps.comparable(stacked_columns(window)) for window in useful]
     options = {"sequence_length": length, "stride_length": stride, "batch_size": 1}
     with SequenceStream(server, **options) as stream:
         batches = stream.as_dataset(until_empty=True).as_numpy_iterator()
@@ -121,15 +132,16 @@ def test_data_spec_restores_named_tuples_and_empty_parts(server):
 
 def test_nothing_is_lost_or_doubled_when_the_server_is_killed_twice(tmp_path, run_dir, port):
     config = processes.config_flag(tmp_path, {"replay": {"block_length": 16}})
-    flags, address = (config, f"--port={port}", f"--run_dir={run_dir}"), f"127.0.0.1:{port}"
+    flags = (config, f"--port={port}", f"--run_dir={run_dir}")
+    address = f"127.0.0.1:{port}"
     calls = steps.episodes([900])
     with contextlib.ExitStack() as stack, BlockObserver(address, flush_interval=50) as observer:
-        for start in (0, 300, 600):
+        for part, is_killed in [(calls[:300], True), (calls[300:600], True), (calls[600:], False)]:
             server = stack.enter_context(processes.role("replay_server", *flags))
-            for call in calls[start : start + 300 + (start == 600)]:
+            for call in part:
                 observer(call)
             observer.flush()
-            if start < 600:
+            if is_killed:
                 server.popen.send_signal(signal.SIGKILL)
                 server.wait()
         observer.close()

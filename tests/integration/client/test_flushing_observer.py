@@ -1,3 +1,4 @@
+import concurrent.futures
 import contextlib
 import json
 import random
@@ -29,7 +30,8 @@ def queue(name):
 def stock_server():
     from replay_server.backend import listener
 
-    server = reverb.Server([queue(name) for name in ("stock", "ours", "second")])
+    tables = [queue(name) for name in ("stock", "ours", "second")]
+    server = reverb.Server([*tables, reverb.Table.queue("room_for_one", max_size=1)])
     listener.restrict(server.port, loopback_only=True)
     yield server
     server.stop()
@@ -84,9 +86,13 @@ def test_writes_the_items_of_the_stock_observer(
         observer.reset(write_cached_steps=padding[0])
         observer.close()
 
-    expected, written = items(client, "stock"), items(client, "ours")
+    expected = items(client, "stock")
+    written = items(client, "ours")
     assert items(client, "second") == written
-    assert sorted(written) == sorted(expected) if is_batched else written == expected
+    if is_batched:  # The stock observers wrote one environment after another.
+        assert sorted(written) == sorted(expected)
+    else:
+        assert written == expected
 
 
 def test_reset_does_not_write_the_last_window_twice_as_the_stock_observer_does(client):
@@ -189,6 +195,67 @@ def test_writers_that_seed_python_alike_do_not_overwrite_each_other(client):
             for call in steps.episodes([3]):
                 observer(call)
     assert size(client, "ours") == 6
+
+
+def take_numbers(client, table, count):
+    """Blocks until a table of single numbers has given that many."""
+    samples = client.sample(table, count, emit_timesteps=False)
+    return [sample.data[0].item() for sample in samples]
+
+
+@pytest.mark.parametrize("interval", [1, 7])
+def test_threads_that_share_an_observer_write_each_step_once_and_in_order(client, interval):
+    def write(numbers):
+        for number in numbers:
+            observer(np.int64(number))
+
+    shares = [range(first, first + 100) for first in (0, 100, 200, 300)]
+    options = {"flush_interval": interval, "cut_at_episode_end": False}
+    with (
+        FlushingObserver(client, "ours", 2, **options) as observer,
+        concurrent.futures.ThreadPoolExecutor(len(shares)) as pool,
+    ):
+        list(pool.map(write, shares))
+
+    windows = [item[0][2] for item in items(client, "ours")]
+    written = [windows[0][0], *[second for _, second in windows]]
+    assert [first for first, _ in windows] == written[:-1]
+    for share in shares:
+        assert [number for number in written if number in share] == list(share)
+
+
+def test_a_flush_that_waits_for_the_server_does_not_lock_other_threads_out(client):
+    with (
+        concurrent.futures.ThreadPoolExecutor(2) as pool,
+        FlushingObserver(client, "room_for_one", 1, cut_at_episode_end=False) as observer,
+    ):
+        observer(np.int64(1))
+        observer(np.int64(2))
+        flush = pool.submit(observer.flush)
+        processes.until(lambda: size(client, "room_for_one"), "the first item")
+        try:
+            pool.submit(observer, np.int64(3)).result(timeout=30)
+            assert not flush.done()
+        finally:
+            numbers = take_numbers(client, "room_for_one", 3)
+        flush.result()
+    assert numbers == [1, 2, 3]
+
+
+def test_the_items_of_a_flush_that_timed_out_arrive_once_and_before_later_ones(client):
+    options = {"cut_at_episode_end": False, "timeout_seconds": 0.3}
+    observer = FlushingObserver(client, "room_for_one", 1, **options)
+    for number in (1, 2):
+        observer(np.int64(number))
+    with pytest.raises(TimeoutError, match="rate limiter"):
+        observer.flush()
+    observer(np.int64(3))
+    with pytest.raises(TimeoutError, match="rate limiter"):
+        observer.flush()
+    assert take_numbers(client, "room_for_one", 3) == [1, 2, 3]
+    with contextlib.suppress(TimeoutError):  # A busy machine may be slow to confirm the last item.
+        observer.close()
+    assert size(client, "room_for_one") == 0
 
 
 def test_closed_observer_refuses_steps_until_it_is_opened(client):

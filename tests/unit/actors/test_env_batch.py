@@ -23,16 +23,17 @@ def batch(**kwargs):
 
 
 def test_a_reset_is_a_row_of_its_own_and_not_a_step():
+    episodes = []
+    kinds = []
+    phases = []
     with batch(length=2) as envs:
-        seen = [(envs.step(ACTIONS), envs.kinds[0], envs.observations[0][0, 2]) for _ in range(4)]
-    assert [kind for _, kind, _ in seen] == [
-        RowKind.RESET,
-        RowKind.STEP,
-        RowKind.STEP,
-        RowKind.RESET,
-    ]
-    assert [phase for _, _, phase in seen] == [0, 1, 2, 0]
-    assert [(e.env, e.total_reward, e.steps) for e in seen[2][0]] == [(0, 2, 2), (1, 2, 2)]
+        for _ in range(4):
+            episodes.append(envs.step(ACTIONS))
+            kinds.append(envs.kinds[0])
+            phases.append(envs.observations[0][0, 2])
+    assert kinds == [RowKind.RESET, RowKind.STEP, RowKind.STEP, RowKind.RESET]
+    assert phases == [0, 1, 2, 0]
+    assert [(e.env, e.total_reward, e.steps) for e in episodes[2]] == [(0, 2, 2), (1, 2, 2)]
     assert envs.steps == 4
 
 
