@@ -1,3 +1,5 @@
+"""Runs actors as `python -m actors`."""
+
 import sys
 
 from sluice_core.processes import cli

@@ -1,106 +1,82 @@
-"""`python -m actors`."""
+"""The command that runs actors: `sluice actors`, or `python -m actors`."""
 
 import contextlib
 import itertools
 import json
-import logging
-import tempfile
 
 from sluice_client.errors import ConfigError
 from sluice_client.network.shards import Shards
-from sluice_core.config import loader
-from sluice_core.config.schema import Config
 from sluice_core.envs.task import describe
 from sluice_core.monitoring import prometheus
-from sluice_core.processes import children, cli
+from sluice_core.processes import cli, config_flags, flag_types
+from sluice_core.processes.flags import Flags
+from sluice_core.processes.stdout import reserve_stdout
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import checkpoints
 from sluice_core.runs.resuming import check_policy_fits
 
 from . import inference
 from .actor import Actor
+from .supervisor import supervise_actors
 
-_log = logging.getLogger("sluice")
 
-
-def _define(flags: cli.Flags) -> None:
-    flags.add_config("num_actors", "flush_interval", "seed", "connect_timeout")
-    flags.add_servers()
+def _define(flags: Flags) -> None:
+    config_flags.add_config(flags, "num_actors", "flush_interval", "seed", "connect_timeout")
+    flags.add_server_addresses()
     flags.add_metrics_port()
     flags.add_switch("inference_only", "Print each episode's return as JSON, and write nothing.")
-    flags.add_text("run_dir", "With --inference_only and no server: the run whose policy acts.")
-    flags.add_text("episodes", "With --inference_only: stop after this many.")
+    flags.add(
+        "run_dir",
+        flag_types.path,
+        "With --inference_only and no server: the run whose policy acts.",
+    )
+    flags.add("episodes", flag_types.count, "With --inference_only: stop after this many.")
 
 
-def _run(flags: cli.Flags, stop: StopRequest) -> int:
+def _run(flags: Flags, stop: StopRequest) -> int:
     if flags.inference_only:
-        return _infer(flags, stop)
+        return _run_inference(flags, stop)
     if flags.run_dir or flags.episodes:
         raise ConfigError(
             "--run_dir and --episodes go with --inference_only. Add it, or drop them."
         )
-    config, address = flags.load_config(), flags.address()
+    config = config_flags.load_config(flags)
+    addresses = flags.required("server_address")
     task = describe(config)
     if config.actors.count > 1:
-        return _supervise(config, address, flags.metrics(), stop)
-    with Shards(address.split(",")) as shards:
+        return supervise_actors(config, addresses, flags.metrics_port, stop)
+    with Shards(addresses) as shards:
         actor = Actor(task, shards, stop)
-        with prometheus.serving(flags.metrics(), actor.figures):
+        with prometheus.serving(flags.metrics_port, actor.figures):
             actor.collect()
     return 0
 
 
-def _supervise(
-    config: Config, address: str, metrics: prometheus.Endpoint | None, stop: StopRequest
-) -> int:
-    with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
-        file.write(loader.to_yaml(config))
-        file.flush()
-        arguments = [f"--config={file.name}", f"--server_address={address}", "--num_actors=1"]
-        group = [
-            children.Child(
-                f"actor {i}",
-                "actors",
-                arguments + prometheus.flags_for_child(metrics, i),
-                config,
-                _log.info,
-            )
-            for i in range(config.actors.count)
-        ]
-        try:
-            while not stop.wait(0.1) and children.failure_code(group) is None:
-                for child in group:
-                    child.poll()
-                if all(child.exit_code is not None for child in group):
-                    break
-        finally:
-            children.stop_all(group, children.ACTOR_STOP_SECONDS)
-    return children.failure_code(group) or (stop.exit_code if stop.is_set() else 0)
-
-
-def _infer(flags: cli.Flags, stop: StopRequest) -> int:
+def _run_inference(flags: Flags, stop: StopRequest) -> int:
+    """Prints a line of JSON for each episode of a checkpoint's policy, or of a live run's."""
     if bool(flags.run_dir) == bool(flags.server_address):
         raise ConfigError("--inference_only takes either --run_dir or --server_address. Give one.")
-    if flags.num_actors not in (None, "1"):
+    if flags.num_actors not in (None, 1):
         raise ConfigError(
             "--inference_only runs one process. Drop --num_actors, and raise "
             "actors.envs_per_actor or start more with other seeds."
         )
-    output = cli.reserve_stdout()
+    episode_limit = flags.optional("episodes")
+    results = reserve_stdout()
     with contextlib.ExitStack() as stack:
         if flags.run_dir:
-            checkpoint = checkpoints.require_latest(flags.folder())
-            task = describe(flags.load_config(checkpoint.config_path))
+            checkpoint = checkpoints.require_latest(flags.run_dir)
+            task = describe(config_flags.load_config(flags, fallback=checkpoint.config_path))
             check_policy_fits(checkpoint, task)
             episodes = inference.episodes(task, task.make_policy(checkpoint.policy()), stop)
         else:
-            task = describe(flags.load_config())
-            shards = stack.enter_context(Shards(flags.address().split(",")))
+            task = describe(config_flags.load_config(flags))
+            shards = stack.enter_context(Shards(flags.server_address))
             episodes = inference.live_episodes(task, shards, stop)
         stack.callback(episodes.close)
-        for episode in itertools.islice(episodes, flags.count("episodes")):
+        for episode in itertools.islice(episodes, episode_limit):
             line = json.dumps({"return": episode.total_reward, "steps": episode.steps})
-            print(line, file=output, flush=True)
+            print(line, file=results, flush=True)
     return 0
 
 

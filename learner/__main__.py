@@ -1,3 +1,5 @@
+"""Runs a learner as `python -m learner`."""
+
 import sys
 
 from sluice_core.processes import cli

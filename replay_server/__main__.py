@@ -1,3 +1,5 @@
+"""Runs a replay server as `python -m replay_server`."""
+
 import sys
 
 from sluice_core.processes import cli

@@ -1,11 +1,11 @@
-"""`python -m replay_server`."""
+"""The command that runs a replay server: `sluice server`, or `python -m replay_server`."""
 
 import logging
 import os
 
-from sluice_client.errors import ConfigError
 from sluice_core.monitoring import prometheus
-from sluice_core.processes import cli
+from sluice_core.processes import cli, config_flags, flag_types
+from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
 
 from .entry import spec_for
@@ -14,33 +14,44 @@ from .server import Server
 _log = logging.getLogger("sluice")
 
 _DEFAULT_PORT = 8008
+# How long a server that is told to stop waits for its writers to flush and leave.
+_GRACE_SECONDS = 3.0
+_SUPERVISED_GRACE_SECONDS = 20.0
 
 
-def _define(flags: cli.Flags) -> None:
-    flags.add_config()
-    flags.add_text("run_dir", "The run's folder. Replay is saved in its replay/ part.")
-    flags.add_text("port", f"The port to listen on (default {_DEFAULT_PORT}).")
-    flags.add_text("listen", "loopback (the default), or all for every network interface.")
+def _define(flags: Flags) -> None:
+    config_flags.add_config(flags)
+    flags.add("run_dir", flag_types.path, "The run's folder. Replay is saved in its replay/ part.")
+    flags.add(
+        "port",
+        flag_types.port,
+        f"The port to listen on (default {_DEFAULT_PORT}).",
+        default=_DEFAULT_PORT,
+    )
+    flags.add(
+        "listen",
+        flag_types.one_of("loopback", "all"),
+        "loopback (the default), or all for every network interface.",
+        default="loopback",
+    )
     flags.add_switch("keep_serving", "Do not exit when the learner is done.")
     flags.add_metrics_port()
 
 
-def _run(flags: cli.Flags, stop: StopRequest) -> int:
-    config = flags.load_config()
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Snapshots use TensorFlow, which would claim them.
-    port = flags.port or str(_DEFAULT_PORT)
-    if not port.isdecimal() or len(port) > 5:
-        raise ConfigError(f"--port must be a number from 0 to 65535, but it is {port!r}.")
-    run_dir = flags.folder() if flags.run_dir else None
-    if run_dir is None:
+def _run(flags: Flags, stop: StopRequest) -> int:
+    config = config_flags.load_config(flags)
+    # Snapshots use TensorFlow, which would claim the GPUs.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if flags.run_dir is None:
         _log.warning("There is no --run_dir, so replay will not be saved.")
-    listen, metrics = flags.listen or "loopback", flags.metrics()
+    spec = spec_for(config)
+    exits_with_learner = config.agent is not None and not flags.keep_serving
+    grace_seconds = _SUPERVISED_GRACE_SECONDS if stop.supervised else _GRACE_SECONDS
     with (
-        Server(spec_for(config), port=int(port), run_dir=run_dir, listen=listen) as server,
-        prometheus.serving(metrics, server.figures),
+        Server(spec, port=flags.port, run_dir=flags.run_dir, listen=flags.listen) as server,
+        prometheus.serving(flags.metrics_port, server.figures),
     ):
-        for_one_run = config.agent is not None and not flags.keep_serving
-        server.serve(stop, until_done=for_one_run, grace_seconds=20.0 if stop.supervised else 3.0)
+        server.serve(stop, until_done=exits_with_learner, grace_seconds=grace_seconds)
     return 0
 
 

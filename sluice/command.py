@@ -1,4 +1,7 @@
-"""The `sluice` command."""
+"""The `sluice` command, which finds the subcommand that its first argument names and runs it.
+
+It imports little until then, so that `sluice --help` answers at once.
+"""
 
 import difflib
 import importlib.metadata
@@ -11,6 +14,9 @@ from .shadowing import unshadowed
 if TYPE_CHECKING:
     from sluice_core.processes.cli import Command
 
+_USAGE_ERROR = 2
+
+# What `sluice --help` says of each subcommand. `_import_command` says where each is.
 COMMANDS = {
     "train": "Train on this machine, with a server, actors and a learner",
     "eval": "Report the mean return of a run's latest checkpoint",
@@ -29,20 +35,8 @@ COMMANDS = {
 }
 
 
-def _usage() -> str:
-    lines = [f"  {name:15}{summary}" for name, summary in COMMANDS.items()]
-    return "\n".join(
-        [
-            "Usage: sluice COMMAND [flags]",
-            "",
-            *lines,
-            "",
-            "`sluice COMMAND --help` lists its flags.",
-        ]
-    )
-
-
 def main() -> None:
+    """Runs the command line in `sys.argv`. A subcommand ends the process, and so never returns."""
     name, *arguments = sys.argv[1:] or [""]
     if name in ("-h", "--help", "help"):
         print(_usage())
@@ -51,18 +45,27 @@ def main() -> None:
         print(importlib.metadata.version("sluice-rl"))
         return
     if name not in COMMANDS:
-        close = difflib.get_close_matches(name, COMMANDS, n=1)
-        problem = f"{name!r} is not a command. " if name else "Give a command. "
-        print(
-            problem + (f"Did you mean {close[0]}?" if close else f"\n{_usage()}"), file=sys.stderr
-        )
-        sys.exit(2)
+        print(_unknown_command_message(name), file=sys.stderr)
+        sys.exit(_USAGE_ERROR)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # There is nothing to save while importing.
     from sluice_core.processes import cli
 
     with unshadowed():
         command = _import_command(name)
     cli.main(f"sluice {name}", command, arguments)
+
+
+def _usage() -> str:
+    listing = "\n".join(f"  {name:15}{summary}" for name, summary in COMMANDS.items())
+    return f"Usage: sluice COMMAND [flags]\n\n{listing}\n\n`sluice COMMAND --help` lists its flags."
+
+
+def _unknown_command_message(name: str) -> str:
+    problem = f"{name!r} is not a command." if name else "Give a command."
+    similar = difflib.get_close_matches(name, COMMANDS, n=1)
+    if similar:
+        return f"{problem} Did you mean {similar[0]}?"
+    return f"{problem} \n{_usage()}"
 
 
 def _import_command(name: str) -> "Command":
@@ -75,7 +78,7 @@ def _import_command(name: str) -> "Command":
         case "status":
             from .commands.status import COMMAND
         case "inspect":
-            from .commands.inspection import COMMAND
+            from .commands.inspect import COMMAND
         case "export":
             from .commands.export import COMMAND
         case "plot":
@@ -96,4 +99,6 @@ def _import_command(name: str) -> "Command":
             from actors.command import COMMAND
         case "learner":
             from learner.command import COMMAND
+        case _:
+            raise AssertionError(f"{name} is in COMMANDS, but has no case here.")
     return COMMAND

@@ -1,4 +1,7 @@
-"""`python -m sluice.slurm_job`. Batch scripts that users have saved name it, so it stays here."""
+"""Runs the batch step of a Slurm job that is spread over nodes, as `python -m sluice.slurm_job`.
+
+Batch scripts that users have saved name this module, so it cannot move into `sluice.slurm`.
+"""
 
 import sys
 

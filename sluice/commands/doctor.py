@@ -1,57 +1,51 @@
-"""`sluice doctor`."""
+"""`sluice doctor`, which checks this machine, a config and servers, and says how to fix faults."""
 
 import json
-from collections.abc import Iterator
 
-from sluice.doctor import dependencies, memory, server, system, tensorflow_import
+from sluice.doctor.all_checks import examine_all
 from sluice.doctor.finding import Finding
-from sluice_client.errors import ConfigError, Interrupted, SluiceError
-from sluice_core.config.schema import Config
-from sluice_core.envs.task import describe
-from sluice_core.processes import cli
+from sluice_client.errors import Interrupted, SluiceError
+from sluice_core.processes import cli, config_flags
+from sluice_core.processes.flags import Flags
+from sluice_core.processes.stdout import reserve_stdout
 from sluice_core.processes.stopping import StopRequest
 
+_STATUS_WIDTH = 8
+_CHECK_WIDTH = 13
 
-def _define(flags: cli.Flags) -> None:
-    flags.add_config()
-    flags.add_servers()
+
+def _define(flags: Flags) -> None:
+    config_flags.add_config(flags)
+    flags.add_server_addresses()
     flags.add_switch("json", "Print one JSON object.")
 
 
-def _run(flags: cli.Flags, stop: StopRequest) -> int:
-    config = flags.load_config() if flags.config is not None or flags["set"].value else None
-    addresses = [] if flags.server_address is None else flags.address().split(",")
-    output = cli.reserve_stdout()
+def _run(flags: Flags, stop: StopRequest) -> int:
+    config = None
+    if flags.config is not None or flags.set:
+        config = config_flags.load_config(flags)
+    addresses = flags.optional("server_address") or []
+    results = reserve_stdout()
     findings = []
-    for finding in _examine(config, addresses, stop):
+    for finding in examine_all(config, addresses, stop):
         if stop.is_set():
             raise Interrupted
         findings.append(finding)
         if not flags.json:
-            line = f"{finding.status:8}{finding.check:13}{finding.detail}"
-            print(line + (f"\n{'':21}Fix: {finding.fix}" if finding.fix else ""), file=output)
-            output.flush()
+            print(_as_text(finding), file=results, flush=True)
     ok = all(finding.status != "fault" for finding in findings)
     if flags.json:
         report = {"ok": ok, "checks": [finding._asdict() for finding in findings]}
-        print(json.dumps(report), file=output, flush=True)
+        print(json.dumps(report), file=results, flush=True)
     return 0 if ok else SluiceError.exit_code
 
 
-def _examine(config: Config | None, addresses: list[str], stop: StopRequest) -> Iterator[Finding]:
-    yield system.examine()
-    yield dependencies.examine()
-    yield from tensorflow_import.examine(config.learner.device if config else "auto", stop)
-    task = None
-    if config is not None and config.agent is not None:
-        try:
-            task = describe(config)
-            yield Finding("environment", "ok", f"{task.env.id} suits {task.agent.type}.")
-        except ConfigError as error:
-            yield Finding("environment", "fault", str(error), "Correct that in the config.")
-    yield memory.examine(task)
-    for address in addresses:
-        yield server.examine(address, task)
+def _as_text(finding: Finding) -> str:
+    line = f"{finding.status:{_STATUS_WIDTH}}{finding.check:{_CHECK_WIDTH}}{finding.detail}"
+    if not finding.fix:
+        return line
+    indent = " " * (_STATUS_WIDTH + _CHECK_WIDTH)
+    return f"{line}\n{indent}Fix: {finding.fix}"
 
 
 COMMAND = cli.Command(

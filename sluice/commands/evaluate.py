@@ -1,72 +1,94 @@
-"""`sluice eval`."""
+"""`sluice eval`, which plays a checkpoint or an exported policy and reports its returns."""
 
-import contextlib
 import json
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from sluice.video import VideoRecorder
 from sluice_client.errors import ConfigError
+from sluice_core.config import loader
 from sluice_core.config.schema import Config
 from sluice_core.envs.task import Task, describe, describe_without_policy
 from sluice_core.evaluation import episodes
-from sluice_core.policies import policy
-from sluice_core.processes import cli
+from sluice_core.policies.policy import Policy
+from sluice_core.processes import cli, config_flags, flag_types
+from sluice_core.processes.flags import Flags
+from sluice_core.processes.stdout import reserve_stdout
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import checkpoints, exported
 from sluice_core.runs.resuming import check_policy_fits
 
-from .video import Recorder
+_SUMMARY = (
+    "Mean return {mean_return:,.1f} (deviation {std_return:,.1f}) over {episodes} episodes, "
+    "at step {env_steps:,}."
+)
 
 
-def _define(flags: cli.Flags) -> None:
-    flags.add_text("run_dir", "The folder of a training run.")
+class _TrainedPolicy(NamedTuple):
+    task: Task
+    policy: Policy
+    env_steps: int  # How many steps it was trained for.
+
+
+def _define(flags: Flags) -> None:
+    flags.add("run_dir", flag_types.path, "The folder of a training run.")
     flags.add_text("checkpoint", "latest (the default), best, a kept one's step, or its folder.")
-    flags.add_text("policy", "An exported .onnx file, in place of --run_dir.")
-    flags.add_text("episodes", "How many episodes to run (default 10).")
-    flags.add_text("video", "Record the episodes to this .mp4 or .webm file.")
-    flags.add_overrides("seed")
+    flags.add("policy", flag_types.path, "An exported .onnx file, in place of --run_dir.")
+    flags.add_count("episodes", "How many episodes to run (default 10).", default=10)
+    flags.add("video", flag_types.path, "Record the episodes to this .mp4 or .webm file.")
+    config_flags.add_overrides(flags, "seed")
     flags.add_switch("json", "Print one JSON object.")
 
 
-def _run(flags: cli.Flags, stop: StopRequest) -> int:
-    count = flags.count("episodes") or 10
-    output = cli.reserve_stdout()
-    task, player, steps = _from_file(flags) if flags.policy else _from_run(flags)
-    with contextlib.ExitStack() as stack:
-        filming: dict[str, Any] = {}
-        if flags.video:
-            recorder = stack.enter_context(Recorder(Path(flags.video).expanduser(), task.env))
-            filming = {"after_env_call": recorder.film, "render": True}
-        report = episodes.play(task, player, count, stop, **filming) | {"env_steps": steps}
-    summary = (
-        "Mean return {mean_return:,.1f} (deviation {std_return:,.1f}) over {episodes} episodes, "
-        "at step {env_steps:,}."
-    )
-    print(json.dumps(report) if flags.json else summary.format(**report), file=output, flush=True)
+def _run(flags: Flags, stop: StopRequest) -> int:
+    results = reserve_stdout()
+    trained = _load_exported(flags) if flags.policy else _load_checkpoint(flags)
+    report = _play(flags, trained, stop)
+    report["env_steps"] = trained.env_steps
+    text = json.dumps(report) if flags.json else _SUMMARY.format(**report)
+    print(text, file=results, flush=True)
     return 0
 
 
-def _from_run(flags: cli.Flags) -> tuple[Task, policy.Policy, int]:
-    checkpoint = checkpoints.choose(flags.folder(), flags.checkpoint)
-    task = _task(flags, checkpoint.config())
+def _load_checkpoint(flags: Flags) -> _TrainedPolicy:
+    checkpoint = checkpoints.choose(flags.required("run_dir"), flags.checkpoint)
+    task = describe(_evaluation_config(flags, checkpoint.config()))
     check_policy_fits(checkpoint, task)
-    return task, task.make_policy(checkpoint.policy()), checkpoint.state["env_steps"]
+    policy = task.make_policy(checkpoint.policy())
+    return _TrainedPolicy(task, policy, checkpoint.state["env_steps"])
 
 
-def _from_file(flags: cli.Flags) -> tuple[Task, policy.Policy, int]:
+def _load_exported(flags: Flags) -> _TrainedPolicy:
     if flags.checkpoint:
         raise ConfigError("--policy and --checkpoint each say what acts. Give one.")
-    file = exported.read(Path(flags.policy).expanduser())
-    task = _task(flags, file.config, acting=False)
-    return task, exported.ExportedPolicy(file.model, task.observations), file.env_steps
+    file = exported.read(flags.policy)
+    task = describe_without_policy(_evaluation_config(flags, file.config))
+    policy = exported.ExportedPolicy(file.model, task.observations)
+    return _TrainedPolicy(task, policy, file.env_steps)
 
 
-def _task(flags: cli.Flags, saved: Config, *, acting: bool = True) -> Task:
-    """Overrides come after the curriculum, or its stages would undo them."""
-    config = flags.load_config(msgspec.to_builtins(episodes.at_last_stage(saved)))
-    return describe(config) if acting else describe_without_policy(config)
+def _evaluation_config(flags: Flags, saved: Config) -> Config:
+    """Returns the saved config at its curriculum's last stage, with the flags' overrides.
+
+    The overrides come after the curriculum, or its stages would undo them.
+    """
+    last_stage = msgspec.to_builtins(episodes.at_last_stage(saved))
+    return loader.load(last_stage, config_flags.overrides(flags))
+
+
+def _play(flags: Flags, trained: _TrainedPolicy, stop: StopRequest) -> dict[str, Any]:
+    if flags.video is None:
+        return episodes.play(trained.task, trained.policy, flags.episodes, stop)
+    with VideoRecorder(flags.video, trained.task.env) as recorder:
+        return episodes.play(
+            trained.task,
+            trained.policy,
+            flags.episodes,
+            stop,
+            after_env_call=recorder.add_frame,
+            render=True,
+        )
 
 
 COMMAND = cli.Command(

@@ -1,39 +1,49 @@
-"""`sluice health`: the check that container engines repeat."""
+"""`sluice health`, the check that a container engine repeats to see whether a server is serving."""
 
 from sluice_client.errors import SluiceError
 from sluice_client.network import control
-from sluice_client.network.addresses import check_address
 from sluice_client.network.connection import Connection
 from sluice_client.wire.tables import SERVER_STATE
-from sluice_core.processes import cli
+from sluice_core.processes import cli, flag_types
+from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
 
 _DEFAULT_ADDRESS = "127.0.0.1:8008"
+_UNHEALTHY = 1  # Docker knows no other exit code for it.
 
 
-def _define(flags: cli.Flags) -> None:
-    flags.add_text("server_address", f"One server, as HOST:PORT (default {_DEFAULT_ADDRESS}).")
+def _define(flags: Flags) -> None:
+    flags.add(
+        "server_address",
+        flag_types.address,
+        f"One server, as HOST:PORT (default {_DEFAULT_ADDRESS}).",
+        default=_DEFAULT_ADDRESS,
+    )
 
 
-def _run(flags: cli.Flags, stop: StopRequest) -> int:
-    address = flags.server_address or _DEFAULT_ADDRESS
-    check_address(address)
-    with Connection(address) as connection:
-        problem = _problem(connection)
-    print(problem or f"The server at {address} is serving.")
-    return 1 if problem else 0  # Docker knows no other code for "unhealthy".
+def _run(flags: Flags, stop: StopRequest) -> int:
+    with Connection(flags.server_address) as connection:
+        problem = _find_problem(connection)
+    if problem:
+        print(problem)
+        return _UNHEALTHY
+    print(f"The server at {flags.server_address} is serving.")
+    return 0
 
 
-def _problem(connection: Connection) -> str | None:
+def _find_problem(connection: Connection) -> str | None:
+    """Returns why the server is not serving, or None if it is."""
     try:
         if SERVER_STATE not in connection.tables():
-            return None  # Plain tables are restored before the port opens.
+            return None  # It has only plain tables, which are restored before the port opens.
         state = control.read_server(connection)
     except SluiceError as error:
         return str(error)
     if state is None:
         return f"The server at {connection.address} is restoring its replay."
-    return f"The server at {connection.address} is stopping." if state.stopping else None
+    if state.stopping:
+        return f"The server at {connection.address} is stopping."
+    return None
 
 
 COMMAND = cli.Command("Exits 0 if a server has restored its replay and is serving.", _define, _run)

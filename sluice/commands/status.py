@@ -1,52 +1,61 @@
-"""`sluice status`."""
+"""`sluice status`, which shows a live run's tables, actors and learner."""
 
-import collections
-import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Iterable
+from typing import Any
 
 from rich.console import Console
 from rich.live import Live
 
-from sluice.status import report as status_report
 from sluice.status import view
 from sluice.status.reading import Reading, take_reading
-from sluice_client.errors import Interrupted, WaitTimeout
+from sluice.status.report import compare
+from sluice.status.watch import watch
+from sluice_client.errors import Interrupted
 from sluice_client.network.shards import Shards
 from sluice_client.waiting import retry, server_wait
 from sluice_core.processes import cli
+from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
 
+# For how long rates are measured, unless --seconds is given.
+_WINDOW_SECONDS = 2
 _WATCH_WINDOW_SECONDS = 10
 
 
-def _define(flags: cli.Flags) -> None:
-    flags.add_servers()
-    flags.add_text("connect_timeout", "Whole seconds to wait for the server (default 5).")
+def _define(flags: Flags) -> None:
+    flags.add_server_addresses()
+    flags.add_count(
+        "connect_timeout", "Whole seconds to wait for the server (default 5).", default=5
+    )
     flags.add_switch("watch", "Show it again every second, until the run ends or Ctrl-C.")
-    flags.add_text("seconds", "Measure rates over this long (default 2; 10 with --watch; "
-                   "not at all with --json alone).")  # fmt: skip
+    flags.add_count(
+        "seconds",
+        f"Measure rates over this long (default {_WINDOW_SECONDS}; {_WATCH_WINDOW_SECONDS} with "
+        "--watch; not at all with --json alone).",
+    )
     flags.add_switch("json", "Print one JSON object, or with --watch one a line.")
 
 
-def _run(flags: cli.Flags, stop: StopRequest) -> int:
-    patience, seconds = flags.count("connect_timeout") or 5, flags.count("seconds")
+def _run(flags: Flags, stop: StopRequest) -> int:
     console = Console(highlight=False)
-    with Shards(flags.address().split(","), quiet=True) as shards:
+    with Shards(flags.required("server_address"), quiet=True) as shards:
 
         def read() -> Reading:
-            return retry(lambda: take_reading(shards), server_wait(shards.address, patience, stop))
+            wait = server_wait(shards.address, flags.connect_timeout, stop)
+            return retry(lambda: take_reading(shards), wait)
 
-        first = last = read()
+        first = read()
         if flags.watch:
-            window = seconds or _WATCH_WINDOW_SECONDS
-            _watch(read, first, window, console, stop, as_json=flags.json)
+            reports = watch(first, read, flags.seconds or _WATCH_WINDOW_SECONDS, stop)
+            _show_each(reports, console, as_json=flags.json)
             return 0
-        if seconds or not flags.json:
-            if stop.wait(seconds or 2):
+        last = first
+        if flags.seconds or not flags.json:
+            if stop.wait(flags.seconds or _WINDOW_SECONDS):
                 raise Interrupted
             last = read()
-    report = status_report.compare(first, last)
+    report = compare(first, last)
     if flags.json:
         print(json.dumps(report))
     else:
@@ -54,37 +63,18 @@ def _run(flags: cli.Flags, stop: StopRequest) -> int:
     return 0
 
 
-def _watch(
-    read: Callable[[], Reading],
-    first: Reading,
-    window_seconds: int,
-    console: Console,
-    stop: StopRequest,
-    *,
-    as_json: bool,
-) -> None:
-    readings = collections.deque([first], maxlen=window_seconds + 1)
-    in_place = console.is_terminal and not as_json
-    with contextlib.ExitStack() as stack:
-        live = stack.enter_context(Live(console=console, auto_refresh=False)) if in_place else None
-        while not stop.wait(1.0):
-            try:
-                readings.append(read())
-            except Interrupted:
-                return
-            except WaitTimeout:
-                if any(server.stopping for server in readings[-1].servers.values()):
-                    return
-                raise
-            report = status_report.compare(readings[0], readings[-1])
-            if as_json:
-                print(json.dumps(report), flush=True)
-            elif live is not None:
+def _show_each(reports: Iterable[dict[str, Any]], console: Console, *, as_json: bool) -> None:
+    """Prints reports as they come. On a terminal, each takes the place of the one before."""
+    if as_json:
+        for report in reports:
+            print(json.dumps(report), flush=True)
+    elif console.is_terminal:
+        with Live(console=console, auto_refresh=False) as live:
+            for report in reports:
                 live.update(view.render(report), refresh=True)
-            else:
-                console.print(view.render(report), "")
-            if report["learner"] and report["learner"]["status"] == "done":
-                return
+    else:
+        for report in reports:
+            console.print(view.render(report), "")
 
 
 COMMAND = cli.Command(

@@ -1,1 +1,6 @@
-"""Running a training run as a Slurm job."""
+"""Running a training run as a Slurm job.
+
+On the login node, `resources.py` decides what to ask for, `script.py` writes the batch script and
+`submit.py` hands it to sbatch. A job on one node is then `sluice train`. A job that is spread over
+nodes runs `job.py` as its batch step, and that runs `task.py` once for each process of each role.
+"""

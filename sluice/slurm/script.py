@@ -1,4 +1,4 @@
-"""The batch script of a run. sbatch and the shell both read it, and each has its own quoting."""
+"""Writes the batch script of a run. sbatch and the shell both read it, and each has its quoting."""
 
 import shlex
 import sys
@@ -9,58 +9,80 @@ from sluice_client.errors import ConfigError
 from sluice_core.config import loader
 from sluice_core.config.schema import Config
 
+from .resources import Options
+
 LOG = "slurm.log"
 
-Options = dict[str, str | None]
 
+def render(config: Config, run_dir: Path, work_dir: Path, parts: dict[str, Options]) -> str:
+    """Returns a batch script that holds the whole config, and runs it from `work_dir`.
 
-def render(config: Config, run_dir: Path, work_dir: Path, groups: dict[str, Options]) -> str:
-    """One group is a job on one node. Several are the parts of a heterogeneous job."""
-    folder, work = _word(str(run_dir), "--run_dir"), _word(str(work_dir), "The working folder")
-    log: Options = {"output": _pattern(run_dir / LOG), "open-mode": "append"}
-    parts = [
-        "\n".join(_directive(*option) for option in ({"requeue": None} | log | options).items())
-        for options in groups.values()
+    `parts` has the sbatch options by role. One part is a job on one node, and several are a
+    heterogeneous job. Raises `ConfigError` if a path or an option has a control character.
+    """
+    quoted_run_dir = _shell_word(str(run_dir), "--run_dir")
+    quoted_work_dir = _shell_word(str(work_dir), "The working folder")
+    directives = [_directives(options, run_dir / LOG) for options in parts.values()]
+    python = _shell_word(sys.executable, "Python's path")
+    program = "sluice train" if len(parts) == 1 else "sluice.slurm_job"
+    lines = [
+        "#!/bin/sh",
+        "\n#SBATCH hetjob\n".join(directives),
+        "set -eu",
+        f"cd {quoted_work_dir}",
+        f"run_dir={quoted_run_dir}",
+        'config="$run_dir/slurm-$SLURM_JOB_ID.yaml"',
+        _command_that_writes(config),
+        f'exec {python} -P -m {program} --config="$config" --run_dir="$run_dir"',
     ]
-    # A line each, since sbatch would obey a #PBS at the start of a line even inside quotes.
-    lines = [shlex.quote(line) for line in loader.to_yaml(config).rstrip("\n").split("\n")]
-    program = "sluice train" if len(groups) == 1 else "sluice.slurm_job"
-    python = _word(sys.executable, "Python's path")
-    return "\n".join(
-        [
-            "#!/bin/sh",
-            "\n#SBATCH hetjob\n".join(parts),
-            "set -eu",
-            f"cd {work}",
-            f"run_dir={folder}",
-            'config="$run_dir/slurm-$SLURM_JOB_ID.yaml"',
-            " \\\n  ".join(["printf '%s\\n' >\"$config\"", *lines]),
-            f'exec {python} -P -m {program} --config="$config" --run_dir="$run_dir"\n',
-        ]
-    )
+    return "\n".join(lines) + "\n"
 
 
-def _one_line(text: str, what: str) -> str:
-    if any(unicodedata.category(character) == "Cc" for character in text):
-        raise ConfigError(
-            f"{what} has a line break or another control character, which a batch script cannot "
-            f"hold: {text!r}. Remove it."
-        )
-    return text
-
-
-def _word(text: str, what: str) -> str:
-    return shlex.quote(_one_line(text, what))
+def _directives(options: Options, log: Path) -> str:
+    """Returns the #SBATCH lines of one part of the job."""
+    defaults: Options = {"requeue": None, "output": _literal_pattern(log), "open-mode": "append"}
+    lines = [_directive(name, value) for name, value in (defaults | options).items()]
+    return "\n".join(lines)
 
 
 def _directive(name: str, value: str | None) -> str:
     if value is None:
         return f"#SBATCH --{name}"
-    escaped = _one_line(value, f"sbatch's --{name}").replace("\\", "\\\\").replace('"', '\\"')
+    _check_one_line(value, f"sbatch's --{name}")
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
     return f'#SBATCH --{name}="{escaped}"'
 
 
-def _pattern(path: Path) -> str:
-    """Slurm fills in a file name's % signs, unless it has a backslash, which then escapes."""
+def _literal_pattern(path: Path) -> str:
+    """Returns the file name pattern that stands for exactly this path.
+
+    Slurm fills in a pattern's % signs, unless it has a backslash, which then escapes.
+    """
     text = str(path)
-    return text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")
+    if "\\" in text:
+        return text.replace("\\", "\\\\")
+    return text.replace("%", "%%")
+
+
+def _command_that_writes(config: Config) -> str:
+    """Returns the shell command that writes the config to the file `$config`.
+
+    Each line of YAML is an indented word of its own, since sbatch would obey a #PBS at the start
+    of a line even inside quotes.
+    """
+    yaml_lines = loader.to_yaml(config).rstrip("\n").split("\n")
+    words = [shlex.quote(line) for line in yaml_lines]
+    return " \\\n  ".join(["printf '%s\\n' >\"$config\"", *words])
+
+
+def _shell_word(text: str, what: str) -> str:
+    _check_one_line(text, what)
+    return shlex.quote(text)
+
+
+def _check_one_line(text: str, what: str) -> None:
+    if any(unicodedata.category(character) == "Cc" for character in text):
+        raise ConfigError(
+            f"{what} has a line break or another control character, which a batch script cannot "
+            f"hold: {text!r}. Remove it."
+        )

@@ -1,54 +1,69 @@
-"""One Slurm task: a role's process, restarted if it dies."""
+"""One Slurm task of a spread job. It runs one process of a role, and restarts it if it crashes."""
 
-import contextlib
 import logging
 import os
 import socket
 import sys
 
 from sluice.shadowing import unshadowed
-from sluice_core.processes import children, cli
+from sluice_core.config.schema import Config
+from sluice_core.processes import cli, config_flags, flag_types
+from sluice_core.processes.child_group import ChildGroup, failure_code
+from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
+
+from .announcements import announcement
 
 with unshadowed():
     from replay_server.backend import listener
 
 _log = logging.getLogger("sluice")
 
-
-def _define(flags: cli.Flags) -> None:
-    flags.add_config()
-    flags.add_text("role", "server, learner or actor.")
-    flags.add_text("run_dir", "The run's folder.")
-    flags.add_text("server_address", "The servers.")
+_POLL_SECONDS = 0.2
 
 
-def _run(flags: cli.Flags, stop: StopRequest) -> int:
-    config, role, run_dir = flags.load_config(), flags.required("role"), flags.folder()
+def _define(flags: Flags) -> None:
+    config_flags.add_config(flags)
+    flags.add("role", flag_types.one_of("server", "learner", "actor"), "server, learner or actor.")
+    flags.add("run_dir", flag_types.path, "The run's folder.")
+    flags.add_text("server_address", "The servers, which the learner or an actor is given as is.")
+
+
+def _run(flags: Flags, stop: StopRequest) -> int:
+    config = config_flags.load_config(flags)
+    role = flags.required("role")
+    run_dir = flags.required("run_dir")
     index = int(os.environ["SLURM_PROCID"])
     arguments = [f"--config={flags.config}"]
-    with contextlib.ExitStack() as stack:
-        if role == "server":
-            # Other jobs may share the node, so no port can be fixed in advance.
-            port = stack.enter_context(listener.reserved_port())
-            tasks = os.environ["SLURM_NTASKS"]
-            print(f"server {index} {tasks} {socket.gethostname()}:{port}", flush=True)
+
+    if role == "server":
+        # Other jobs may share the node, so no port can be fixed in advance.
+        with listener.reserved_port() as port:
+            shard_count = int(os.environ["SLURM_NTASKS"])
+            print(announcement(index, shard_count, f"{socket.gethostname()}:{port}"), flush=True)
             # The first shard keeps replay where a run with one server has it.
             folder = run_dir / f"shard-{index}" if index else run_dir
-            package = "replay_server"
             arguments += [f"--run_dir={folder}", f"--port={port}", "--listen=all", "--keep_serving"]
-        else:
-            package = "learner" if role == "learner" else "actors"
-            arguments += [
-                f"--server_address={flags.required('server_address')}",
-                f"--run_dir={run_dir}" if role == "learner" else "--num_actors=1",
-            ]
-        name = role if role == "learner" else f"{role} {index}"
-        child = children.Child(name, package, arguments, config, _log.info)
-        stack.callback(children.stop_all, [child], None)  # The batch step has the deadline.
-        while not stop.wait(0.2) and child.exit_code is None:
+            return _supervise(f"server {index}", "replay_server", arguments, config, stop)
+
+    arguments.append(f"--server_address={flags.required('server_address')}")
+    if role == "learner":
+        arguments.append(f"--run_dir={run_dir}")
+        return _supervise("learner", "learner", arguments, config, stop)
+    arguments.append("--num_actors=1")
+    return _supervise(f"actor {index}", "actors", arguments, config, stop)
+
+
+def _supervise(
+    name: str, package: str, arguments: list[str], config: Config, stop: StopRequest
+) -> int:
+    """Runs one child until it has ended for good or `stop` is set, and returns the exit code."""
+    # The batch step has the deadline for stopping.
+    with ChildGroup(config, _log.info, stop_seconds=None) as group:
+        child = group.start(name, package, arguments)
+        while not stop.wait(_POLL_SECONDS) and child.exit_code is None:
             child.poll()
-    return children.failure_code([child]) or child.exit_code or 0
+    return failure_code([child]) or child.exit_code or 0
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from pathlib import Path
 from sluice_core.config import settings
 from sluice_core.envs.task import describe
 from sluice_core.processes import cli
+from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import checkpoints
 
@@ -23,11 +24,11 @@ _MAX_EPISODE_STEPS = 20_000  # For an environment that has no time limit.
 _CONDITION_KEYS = ("env.randomize", "env.max_episode_steps", "learner.eval_episodes")
 
 
-def _define(flags: cli.Flags) -> None:
+def _define(flags: Flags) -> None:
     flags.add_text("checkpoint", "The checkpoint's folder.")
 
 
-def _run(flags: cli.Flags, stop: StopRequest) -> int:
+def _run(flags: Flags, stop: StopRequest) -> int:
     os.nice(_NICENESS)
     checkpoint = checkpoints.verify(Path(flags.checkpoint))
     config = episodes.at_last_stage(checkpoint.config())

@@ -1,7 +1,5 @@
-"""Role processes: started, relayed, restarted with back-off, and stopped."""
+"""A child process that is restarted if it crashes or freezes."""
 
-import collections
-import contextlib
 import logging
 import math
 import os
@@ -11,32 +9,40 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import IO
 
-from sluice_client.errors import ConfigError, SluiceError, WaitTimeout
-from sluice_client.waiting import Wait
 from sluice_core.config.schema import Config
-from sluice_core.log_filter import HARMLESS_LINE
 
+from . import exit_codes, heartbeat
 from .child_environment import child_environment
-from .stopping import SIGNALS, SUPERVISOR_SIGNAL
+from .output_relay import relay_output
+from .restarts import RestartPolicy
+from .stopping import SUPERVISOR_SIGNAL, stop_signals_blocked
 
 _log = logging.getLogger("sluice")
 
-ACTOR_STOP_SECONDS = 20.0
-
-_RESTART_WINDOW_SECONDS = 600.0
-_STOPPED = {0, *(128 + number for number in (*SIGNALS, signal.SIGHUP))}
-_FINAL = {ConfigError.exit_code, SluiceError.exit_code}
+_RELAY_JOIN_SECONDS = 2.0
+_FREEZE_MARGIN_SECONDS = 10.0  # Lets an actor's own watchdog act first, if it can.
 
 
 class Child:
-    """One role, across its restarts."""
+    """Runs `python -m package` with the given arguments, and runs it again after a crash.
 
+    The process starts at once. Its owner must call `poll` several times a second, and must end it,
+    as a `ChildGroup` does.
+
+    The owner's thread calls every method and owns all state. A relay thread owns only the pipe of
+    the process's output, and calls `show` with each line.
+
+    Attributes:
+        name: What the log calls it, such as "actor 0".
+        exit_code: None until it has ended for good. Negative if a signal killed it.
+    """
+
+    # These belong to the current process, and are replaced at each restart.
     _process: subprocess.Popen[bytes]
-    _relay: threading.Thread
-    _silence: float
-    _felt_at: float
+    _relay_thread: threading.Thread
+    _heartbeat_pipe: int
+    _silence: heartbeat.SilenceTimer
 
     def __init__(
         self,
@@ -47,136 +53,125 @@ class Child:
         show: Callable[[str], None],
     ) -> None:
         self.name = name
-        self.exit_code: int | None = None  # Set once it has ended and will not be restarted.
+        self.exit_code: int | None = None
         self._package = package
         # -P keeps the working folder from shadowing the package.
         self._command = [sys.executable, "-P", "-m", package, *arguments]
-        self._max_restarts = config.max_restarts
-        # An environment that hangs while it holds the GIL also stops the actor's own watchdog.
-        env = config.env if package == "actors" else None
-        self._frozen_seconds = math.inf if env is None else env.step_timeout_seconds + 10
         self._show = show
-        self._deaths: collections.deque[float] = collections.deque()
+        self._max_silence_seconds = _max_silence_seconds(package, config)
+        self._restarts = RestartPolicy(config.max_restarts)
         self._restart_at: float | None = None
         self._stopping = False
         self._start()
 
     @property
     def failed(self) -> bool:
-        return self.exit_code is not None and self.exit_code not in _STOPPED
+        """Whether it has ended for good, and neither finished nor stopped on request."""
+        return self.exit_code is not None and exit_codes.is_failure(self.exit_code)
 
     def poll(self) -> None:
-        """Notices an exit, and restarts after one that a restart may cure."""
+        """Notices an exit, makes a restart that is due, or kills a process that has frozen.
+
+        After an exit, it blocks for up to two seconds while the last output is relayed.
+        """
         if self.exit_code is not None:
             return
         if self._restart_at is not None:
-            if self._stopping:
-                self.exit_code = 128 + signal.SIGTERM
-            elif time.monotonic() >= self._restart_at:
-                self._restart_at = None
-                self._start()
-        elif (code := self._process.poll()) is not None:
-            self._relay.join(2.0)  # A process that an environment started may hold the pipe open.
-            os.close(self._pulse)
-            self._ended(code)
-        else:
-            self._feel_pulse()
+            self._restart_if_due(self._restart_at)
+            return
+        code = self._process.poll()
+        if code is None:
+            self._kill_if_frozen()
+            return
+        # A process that an environment started may hold the output's pipe open.
+        self._relay_thread.join(_RELAY_JOIN_SECONDS)
+        os.close(self._heartbeat_pipe)
+        self._handle_exit(code)
 
     def request_stop(self) -> None:
+        """Asks the process to save and exit, without waiting. It will not be restarted."""
         if not self._stopping:
             self._stopping = True
             self._process.send_signal(SUPERVISOR_SIGNAL)
-            self._process.send_signal(signal.SIGCONT)
+            self._process.send_signal(signal.SIGCONT)  # In case it is suspended.
 
     def kill(self) -> None:
+        """Kills the process for good, and blocks until it is gone."""
         self._stopping = True
         self._process.kill()
         self._process.wait()
         self.poll()
 
-    def _feel_pulse(self) -> None:
-        now = time.monotonic()
-        # Time for which this process was suspended too does not count.
-        self._silence += min(now - self._felt_at, 1.0)
-        self._felt_at = now
-        with contextlib.suppress(BlockingIOError):
-            os.read(self._pulse, 1 << 16)
-            self._silence = 0.0
-        if self._silence > self._frozen_seconds:
-            _log.error("%s has been frozen for %.0f s (env.step_timeout_seconds). Killing it.",
-                       self.name, self._silence)  # fmt: skip
-            self._process.kill()
-            self._silence = 0.0
-
     def _start(self) -> None:
-        self._pulse, theirs = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._silence, self._felt_at = 0.0, time.monotonic()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*SIGNALS, SUPERVISOR_SIGNAL})
+        self._heartbeat_pipe, childs_end = heartbeat.open_pipe()
+        self._silence = heartbeat.SilenceTimer(time.monotonic())
         try:
-            self._process = subprocess.Popen(
-                self._command,
-                env=child_environment(self._package, theirs),
-                pass_fds=[theirs],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-            )
+            with stop_signals_blocked():
+                self._process = subprocess.Popen(
+                    self._command,
+                    env=child_environment(self._package, childs_end),
+                    pass_fds=[childs_end],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                )
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            os.close(theirs)
-        self._relay = threading.Thread(target=self._copy, args=(self._process.stdout,), daemon=True)
-        self._relay.start()
+            os.close(childs_end)
+        self._relay_thread = threading.Thread(
+            target=relay_output, args=(self._process.stdout, self.name, self._show), daemon=True
+        )
+        self._relay_thread.start()
 
-    def _copy(self, output: IO[bytes]) -> None:
-        with output:
-            for raw in output:
-                if not HARMLESS_LINE.search(line := raw.decode(errors="replace").rstrip()):
-                    with contextlib.suppress(OSError):  # The child must not block on a full pipe.
-                        self._show(f"[{self.name}] {line}")
+    def _restart_if_due(self, restart_at: float) -> None:
+        if self._stopping:
+            self.exit_code = exit_codes.after_signal(signal.SIGTERM)
+        elif time.monotonic() >= restart_at:
+            self._restart_at = None
+            self._start()
 
-    def _ended(self, code: int) -> None:
-        if code in _STOPPED or code in _FINAL:
+    def _kill_if_frozen(self) -> None:
+        self._silence.advance(time.monotonic())
+        if heartbeat.receive(self._heartbeat_pipe):
+            self._silence.reset()
+        if self._silence.seconds > self._max_silence_seconds:
+            _log.error(
+                "%s has been frozen for %.0f s (env.step_timeout_seconds). Killing it.",
+                self.name,
+                self._silence.seconds,
+            )
+            self._process.kill()
+            self._silence.reset()
+
+    def _handle_exit(self, code: int) -> None:
+        """Either schedules a restart or sets `exit_code`."""
+        if not exit_codes.restart_may_help(code):
             self.exit_code = code
             return
-        now = time.monotonic()
-        self._deaths.append(now)
-        while now - self._deaths[0] > _RESTART_WINDOW_SECONDS:
-            self._deaths.popleft()
         how = f"was ended by signal {-code}" if code < 0 else f"failed with exit code {code}"
         if self._stopping:
             _log.error("%s %s.", self.name, how)
             self.exit_code = code
-        elif len(self._deaths) > self._max_restarts:
+            return
+        now = time.monotonic()
+        delay = self._restarts.record_crash(now)
+        if delay is None:
             _log.error(
                 "%s %s, and has used its %d restarts (max_restarts). Its first error is above.",
-                self.name, how, self._max_restarts,
-            )  # fmt: skip
+                self.name,
+                how,
+                self._restarts.max_restarts,
+            )
             self.exit_code = code
-        else:
-            delay = min(0.25 * 2 ** min(len(self._deaths) - 1, 8), 8.0)
-            _log.warning("%s %s. Restarting it in %.2g s.", self.name, how, delay)
-            self._restart_at = now + delay
+            return
+        _log.warning("%s %s. Restarting it in %.2g s.", self.name, how, delay)
+        self._restart_at = now + delay
 
 
-def stop_all(group: Sequence[Child], timeout_seconds: float | None) -> None:
-    """Asks the children to stop, and kills those that have not by the deadline."""
-    for child in group:
-        child.request_stop()
-    for child in group:
-        wait = Wait(f"{child.name} to save and exit", timeout_seconds=timeout_seconds,
-                    quiet_seconds=10.0)  # fmt: skip
-        try:
-            child.poll()
-            while child.exit_code is None:
-                wait.pause()
-                child.poll()
-        except WaitTimeout as error:
-            _log.error("%s Killing it.", error)
-            child.kill()
-            timeout_seconds = 1.0  # The others have had as long.
+def _max_silence_seconds(package: str, config: Config) -> float:
+    """Returns for how long a process may send no heartbeat. Only an actor has a limit.
 
-
-def failure_code(group: Sequence[Child]) -> int | None:
-    """The exit code for a supervisor one of whose children has failed."""
-    codes = {child.exit_code for child in group if child.failed}
-    return min(_FINAL.intersection(codes), default=1) if codes else None
+    An environment that hangs while it holds the GIL also stops the actor's own watchdog.
+    """
+    if package != "actors" or config.env is None:
+        return math.inf
+    return config.env.step_timeout_seconds + _FREEZE_MARGIN_SECONDS

@@ -15,7 +15,7 @@ from sluice_client.wire import message
 from sluice_client.wire.layout import RowKind
 from sluice_core.config import loader
 from sluice_core.envs.task import describe
-from sluice_core.processes import cli
+from sluice_core.processes.flags import Flags
 from sluice_core.runs.resuming import save_config
 from tests import toy_envs
 from tests.support.processes import ROOT, config_flag, tiny
@@ -53,9 +53,9 @@ def sampled(observation, action):
 
 def run_command(module, *arguments, stop=None):
     """Runs a command in this process, and returns what it printed."""
-    flags = cli.Flags()
+    flags = Flags()
     module.COMMAND.define(flags)
-    flags(["sluice", *arguments])
+    flags.parse("sluice", arguments)
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         assert module.COMMAND.run(flags, stop or threading.Event()) == 0
     return printed.getvalue()

@@ -1,7 +1,7 @@
 """The manual of the two dataset commands."""
 
 from sluice.commands import export_replay, import_replay
-from sluice_core.processes import cli
+from sluice_core.processes.flags import Flags
 from tests.support.processes import (
     ROOT,
 )
@@ -10,6 +10,6 @@ from tests.support.processes import (
 def test_every_flag_is_documented():
     manual = (ROOT / "docs/datasets.md").read_text()
     for module in (export_replay, import_replay):
-        flags = cli.Flags()
+        flags = Flags()
         module.COMMAND.define(flags)
         assert [name for name in flags if f"`--{name}`" not in manual] == []

@@ -1,0 +1,106 @@
+"""Reports what a run's folder holds, and checks every checksum in it, without changing it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from replay_server.durability import identity, journal_files, snapshot_files
+from replay_server.store import block_priorities
+from sluice_client.errors import ConfigError, DataError
+from sluice_core.runs import checkpoints, run_folder, storage
+
+_LISTINGS = 3  # A live run may replace what was listed while it is being read.
+
+
+class _IntactFolder(NamedTuple):
+    path: Path
+    manifest: dict[str, Any]
+
+
+def inspect_run(run_dir: Path) -> dict[str, Any]:
+    """Returns the report that `sluice inspect --json` prints. The run may be live.
+
+    Damage is listed under "problems". Raises `ConfigError` if the folder holds no run.
+    """
+    replay_dir = run_dir / run_folder.REPLAY
+    if not replay_dir.is_dir() and not (run_dir / checkpoints.FOLDER).is_dir():
+        raise ConfigError(f"{run_dir} holds no checkpoints and no replay. Give a run's folder.")
+    problems: list[str] = []
+    kept = _intact_folders(lambda: checkpoints.paths(run_dir), checkpoints.VERSION, problems)
+    best = _intact_folders(lambda: checkpoints.best_paths(run_dir), checkpoints.VERSION, problems)
+    snapshots = _intact_folders(
+        lambda: snapshot_files.paths(replay_dir / snapshot_files.FOLDER),
+        snapshot_files.VERSION,
+        problems,
+    )
+    _check_records(run_dir, problems)
+    journal = _survey_journal(replay_dir / journal_files.FOLDER, problems)
+    set_aside = [*run_dir.glob("*/damaged/*"), *replay_dir.glob("*/damaged/*")]
+    latest = kept[-1].manifest["state"] if kept else {"env_steps": 0, "updates": 0}
+    return {
+        "env_steps": latest["env_steps"],
+        "updates": latest["updates"],
+        "checkpoints": [
+            {"path": str(path), "env_steps": manifest["state"]["env_steps"]}
+            for path, manifest in kept
+        ],
+        "best": str(best[-1].path) if best else None,
+        "replay": journal,
+        "snapshots": [
+            {"path": str(path), "tables": manifest["tables"]} for path, manifest in snapshots
+        ],
+        "set_aside": sorted(map(str, set_aside)),
+        "problems": problems,
+        "ok": not problems,
+    }
+
+
+def _intact_folders(
+    list_folders: Callable[[], Sequence[Path]], version: int, problems: list[str]
+) -> list[_IntactFolder]:
+    """Returns the folders whose checksums match, and adds the others' damage to `problems`."""
+    intact = []
+    seen = set()
+    for _ in range(_LISTINGS):
+        for path in list_folders():
+            if path in seen:
+                continue
+            seen.add(path)
+            try:
+                intact.append(_IntactFolder(path, storage.verify_folder(path, version)))
+            except DataError as error:
+                if path.exists():  # If not, a live run has pruned it.
+                    problems.append(str(error))
+    return intact
+
+
+def _check_records(run_dir: Path, problems: list[str]) -> None:
+    """Adds any damage in the run's small JSON files to `problems`."""
+    replay_dir = run_dir / run_folder.REPLAY
+    versions = {
+        replay_dir / block_priorities.FILE: block_priorities.VERSION,
+        replay_dir / identity.FILE: identity.VERSION,
+        run_dir / run_folder.STARTS: run_folder.STARTS_VERSION,
+    }
+    for path, version in versions.items():
+        if not path.exists():
+            continue
+        try:
+            storage.read_record(path, version)
+        except DataError as error:
+            problems.append(str(error))
+
+
+def _survey_journal(folder: Path, problems: list[str]) -> dict[str, Any]:
+    """Returns the journal's size, and adds any damage in it to `problems`."""
+    segments: list[journal_files.Segment] = []
+    total_steps: int | None = 0
+    if folder.is_dir():
+        segments, total_steps, damage = journal_files.survey(folder)
+        problems.extend(damage)
+    return {
+        "steps": sum(segment.steps for segment in segments),
+        "bytes": sum(segment.bytes for segment in segments),
+        "segments": len(segments),
+        "total_steps": total_steps,
+    }

@@ -1,0 +1,74 @@
+"""Prepares the folder of a run that is about to start, resume or start over."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from replay_server.durability import identity
+from sluice_client.errors import ConfigError
+from sluice_core.config.to_replay_spec import replay_spec
+from sluice_core.envs.task import Task
+from sluice_core.runs import checkpoints, locks, run_folder, storage
+from sluice_core.runs.resuming import initial_checkpoint, save_config, starting_points
+
+_log = logging.getLogger("sluice")
+
+_LOCK = "train.lock"
+# Whatever else the folder holds is the user's own, and is never moved.
+_RUN_PARTS = (
+    run_folder.CONFIG,
+    run_folder.METRICS,
+    run_folder.EVALUATIONS,
+    run_folder.TENSORBOARD,
+    run_folder.STARTS,
+    run_folder.REPLAY,
+    checkpoints.FOLDER,
+)
+
+
+@contextlib.contextmanager
+def claimed_run_folder(run_dir: Path, task: Task, *, fresh: bool) -> Iterator[None]:
+    """Locks the folder against a second `sluice train`, and saves the config in it for the roles.
+
+    With `fresh`, an earlier run is first moved into a folder inside. Raises `ConfigError`, with
+    nothing changed, if the folder is in use or a role would refuse to resume the run in it.
+    """
+    locks.check_unlocked(run_dir / run_folder.LEARNER_LOCK, "learner")
+    locks.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
+    if fresh:
+        _check_can_start_over(run_dir, task)
+    else:
+        _check_can_resume(run_dir, task)
+    with locks.locked(run_dir / _LOCK, "sluice train"):
+        if fresh:
+            _move_earlier_run_aside(run_dir)
+        save_config(run_dir, task.config)
+        yield
+
+
+def _check_can_resume(run_dir: Path, task: Task) -> None:
+    """Makes the checks that the learner and the server make when they start."""
+    starting_points(run_dir, task, quiet=True)
+    identity.check(run_dir / run_folder.REPLAY, replay_spec(task.config, task.layout))
+
+
+def _check_can_start_over(run_dir: Path, task: Task) -> None:
+    initial = initial_checkpoint(task.config)
+    if initial and initial.path.resolve().parent == (run_dir / checkpoints.FOLDER).resolve():
+        raise ConfigError(
+            "learner.init_from is the run that --fresh would move. Choose another --run_dir."
+        )
+
+
+def _move_earlier_run_aside(run_dir: Path) -> None:
+    parts = [run_dir / name for name in _RUN_PARTS if (run_dir / name).exists()]
+    if not parts:
+        return
+    previous = run_dir / time.strftime("previous-%Y%m%d-%H%M%S")
+    with storage.saving(previous):
+        previous.mkdir()
+        for path in parts:
+            path.rename(previous / path.name)
+    _log.info("Moved the earlier run to %s.", previous)

@@ -1,0 +1,88 @@
+"""Shows a run's progress on standard error: as a bar on a terminal, and elsewhere as lines."""
+
+import contextlib
+import logging
+import sys
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from .progress import StepRate, progress_line
+
+_log = logging.getLogger("sluice")
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+class ProgressDisplay(logging.Handler):
+    """Shows a run's progress. Inside its `with` block, Sluice's log is printed above the bar.
+
+    Any thread may call `show`, as the relay threads of child processes do. All other methods, and
+    all state, belong to the thread that opened it. Rich redraws the bar in a thread of its own.
+    """
+
+    def __init__(self, max_steps: int) -> None:
+        super().__init__()
+        self._max_steps = max_steps
+        self._rate = StepRate()
+        self._latest_line = ""
+        self._printed_at = time.monotonic()
+        self._bar = _make_bar()
+        if self._bar is not None:
+            self._bar_task = self._bar.add_task("starting", total=None)
+
+    def __enter__(self) -> Self:
+        self._earlier_handlers = _log.handlers
+        _log.handlers = [self]
+        if self._bar is not None:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+        _log.handlers = self._earlier_handlers
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Prints a log message. The `logging` module calls this."""
+        self.show(record.getMessage())
+
+    def show(self, line: str) -> None:
+        """Prints a line, above the bar if there is one."""
+        with contextlib.suppress(OSError):  # The terminal has gone, and the run must still save.
+            if self._bar is None:
+                sys.stderr.write(line + "\n")
+            else:
+                self._bar.console.out(line, highlight=False)
+
+    def update(self, steps: int, mean_return: float | None) -> None:
+        """Moves the bar. Without one, it prints a line if none was printed for a few seconds."""
+        now = time.monotonic()
+        rate = self._rate.update(steps, now)
+        line = progress_line(steps, self._max_steps, rate, mean_return)
+        if self._bar is not None:
+            self._bar.update(
+                self._bar_task, completed=steps, total=self._max_steps, description=line
+            )
+        elif now - self._printed_at >= _SECONDS_BETWEEN_LINES:
+            self.show(line)
+            self._printed_at = now
+        self._latest_line = line
+
+    def finish(self) -> None:
+        """Makes the last figures the ones that stay on the screen."""
+        if self._bar is None and self._latest_line:
+            self.show(self._latest_line)
+
+
+def _make_bar() -> Progress | None:
+    """Returns a bar, or None if standard error is not a terminal that can redraw a line."""
+    if not sys.stderr.isatty():
+        return None
+    console = Console(stderr=True)
+    if console.is_dumb_terminal:
+        return None
+    text_column = TextColumn("{task.description}", markup=False)
+    return Progress(BarColumn(), text_column, console=console, refresh_per_second=4)

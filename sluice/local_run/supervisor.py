@@ -1,0 +1,116 @@
+"""Runs a replay server, a learner and actors as child processes, until the run ends."""
+
+import logging
+from pathlib import Path
+
+from replay_server.backend import listener
+from sluice_client.errors import Unavailable
+from sluice_client.network import control
+from sluice_client.network.connection import Connection
+from sluice_core.config.schema import Config
+from sluice_core.monitoring import prometheus
+from sluice_core.processes.child_group import (
+    ACTOR_STOP_SECONDS,
+    SAVE_SECONDS,
+    ChildGroup,
+    failure_code,
+)
+from sluice_core.processes.children import Child
+from sluice_core.processes.stopping import StopRequest
+from sluice_core.runs import run_folder
+
+from .progress_display import ProgressDisplay
+
+_log = logging.getLogger("sluice")
+
+_POLL_SECONDS = 0.2
+
+
+def supervise_run(
+    config: Config, run_dir: Path, metrics: prometheus.Endpoint | None, stop: StopRequest
+) -> int:
+    """Starts the roles, restarts any that crashes, shows progress, and returns an exit code.
+
+    The roles read the config that is saved in `run_dir`. Blocks until one of them has ended for
+    good or `stop` is set, and then until all of them have saved and exited.
+    """
+    with (
+        listener.reserved_port() as port,
+        ProgressDisplay(config.learner.max_steps) as display,
+    ):
+        address = f"127.0.0.1:{port}"
+        roles: list[Child] = []
+
+        def show(line: str) -> None:
+            # On a busy host it is usual for a role to wait a little while the server starts.
+            if not line.endswith(f"server at {address} (3 s so far)."):
+                display.show(line)
+
+        def start(group: ChildGroup, name: str, package: str, own_flags: list[str]) -> Child:
+            arguments = [
+                f"--config={run_dir / run_folder.CONFIG}",
+                *own_flags,
+                *prometheus.flags_for_child(metrics, len(roles)),
+            ]
+            child = group.start(name, package, arguments)
+            roles.append(child)
+            return child
+
+        server_flags = [f"--run_dir={run_dir}", f"--port={port}", "--keep_serving"]
+        learner_flags = [f"--run_dir={run_dir}", f"--server_address={address}"]
+        actor_flags = [f"--server_address={address}", "--num_actors=1"]
+        # They stop in the reverse order: actors flush, the learner saves, and then the server.
+        with (
+            ChildGroup(config, show, stop_seconds=SAVE_SECONDS) as servers,
+            ChildGroup(config, show, stop_seconds=SAVE_SECONDS) as learners,
+            ChildGroup(config, show, stop_seconds=ACTOR_STOP_SECONDS) as actors,
+        ):
+            start(servers, "server", "replay_server", server_flags)
+            learner = start(learners, "learner", "learner", learner_flags)
+            for index in range(config.actors.count):
+                start(actors, f"actor {index}", "actors", actor_flags)
+            _log.info("To watch it: sluice status --server_address=%s --watch", address)
+            _poll_until_end(roles, address, display, stop)
+        display.finish()
+        return _report_end(roles, learner, run_dir, stop)
+
+
+def _poll_until_end(
+    roles: list[Child], address: str, display: ProgressDisplay, stop: StopRequest
+) -> None:
+    with Connection(address) as connection:
+        while not stop.wait(_POLL_SECONDS) and all(role.exit_code is None for role in roles):
+            for role in roles:
+                role.poll()
+            server_is_stopping = _update_display(connection, display)
+            if server_is_stopping:
+                break
+        _update_display(connection, display)
+
+
+def _update_display(connection: Connection, display: ProgressDisplay) -> bool:
+    """Shows the learner's progress, and returns whether the server has been told to stop."""
+    try:
+        server = control.read_server(connection)
+        learner = control.read_learner(connection)
+    except Unavailable:
+        return False
+    if learner is not None:
+        display.update(learner.env_steps, learner.mean_return)
+    return server is not None and server.stopping
+
+
+def _report_end(roles: list[Child], learner: Child, run_dir: Path, stop: StopRequest) -> int:
+    """Tells the user why the run ended, and returns the exit code for that."""
+    code = failure_code(roles)
+    if code is not None:
+        failed = " and ".join(role.name for role in roles if role.failed)
+        _log.error(
+            "The run has stopped, because %s failed. What was saved is in %s.", failed, run_dir
+        )
+        return code
+    if learner.exit_code == 0:
+        _log.info("Finished. The run is in %s.", run_dir)
+        return 0
+    _log.info("Stopped, with the run saved in %s. The same command resumes it.", run_dir)
+    return stop.exit_code

@@ -1,0 +1,75 @@
+"""Child processes that are stopped together."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
+
+from sluice_client.errors import WaitTimeout
+from sluice_client.waiting import Wait
+from sluice_core.config.schema import Config
+
+from . import exit_codes
+from .children import Child
+
+_log = logging.getLogger("sluice")
+
+# How long a role is given to stop. An actor only flushes, but a learner or a server saves.
+ACTOR_STOP_SECONDS = 20.0
+SAVE_SECONDS = 600.0
+
+_LAST_CHANCE_SECONDS = 1.0
+
+
+class ChildGroup:
+    """Owns child processes. Leaving its `with` block stops them, and blocks until they are gone.
+
+    Args:
+        config: The run's config, which limits restarts and freezes.
+        show: Is given each line that a child prints, in that child's relay thread.
+        stop_seconds: How long a child may take to stop before it is killed. None is no limit.
+    """
+
+    def __init__(
+        self, config: Config, show: Callable[[str], None], *, stop_seconds: float | None
+    ) -> None:
+        self.children: list[Child] = []
+        self._config = config
+        self._show = show
+        self._stop_seconds = stop_seconds
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for child in self.children:
+            child.request_stop()
+        timeout_seconds = self._stop_seconds
+        for child in self.children:
+            try:
+                _await_exit(child, timeout_seconds)
+            except WaitTimeout as error:
+                _log.error("%s Killing it.", error)
+                child.kill()
+                timeout_seconds = _LAST_CHANCE_SECONDS  # The others have had as long.
+
+    def start(self, name: str, package: str, arguments: Sequence[str]) -> Child:
+        """Starts `python -m package` as a member of this group."""
+        child = Child(name, package, arguments, self._config, self._show)
+        self.children.append(child)
+        return child
+
+
+def failure_code(children: Iterable[Child]) -> int | None:
+    """Returns the exit code for the supervisor of these children, or None if none has failed."""
+    codes = [child.exit_code for child in children if child.exit_code is not None]
+    return exit_codes.of_supervisor(codes)
+
+
+def _await_exit(child: Child, timeout_seconds: float | None) -> None:
+    wait = Wait(
+        f"{child.name} to save and exit", timeout_seconds=timeout_seconds, quiet_seconds=10.0
+    )
+    child.poll()
+    while child.exit_code is None:
+        wait.pause()
+        child.poll()

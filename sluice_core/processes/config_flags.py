@@ -1,0 +1,82 @@
+"""The flags that choose a command's config and override its keys."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from sluice_client.errors import ConfigError
+from sluice_core.config import loader
+from sluice_core.config.loader import Override
+from sluice_core.config.schema import Config
+
+from . import flag_types
+from .flag_types import FlagType
+from .flags import Flags
+
+
+class _Shorthand(NamedTuple):
+    """A flag that is short for `--set=key=…`. The config checks its bounds, as for any key."""
+
+    key: str
+    flag_type: FlagType
+    description: str
+
+
+_SHORTHANDS = {
+    "num_actors": _Shorthand("actors.count", flag_types.whole_number, "Actor processes"),
+    "flush_interval": _Shorthand(
+        "actors.flush_interval",
+        flag_types.whole_number_or_auto,
+        "The most calls batched into one flush, or auto",
+    ),
+    "max_steps": _Shorthand(
+        "learner.max_steps", flag_types.whole_number, "Steps to train for, summed over all actors"
+    ),
+    "seed": _Shorthand(
+        "seed", flag_types.whole_number, "Seed of the networks and the environments"
+    ),
+    "connect_timeout": _Shorthand(
+        "connect_timeout_seconds", flag_types.number, "Seconds to wait for a server that is down"
+    ),
+}
+
+
+def add_config(flags: Flags, *shorthands: str) -> None:
+    """Adds `--config`, `--set` and the named shorthands, such as "seed" for `--seed`."""
+    flags.add_text("config", f"A YAML file, or a preset: {', '.join(loader.presets())}.")
+    add_overrides(flags, *shorthands)
+
+
+def add_overrides(flags: Flags, *shorthands: str) -> None:
+    """Adds `--set` and the named shorthands, for a command whose config is a saved one."""
+    flags.add_repeated("set", _override, "key=value, to override any config key")
+    for name in shorthands:
+        shorthand = _SHORTHANDS[name]
+        description = f"{shorthand.description} (sets {shorthand.key})."
+        flags.add(name, shorthand.flag_type, description, allow_empty=False)
+
+
+def load_config(flags: Flags, fallback: Path | None = None) -> Config:
+    """Loads the config that `--config` names, with the flags' overrides.
+
+    Without `--config` it loads the file `fallback`, if that exists. Raises `ConfigError` if there
+    is no config, or if it is not valid.
+    """
+    if flags.config is None and fallback is not None and fallback.is_file():
+        return loader.load(fallback, overrides(flags))
+    return loader.load(flags.required("config"), overrides(flags))
+
+
+def overrides(flags: Flags) -> list[Override]:
+    """Returns the overrides that the flags ask for. A shorthand comes last, so it beats `--set`."""
+    found = list(flags.set)
+    for name, shorthand in _SHORTHANDS.items():
+        if name in flags and flags[name].value is not None:
+            found.append(Override(shorthand.key, str(flags[name].value), f"--{name}"))
+    return found
+
+
+def _override(flag: str, text: str) -> Override:
+    key, equals_sign, value = text.partition("=")
+    if not equals_sign or not key:
+        raise ConfigError(f"{flag} takes key=value, such as seed=1, but got {text!r}.")
+    return Override(key, value)

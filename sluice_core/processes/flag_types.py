@@ -1,0 +1,137 @@
+"""The types that flags can have.
+
+Each is a function that takes a flag's name, such as "--episodes", and its text. It returns the
+value, or raises a `ConfigError` that says what the flag takes. They stand in for absl's own
+parsers, which refuse spellings that users rely on, such as `1e4` for a whole number.
+"""
+
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sluice_client.errors import ConfigError
+from sluice_client.network.addresses import check_address, split_addresses
+from sluice_core.config import yaml_text
+from sluice_core.monitoring.prometheus import Endpoint
+
+FlagType = Callable[[str, str], Any]
+
+_A_NUMBER = "a number, such as 3e-4"
+_A_WHOLE_NUMBER = "a whole number, such as 100_000 or 1e5"
+_MAX_COUNT = 10**15
+_MAX_PORT = 65_535
+_MAX_PORT_DIGITS = 5
+
+
+def number(flag: str, text: str) -> float:
+    """Parses a finite number, spelled in any way that a config file may spell it."""
+    value = _read_number(text)
+    if value is None:
+        raise _refusal(flag, _A_NUMBER, text)
+    return float(value)
+
+
+def whole_number(flag: str, text: str) -> int:
+    """Parses a whole number, such as `20_000`, `1e4`, `1.0` or `0x10`. `010` is ten."""
+    value = _read_number(text)
+    if value is None or value != int(value):
+        raise _refusal(flag, _A_WHOLE_NUMBER, text)
+    return int(value)
+
+
+def whole_number_or_auto(flag: str, text: str) -> int | str:
+    """Parses a whole number, or the word `auto` in capitals or not."""
+    value = _read_yaml(text)
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return "auto"
+    try:
+        return whole_number(flag, text)
+    except ConfigError:
+        raise _refusal(flag, "a whole number or auto", text) from None
+
+
+def count(flag: str, text: str) -> int:
+    """Parses a whole number of at least 1."""
+    value = whole_number(flag, text)
+    if value < 1:
+        raise _refusal(flag, "at least 1", value)
+    if value > _MAX_COUNT:
+        raise _refusal(flag, f"at most {_MAX_COUNT}", value)
+    return value
+
+
+def port(flag: str, text: str) -> int:
+    """Parses a TCP port, in decimal digits. 0 stands for any free port."""
+    if not text.isdecimal() or len(text) > _MAX_PORT_DIGITS or int(text) > _MAX_PORT:
+        raise _refusal(flag, f"a number from 0 to {_MAX_PORT}", text)
+    return int(text)
+
+
+def one_of(*choices: str) -> FlagType:
+    """Returns the type of a flag that takes exactly one of these words."""
+
+    def choice(flag: str, text: str) -> str:
+        if text not in choices:
+            raise _refusal(flag, " or ".join(choices), text)
+        return text
+
+    return choice
+
+
+def path(flag: str, text: str) -> Path:
+    """Parses a path. It expands `~`, which a shell does not do after `--flag=`."""
+    return Path(text).expanduser()
+
+
+def folders(flag: str, text: str) -> list[Path]:
+    """Parses folders with commas between, unless the whole text is a folder that exists."""
+    whole = path(flag, text)
+    if whole.is_dir():
+        return [whole]
+    return [Path(os.path.expanduser(name)) for name in text.split(",")]
+
+
+def address(flag: str, text: str) -> str:
+    """Parses one server's address, as HOST:PORT."""
+    check_address(text)
+    return text
+
+
+def addresses(flag: str, text: str) -> list[str]:
+    """Parses the address of one server, or those of several shards with commas between."""
+    return split_addresses(text)
+
+
+def metrics_endpoint(flag: str, text: str) -> Endpoint:
+    """Parses where to serve Prometheus metrics, as PORT or HOST:PORT."""
+    return Endpoint.parse(text)
+
+
+def _read_number(text: str) -> int | float | None:
+    """Returns the finite number that the text spells, or None if it spells none."""
+    value = _read_yaml(text)
+    if isinstance(value, bool):
+        return None
+    try:
+        as_float = float(value)  # YAML leaves some spellings as text.
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if not math.isfinite(as_float):
+        return None
+    # A float would round a large integer, such as a 63-bit seed.
+    return value if isinstance(value, int) else as_float
+
+
+def _read_yaml(text: str) -> Any:
+    """Returns what the text would be as a value in a config file, or else the text itself."""
+    try:
+        return yaml_text.parse(text, "a flag")[0]
+    except ConfigError:
+        return text
+
+
+def _refusal(flag: str, expected: str, given: object) -> ConfigError:
+    shown = "empty" if given == "" else repr(given)
+    return ConfigError(f"{flag} must be {expected}, but it is {shown}.")
