@@ -4,6 +4,7 @@ The names in `__all__` are the whole public Python interface. Each is imported w
 a script that only writes never loads the server, and `sluice --help` loads nothing.
 """
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 from .shadowing import unshadowed
@@ -20,6 +21,11 @@ __all__ = ["BlockObserver", "FlushingObserver", "ReplayServer", "SequenceStream"
 
 
 def __getattr__(name: str) -> Any:
+    return _import_public_name(name)
+
+
+@functools.cache  # So that users' modules are set aside once at most.
+def _import_public_name(name: str) -> Any:
     match name:
         case "BlockObserver":
             from .observers.block_observer import BlockObserver

@@ -4,6 +4,9 @@ Those are common names for a script, and Python looks in the script's folder fir
 imports its roles with ordinary statements inside `unshadowed()`. A role whose name is taken is then
 loaded under a private name, and the user's module keeps the public one. This works because a role
 imports its own modules relatively.
+
+A process that was started as `python -m learner`, as a supervisor's children are, is different: in
+it, that one name is Sluice's. `sluice_core/processes/child_environment.py` sees to that.
 """
 
 import contextlib
@@ -11,32 +14,40 @@ import importlib
 import importlib.abc
 import importlib.util
 import sys
+import threading
 from collections.abc import Iterator, Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
 _ROLES = ("actors", "learner", "replay_server")
 _ROOT = Path(__file__).resolve().parent.parent
 _PRIVATE_PREFIX = "_sluice_"
+# Two threads that set modules aside at once would each put back what the other had left.
+_lock = threading.RLock()
 
 
 @contextlib.contextmanager
 def unshadowed() -> Iterator[None]:
-    """Inside, import statements find Sluice's roles. Afterwards, users' modules are as before."""
-    shadowed = [role for role in _ROLES if not _is_ours(role)]
-    if not shadowed:
-        yield
-        return
-    users_modules = _unload(shadowed)
-    finder = _PrivateNameFinder(shadowed)
-    sys.meta_path.insert(0, finder)
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(finder)
-        _unload(shadowed)
-        sys.modules.update(users_modules)
+    """Makes import statements find Sluice's roles, and afterwards puts users' modules back.
+
+    The change holds for every thread while it lasts, so put nothing but imports inside. It blocks
+    while another thread is inside.
+    """
+    with _lock:
+        shadowed = [role for role in _ROLES if _name_is_taken(role)]
+        if not shadowed:
+            yield
+            return
+        users_modules = _unload(shadowed)
+        finder = _PrivateNameFinder(shadowed)
+        sys.meta_path.insert(0, finder)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(finder)
+            _unload(shadowed)
+            sys.modules.update(users_modules)
 
 
 class _PrivateNameFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -65,12 +76,24 @@ def _load_privately(role: str) -> None:
         sys.modules[name] = importlib.util.module_from_spec(spec)
 
 
-def _is_ours(role: str) -> bool:
-    """Whether a plain `import` of this name would give Sluice's package."""
+def _name_is_taken(role: str) -> bool:
+    """Returns whether the user has a module with this role's name."""
     try:
         spec = importlib.util.find_spec(role)
     except ValueError:  # A module of that name was made by hand, and has no spec.
+        return True
+    if not _is_sluices(spec, role):
+        return True
+    if role in sys.modules:
         return False
+    # A config may name a module in the working folder, even if that folder is not on the path.
+    local_spec = PathFinder.find_spec(role, [""])
+    if local_spec is None or local_spec.origin is None:
+        return False
+    return not _is_sluices(local_spec, role)
+
+
+def _is_sluices(spec: ModuleSpec | None, role: str) -> bool:
     if spec is None or spec.origin is None:
         return False
     return Path(spec.origin).resolve() == _ROOT / role / "__init__.py"
