@@ -11,15 +11,40 @@ from sluice.command import COMMANDS
 from tests.support import processes
 from tests.support.processes import ROOT, Process, finished
 
+# With this, Python lists each module that it imports on standard error.
+LIST_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
+
+
+def imported_packages(process):
+    """The top-level packages that a process imported, if it was started with `LIST_IMPORTS`."""
+    return set(re.findall(r"^import time:.*\| +(\w+)", process.output, re.MULTILINE))
+
+
+def test_help_lists_every_command_and_loads_no_library():
+    process = finished("--help", env=LIST_IMPORTS).succeeds()
+    assert re.findall(r"^  (\S+)", process.stdout, re.MULTILINE) == list(COMMANDS)
+    assert "sluice" in imported_packages(process)
+    assert not imported_packages(process) & {"numpy", "tensorflow", "absl", "sluice_core"}
+
+
+@pytest.mark.parametrize("package", ["actors", "learner", "replay_server"])
+def test_a_roles_own_help_needs_no_tensorflow(package):
+    with processes.role(package, "--help", env=LIST_IMPORTS) as process:
+        assert f"Usage: python -m {package}" in process.succeeds().stdout
+    assert "numpy" in imported_packages(process)
+    assert "tensorflow" not in imported_packages(process)
+
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_needs_no_tensorflow_and_its_flags_are_documented(command):
-    process = finished(command, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).succeeds()
-    assert "numpy" in process.output and "tensorflow" not in process.output
+    process = finished(command, "--help", env=LIST_IMPORTS).succeeds()
+    assert "numpy" in imported_packages(process)
+    assert "tensorflow" not in imported_packages(process)
     flags = re.findall(r"^ +(--\w+):", process.stdout, re.MULTILINE)
     manual = (ROOT / "docs/interface.md").read_text()
-    manual = next(line for line in manual.splitlines() if line.startswith(f"| `sluice {command}`"))
-    assert flags and [flag for flag in flags if f"`{flag}" not in manual] == []
+    row = next(line for line in manual.splitlines() if line.startswith(f"| `sluice {command}`"))
+    assert flags
+    assert [flag for flag in flags if f"`{flag}" not in row] == []
 
 
 @pytest.mark.parametrize(
@@ -52,9 +77,10 @@ def test_help_needs_no_tensorflow_and_its_flags_are_documented(command):
     ],
 )
 def test_a_usage_error_exits_2_before_anything_starts(tmp_path, arguments, message):
-    process = finished(*arguments.split(), cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    process = finished(*arguments.split(), cwd=tmp_path, env=LIST_IMPORTS)
     assert process.wait() == 2 and message in process.output
-    assert "Traceback" not in process.output and "tensorflow" not in process.output
+    assert "Traceback" not in process.output
+    assert "tensorflow" not in imported_packages(process)
     assert not list(tmp_path.iterdir())
 
 
