@@ -1,3 +1,5 @@
+"""The bytes of a message, and what decoding makes of bad ones."""
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,8 +17,10 @@ HEADER = (
 
 
 def framed(header=HEADER, version=b"\1\0"):
-    rows = b"\1\0" + b"\0\0\0\0\0\0\x80\x3f"
-    return b"SLCM" + version + len(header).to_bytes(4, "little") + header + rows
+    """A whole message of a reset with reward 0 and a step with reward 1."""
+    kinds = b"\1\0"
+    rewards = b"\0\0\0\0\0\0\x80\x3f"
+    return b"SLCM" + version + len(header).to_bytes(4, "little") + header + kinds + rewards
 
 
 def test_format_one_is_written_and_read_as_documented():
@@ -26,7 +30,8 @@ def test_format_one_is_written_and_read_as_documented():
     )
     assert message.encode(header, [np.uint8([1, 0]), np.float32([0, 1])]) == framed()
     decoded = message.decode(framed())
-    assert decoded.columns["reward"].tolist() == [[0], [1]] and decoded.steps == 1
+    assert decoded.columns["reward"].tolist() == [[0], [1]]
+    assert decoded.steps == 1
 
 
 def test_header_keys_of_a_later_release_are_ignored():
@@ -38,12 +43,15 @@ def test_header_keys_of_a_later_release_are_ignored():
     [
         (framed(version=b"\2\0"), "format 2"),
         (framed()[:-1], "header promises"),
+        (framed() + b"\0", "header promises"),
+        (framed().replace(b"}}\1", b"}}\4"), "unknown kind 4"),
+        (framed(HEADER.replace(b'"reward"', b'"row","kind"')), "starts with 'row/'"),
         (framed(HEADER.replace(b"float32", b"object")), "layout is malformed"),
         (framed(HEADER.replace(b'"calls":2', b'"calls":999999999999')), "header promises"),
         (b"SLCM\1\0\xff\xff\xff\xff", "the limit is"),
         (bytes(message.MAX_MESSAGE_BYTES + 1), "the limit is"),
     ],
-    ids=["version", "short", "dtype", "calls", "header", "size"],
+    ids=["version", "short", "long", "kind", "name", "dtype", "calls", "header", "size"],
 )
 def test_a_bad_message_is_refused_with_the_reason(data, problem):
     with pytest.raises(DataError, match=problem):
