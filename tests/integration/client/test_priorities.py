@@ -1,4 +1,7 @@
+"""Prioritized replay on a live server, from a stream's updates to the weights that it gives."""
+
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -13,9 +16,18 @@ from tests.support import processes, steps
 from tests.support.in_process import train
 from tests.support.processes import tiny
 
-BLOCKS, LENGTH = 20, 8
+BLOCKS = 20
+LENGTH = 8
 PRIORITIES = np.arange(1.0, BLOCKS + 1) ** 2
 RELATIVE_PROBABILITY = PRIORITIES**0.5 / np.mean(PRIORITIES**0.5)
+
+
+class Draws(NamedTuple):
+    """The number, key and weight of each of some sampled steps."""
+
+    numbers: np.ndarray
+    keys: np.ndarray
+    weights: np.ndarray
 
 
 def config(**changes):
@@ -24,16 +36,16 @@ def config(**changes):
 
 
 def draw(server, batches):
-    """The number, key and weight of single steps."""
     with SequenceStream(server, sequence_length=1, batch_size=2 * BLOCKS * LENGTH) as stream:
         drawn = list(itertools.islice(stream.as_numpy(), batches))
-    return (
-        np.concatenate([b[k].ravel() for b in drawn])
-        for k in ("observation/number", "key", "weight")
+    return Draws(
+        numbers=np.concatenate([batch["observation/number"].ravel() for batch in drawn]),
+        keys=np.concatenate([batch["key"] for batch in drawn]),
+        weights=np.concatenate([batch["weight"] for batch in drawn]),
     )
 
 
-def has_odds(server):
+def weights_match_priorities(server):
     numbers, _, weights = draw(server, 5)
     return np.allclose(1 / weights, RELATIVE_PROBABILITY[numbers // LENGTH], rtol=1e-4)
 
@@ -43,7 +55,7 @@ def prioritize(server):
     numbers, keys, _ = draw(server, 30)
     with SequenceStream(server, sequence_length=1, batch_size=1) as stream:
         stream.update_priorities(keys, PRIORITIES[numbers // LENGTH])
-    processes.until(lambda: has_odds(server), "the new priorities", 20)
+    processes.until(lambda: weights_match_priorities(server), "the new priorities", 20)
 
 
 @pytest.fixture(scope="module")
@@ -68,14 +80,14 @@ def test_a_dataset_pairs_each_batch_with_its_keys_and_weights(server):
     with SequenceStream(server, sequence_length=1, batch_size=9) as stream:
         batch, info = next(iter(stream.as_dataset()))
     blocks = batch.observation["number"].numpy()[:, 0] // LENGTH
-    assert info["weight"].numpy() == pytest.approx(1 / RELATIVE_PROBABILITY[blocks]) and info[
-        "key"
-    ].shape == (9,)
+    assert info["weight"].numpy() == pytest.approx(1 / RELATIVE_PROBABILITY[blocks])
+    assert info["key"].shape == (9,)
 
 
 @pytest.mark.parametrize("bad", [-1.0, np.nan, np.inf])
 def test_a_bad_priority_is_refused_by_the_stream_and_the_server(server, caplog, bad):
-    keys, values = next(itertools.islice(draw(server, 1), 1, None))[:2], np.array([5.0, bad])
+    keys = draw(server, 1).keys[:2]
+    values = np.array([5.0, bad])
     with (
         SequenceStream(server, sequence_length=1, batch_size=1) as stream,
         pytest.raises(SluiceError, match="a priority must be a number from 0"),
@@ -85,17 +97,18 @@ def test_a_bad_priority_is_refused_by_the_stream_and_the_server(server, caplog, 
         update = chunks.bytes_request(INBOX, priorities.encode(keys, values))
         connection.open_inserts().send(update)
         processes.until(lambda: "none of this update" in caplog.text, "the server's refusal", 20)
-    assert has_odds(server)
+    assert weights_match_priorities(server)
 
 
 def test_priorities_survive_a_restart_and_another_block_length(run_dir):
     with ReplayServer(config(), run_dir=run_dir) as server:
         prioritize(server)
-        keys = set(list(draw(server, 5))[1])
+        keys = set(draw(server, 5).keys)
     with ReplayServer(config(), run_dir=run_dir) as server:
-        assert has_odds(server) and not keys & set(list(draw(server, 5))[1])
+        assert weights_match_priorities(server)
+        assert keys.isdisjoint(draw(server, 5).keys)
     with ReplayServer(config(block_length=LENGTH // 2), run_dir=run_dir) as server:
-        assert has_odds(server)
+        assert weights_match_priorities(server)
 
 
 def test_importance_weights_are_at_most_one_in_each_batch():
@@ -107,7 +120,8 @@ def test_a_learner_anneals_its_weights_and_its_priorities_are_saved(run_dir):
     config = tiny("sac", replay__prioritized=True)
     train(run_dir, config)
     exponents = [m["importance_exponent"] for m in processes.metrics(run_dir) if m["updates"]]
-    assert exponents == sorted(exponents) and 0.4 < exponents[0] < exponents[-1] == 1
+    assert exponents == sorted(exponents)
+    assert 0.4 < exponents[0] < exponents[-1] == 1
     with (
         ReplayServer(config, run_dir=run_dir) as server,
         SequenceStream(server, sequence_length=2, batch_size=500) as stream,

@@ -1,3 +1,5 @@
+"""`SequenceStream` on a live server: what it samples, and what it reads exactly once."""
+
 import collections
 import concurrent.futures
 import signal
@@ -9,6 +11,7 @@ import tensorflow_probability as tfp
 from tf_agents.trajectories import Trajectory
 
 from sluice import ReplayServer, SequenceStream, SluiceError
+from sluice.streams.ungrouping import UngroupedDataset
 from tests.support import steps
 
 
@@ -17,7 +20,8 @@ def server():
     """Full blocks of a long stream, and the short blocks of many short ones."""
     with ReplayServer({"replay": {"block_length": 16, "sequence_length": 4}}) as server:
         steps.write(server, steps.episodes([3] * 400))
-        steps.write(server, steps.batched(*(steps.episodes([2], 10_000 * n) for n in range(1, 51))))
+        short_streams = [steps.episodes([2], 10_000 * env) for env in range(1, 51)]
+        steps.write(server, steps.batched(*short_streams))
         yield server
 
 
@@ -34,7 +38,9 @@ def test_windows_are_equally_likely_in_long_and_short_blocks(server):
     counts = collections.Counter(drawn)
     assert len(counts) == 1300
     # Windows of one block are drawn together, so one window stands for each block.
-    observed = np.array([counts[n] for n in (*range(0, 1600, 16), *range(10_000, 500_001, 10_000))])
+    of_long_blocks = range(0, 1600, 16)
+    of_short_blocks = range(10_000, 500_001, 10_000)
+    observed = np.array([counts[first] for first in (*of_long_blocks, *of_short_blocks)])
     statistic = ((observed - observed.mean()) ** 2 / observed.mean()).sum()
     assert tfp.distributions.Chi2(np.float64(len(observed) - 1)).cdf(statistic) < 1 - 1e-6
     assert np.mean(np.array(drawn) >= 10_000) == pytest.approx(100 / 1300, rel=0.15)
@@ -127,6 +133,34 @@ def test_threads_that_share_an_iterator_each_get_batches_of_their_own(server):
         batches = iter(stream.as_dataset())
         taken = list(threads.map(lambda _: tuple(steps.numbers([next(batches)])), range(600)))
     assert len(set(taken)) == 600
+
+
+def test_threads_that_share_an_iterator_lose_no_batch_of_a_group():
+    groups = tf.data.Dataset.range(800).batch(8, drop_remainder=True)
+    batches = iter(UngroupedDataset(groups, device=None))
+    with concurrent.futures.ThreadPoolExecutor(4) as threads:
+        taken = list(threads.map(lambda _: int(next(batches)), range(400)))
+    taken += [int(batch) for batch in batches]
+    assert sorted(taken) == list(range(800))
+
+
+def test_threads_that_share_a_stream_opened_before_any_write_read_each_window_once():
+    with (
+        ReplayServer({"replay": {"block_length": 2, "read_once": True}}) as server,
+        SequenceStream(server, sequence_length=2, batch_size=7) as stream,
+        concurrent.futures.ThreadPoolExecutor(4) as threads,
+    ):
+        steps.write(server, steps.episodes([2000]))
+        shares = threads.map(list, [stream.as_numpy(until_empty=True) for _ in range(4)])
+        firsts = [batch["observation/number"][:, 0] for share in shares for batch in share]
+    assert sorted(np.concatenate(firsts)) == list(range(2000))
+
+
+def test_closing_a_stream_warns_once_of_sequences_that_were_taken_and_not_read(read_once, caplog):
+    with SequenceStream(read_once, sequence_length=2, batch_size=300) as stream:
+        next(stream.as_numpy())
+    stream.close()
+    assert caplog.text.count("700 sequences taken from training_table were never read") == 1
 
 
 def test_large_frames_and_empty_fields_are_read_back_as_written():

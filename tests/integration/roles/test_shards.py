@@ -1,3 +1,5 @@
+"""Replay that is spread over several servers, some of which die or cannot be reached."""
+
 import collections
 import concurrent.futures
 import contextlib
@@ -47,12 +49,23 @@ def actors_on(address):
     return 0 if server is None else sum(writer.alive for writer in server.writers.values())
 
 
+def steps_on(server):
+    return processes.states(server.address)[0].total_steps
+
+
 def test_a_run_goes_on_without_a_dead_shard_which_rejoins_and_nothing_is_lost(tmp_path, port):
-    (log := tmp_path / "log").mkdir()
-    config = tiny("sac", env__kwargs={"log": str(log), "delay": 0.005}, actors__count=2,
-                  actors__silence_seconds=3, learner__max_steps=10**8)  # fmt: skip
-    flag, frail = config_flag(tmp_path, config), f"127.0.0.1:{port}"
-    serving = flag, f"--run_dir={tmp_path / 'frail'}", f"--port={port}"
+    log = tmp_path / "log"
+    log.mkdir()
+    config = tiny(
+        "sac",
+        env__kwargs={"log": str(log), "delay": 0.005},
+        actors__count=2,
+        actors__silence_seconds=3,
+        learner__max_steps=10**8,
+    )
+    flag = config_flag(tmp_path, config)
+    frail = f"127.0.0.1:{port}"  # This shard is killed and started again.
+    serving = (flag, f"--run_dir={tmp_path / 'frail'}", f"--port={port}")
     with contextlib.ExitStack() as stack:
         start = stack.enter_context
         server = start(role("replay_server", *serving))
@@ -62,7 +75,8 @@ def test_a_run_goes_on_without_a_dead_shard_which_rejoins_and_nothing_is_lost(tm
         learner = start(learner_on(both, tmp_path / "learner", config))
         pool = start(concurrent.futures.ThreadPoolExecutor(1))
         stack.callback(learner._coordinator.stop.set)
-        training, progress = pool.submit(learner.train), learner._progress
+        training = pool.submit(learner.train)
+        progress = learner._progress
 
         def goes_on():
             updates = progress.updates
@@ -86,8 +100,12 @@ def test_a_run_goes_on_without_a_dead_shard_which_rejoins_and_nothing_is_lost(tm
         assert actors.wait() == 143
         taken = sum(map(len, processes.logged_steps(log).values()))
         until(lambda: progress.env_steps == taken, "the learner to count each step once", 20)
-    saved = [s for name in ("frail", "steady") for s in processes.journaled_steps(tmp_path / name)]
-    assert len(saved) == taken and max(collections.Counter(saved).values()) == 1
+    saved = [
+        *processes.journaled_steps(tmp_path / "frail"),
+        *processes.journaled_steps(tmp_path / "steady"),
+    ]
+    assert len(saved) == taken
+    assert max(collections.Counter(saved).values()) == 1
 
 
 def test_ppo_gathers_its_rollouts_from_every_shard(tmp_path, run_dir):
@@ -101,12 +119,12 @@ def test_ppo_gathers_its_rollouts_from_every_shard(tmp_path, run_dir):
         ):
             pool.submit(learner.train)
             try:
-                until(lambda: min(processes.states(s.address)[0].total_steps for s in (a, b)) > 300,
-                      "both shards to carry rollouts")  # fmt: skip
+                until(lambda: min(steps_on(a), steps_on(b)) > 300, "both shards to carry rollouts")
             finally:
                 learner._coordinator.stop.set()
     lines = processes.metrics(run_dir)
-    assert lines[-1]["dropped_steps"] == 0 and max(m["first_ratio_error"] for m in lines) < 1e-4
+    assert lines[-1]["dropped_steps"] == 0
+    assert max(line["first_ratio_error"] for line in lines) < 1e-4
 
 
 def test_an_actor_leaves_a_shard_that_the_learner_does_not_reach(tmp_path, run_dir):
@@ -124,8 +142,8 @@ def test_an_actor_leaves_a_shard_that_the_learner_does_not_reach(tmp_path, run_d
 def test_reading_until_empty_does_not_end_while_a_shard_is_down(port, caplog):
     with ReplayServer({"replay": {"read_once": True}}) as server:
         steps.write(server, steps.episodes([9]))
-        shards, options = [server, f"127.0.0.1:{port}"], {"batch_size": 9, "timeout_seconds": 1}
-        with SequenceStream(shards, sequence_length=2, **options) as stream:
+        shards = [server, f"127.0.0.1:{port}"]
+        with SequenceStream(shards, sequence_length=2, batch_size=9, timeout_seconds=1) as stream:
             batches = stream.as_numpy(until_empty=True)
             assert len(next(batches)["reward"]) == 9
             with pytest.raises(TimeoutError):
