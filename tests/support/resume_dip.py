@@ -1,4 +1,8 @@
-"""The curve across a real resume, over many seeds: `python -m tests.support.resume_dip [SEEDS]`."""
+"""Measures the training curve across a real resume, beside a plain mean of the latest episodes.
+
+As a program: `python -m tests.support.resume_dip [SEEDS]`. The agent does not learn, so any change
+in either is an artefact of how the mean is taken.
+"""
 
 import sys
 import tempfile
@@ -11,36 +15,47 @@ from tests.support import processes
 from tests.support.in_process import train
 from tests.support.processes import tiny
 
-BEFORE, AFTER = 8000, (1000, 4000, 10_000, 20_000)
+STEPS_BEFORE = 8000
+STEPS_AFTER = (1000, 4000, 10_000, 20_000)
+MEASURES = ("Sluice's curve", "the latest 20 episodes to end")
 
 
-def curves(folder, seed):
-    """Sluice's curve, and the mean of the latest 20 episodes, at the stop and after it."""
+def measure(folder, seed):
+    """Yields both measures at the stop, and at each of `STEPS_AFTER` it."""
     config = tiny(
-        "sac", env={"id": "tests.toy_envs:ShortOrLong-v0"}, seed=seed, agent__learning_rate=1e-30,
-        agent__steps_per_update=200, agent__updates_per_publish=1, learner__log_interval=250,
-    )  # fmt: skip
-    for envs, steps in ((2, BEFORE), (16, BEFORE + AFTER[-1])):
-        config["actors"]["envs_per_actor"], config["learner"]["max_steps"] = envs, steps
+        "sac",
+        env={"id": "tests.toy_envs:ShortOrLong-v0"},
+        seed=seed,
+        agent__learning_rate=1e-30,
+        agent__steps_per_update=200,
+        agent__updates_per_publish=1,
+        learner__log_interval=250,
+    )
+    for envs, max_steps in ((2, STEPS_BEFORE), (16, STEPS_BEFORE + STEPS_AFTER[-1])):
+        config["actors"]["envs_per_actor"] = envs
+        config["learner"]["max_steps"] = max_steps
         train(folder, config)
-    lines, messages = processes.metrics(folder), processes.journaled(folder)
-    reached = np.cumsum([message.steps for message in messages])
-    for steps in (BEFORE, *(BEFORE + more for more in AFTER)):
-        line = next(line for line in lines if line["env_steps"] >= steps)
-        sent = messages[: np.searchsorted(reached, line["env_steps"]) + 1]
-        ended = [episode.total_reward for m in sent for episode in m.header.episodes]
-        yield line["mean_return"], np.mean(ended[-20:])
+    lines = processes.metrics(folder)
+    messages = processes.journaled(folder)
+    steps_sent = np.cumsum([message.steps for message in messages])
+    for steps_after in (0, *STEPS_AFTER):
+        line = next(line for line in lines if line["env_steps"] >= STEPS_BEFORE + steps_after)
+        sent = messages[: np.searchsorted(steps_sent, line["env_steps"]) + 1]
+        returns = [episode.total_reward for message in sent for episode in message.header.episodes]
+        yield line["mean_return"], np.mean(returns[-20:])
 
 
 def main(seeds=30):
+    """Prints each measure's mean and standard error over that many seeds."""
     with tempfile.TemporaryDirectory() as folder:
-        found = np.array([list(curves(Path(folder) / str(s), s)) for s in range(int(seeds))])
-    means, errors = found.mean(axis=0), found.std(axis=0, ddof=1) / len(found) ** 0.5
-    rows = [
-        [name, *(f"{m:.0f} ± {e:.0f}" for m, e in zip(means[:, i], errors[:, i], strict=True))]
-        for i, name in enumerate(("Sluice's curve", "the latest 20 episodes to end"))
-    ]
-    print_table(("", "at the stop", *(f"{more:,} steps on" for more in AFTER)), rows)
+        runs = [list(measure(Path(folder) / str(seed), seed)) for seed in range(int(seeds))]
+    means = np.mean(runs, axis=0).T  # [measure, point]
+    errors = np.std(runs, axis=0, ddof=1).T / len(runs) ** 0.5
+    rows = []
+    for index, name in enumerate(MEASURES):
+        points = zip(means[index], errors[index], strict=True)
+        rows.append([name, *(f"{mean:.0f} ± {error:.0f}" for mean, error in points)])
+    print_table(("", "at the stop", *(f"{steps:,} steps on" for steps in STEPS_AFTER)), rows)
 
 
 if __name__ == "__main__":

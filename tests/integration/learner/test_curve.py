@@ -41,22 +41,28 @@ def test_the_best_checkpoint_outlasts_pruning_and_a_resume(run_dir):
         "ppo", learner__eval_interval=96, learner__keep_checkpoints=1, learner__max_steps=96
     )
     config["env"] = {"id": "Pendulum-v1", "max_episode_steps": 20}
+    config["agent"]["learning_rate"] = 0.1
     for steps in (96, 192, 288):
-        config["learner"]["max_steps"], config["agent"]["learning_rate"] = steps, 0.1
+        config["learner"]["max_steps"] = steps
         train(run_dir, config)
     lines = processes.metrics(run_dir, "evaluations.jsonl")
     scores = [line["mean_return"] for line in lines]
-    assert [line["best"] for line in lines] == [
-        s >= max(scores[: i + 1]) for i, s in enumerate(scores)
-    ]
+    is_best_so_far = scores == np.maximum.accumulate(scores)
+    assert [line["best"] for line in lines] == is_best_so_far.tolist()
     assert len(lines) == 3 and len(checkpoints.best_paths(run_dir)) == 1
     assert checkpoints.choose(run_dir, "best").state["env_steps"] == 96 * (np.argmax(scores) + 1)
 
 
 def test_an_evaluation_that_hangs_is_given_up_and_made_at_the_next_start(tmp_path, run_dir, caplog):
     kwargs = {"fault": "hang_with_gil", "fault_at": 100, "once": str(tmp_path / "once")}
-    config = tiny("ppo", env__kwargs=kwargs, env__step_timeout_seconds=0.5, learner__max_steps=96,
-                  learner__eval_interval=96, learner__eval_episodes=40)  # fmt: skip
+    config = tiny(
+        "ppo",
+        env__kwargs=kwargs,
+        env__step_timeout_seconds=0.5,
+        learner__max_steps=96,
+        learner__eval_interval=96,
+        learner__eval_episodes=40,
+    )
     train(run_dir, config)
     assert "An evaluation hung" in caplog.text and not checkpoints.best_paths(run_dir)
     with ReplayServer(config) as server, learner_on(server.address, run_dir, config) as learner:

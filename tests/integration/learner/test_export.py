@@ -47,8 +47,9 @@ assert "tensorflow" not in sys.modules and "sluice_core" not in sys.modules
 
 
 def checkpoint_of(folder, config):
-    """One whose weights and normalizers are far from where they start."""
-    task, rng = task_of(config), np.random.default_rng(0)
+    """A task, and a checkpoint whose weights and normalizers are far from where they start."""
+    task = task_of(config)
+    rng = np.random.default_rng(0)
     algorithm = registry.build(task)
     for name, variable in algorithm.weights.items():
         value = variable.numpy()
@@ -69,14 +70,17 @@ def any_spaces(agent, observation, action, **changes):
 
 
 def test_onnx_acts_as_the_live_policy_on_1000_observations_without_tensorflow(tmp_path):
-    wanted, rng = [], np.random.default_rng(1)
+    wanted = []
+    rng = np.random.default_rng(1)
     for number, (agent, encoder, observation, action, more) in enumerate(CASES):
         config = any_spaces(agent, observation, action, agent__encoder=encoder, **more)
         task, checkpoint = checkpoint_of(tmp_path / str(number), config)
         exporter = export.Export(task, checkpoint)
         exporter.write_onnx(tmp_path / f"{number}.onnx")
         inputs = [random_observations(leaf, 1000, rng) for leaf in task.observations]
-        inputs += [rng.random((1000, 5), np.float32)] * ("agent__recurrent_size" in more)
+        recurrent_state = rng.random((1000, 5), np.float32)
+        if "agent__recurrent_size" in more:
+            inputs.append(recurrent_state)
         np.savez(tmp_path / f"{number}.npz", **dict(zip(exporter.names, inputs, strict=True)))
         live = exporter.trained_outputs(inputs)["action"].numpy()
         wanted.append((task.action_space, np.array(for_environment(task.action_space, live))))
@@ -104,9 +108,8 @@ def test_tf_agents_loads_the_saved_model_as_a_policy(tmp_path, more):
     seen = [random_observations(leaf, 1, np.random.default_rng(0)) for leaf in task.observations]
     first = time_step.restart(leaves.nest(task.observations, [array[0] for array in seen]))
     action = loaded.action(first, loaded.get_initial_state(1)).action
-    live = exporter.trained_outputs(seen + [np.zeros((1, 5), np.float32)] * len(more))[
-        "action"
-    ].numpy()
+    recurrent_state = [np.zeros((1, 5), np.float32)] if more else []
+    live = exporter.trained_outputs(seen + recurrent_state)["action"].numpy()
     assert action == pytest.approx(for_environment(task.action_space, live)[0], abs=1e-5)
 
 
@@ -132,8 +135,7 @@ def test_the_command_exports_a_kept_checkpoint_that_eval_plays_and_films(tmp_pat
     filmed = finished("eval", f"--policy={file}", "--episodes=2", f"--video={video}", "--json")
     assert json.loads(filmed.succeeds().stdout)["returns"] == pytest.approx(played, abs=1e-3)
     assert sorted(path.name for path in tmp_path.iterdir()) == [video.name, file.name, folder.name]
-    assert (
-        cv2.VideoCapture(str(video.rename(tmp_path / "v.mp4"))).get(cv2.CAP_PROP_FRAME_COUNT) == 20
-    )
+    film = cv2.VideoCapture(str(video.rename(tmp_path / "v.mp4")))
+    assert film.get(cv2.CAP_PROP_FRAME_COUNT) == 20
     file.write_bytes(file.read_bytes()[:-900])
     assert "not a whole file" in finished("eval", f"--policy={file}").output

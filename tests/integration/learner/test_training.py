@@ -21,8 +21,12 @@ from tests.support.processes import tiny
 
 
 def same_arrays(first, second, prefix=""):
-    first, second = first.arrays(), second.arrays()
-    return all(np.array_equal(first[k], second[k]) for k in first if k.startswith(prefix))
+    """Whether two checkpoints agree in all arrays whose names begin with `prefix`."""
+    ours = first.arrays()
+    theirs = second.arrays()
+    names = [name for name in ours if name.startswith(prefix)]
+    assert names
+    return all(np.array_equal(ours[name], theirs[name]) for name in names)
 
 
 def test_ppo_ends_with_the_same_weights_whatever_the_flush_interval(tmp_path):
@@ -39,7 +43,8 @@ def test_ppo_ends_with_the_same_weights_whatever_the_flush_interval(tmp_path):
 def test_ppo_trains_only_on_the_current_version_with_a_first_ratio_of_one(run_dir):
     config = tiny("ppo", env={"id": "Pendulum-v1"}, actors__count=3, learner__max_steps=50 * 96)
     with system(run_dir, config) as (learner, _):
-        learn, versions = learner._trainer.learn, []
+        learn = learner._trainer.learn
+        versions = []
 
         def learn_and_look(rollout):
             writers = split_source(rollout.rows[SOURCE][rollout.steps])[0]
@@ -59,14 +64,17 @@ def test_ppo_trains_only_on_the_current_version_with_a_first_ratio_of_one(run_di
 def test_ppo_stores_the_raw_action_and_its_probability_and_the_env_gets_it_clipped(run_dir):
     config = tiny("ppo", env__kwargs={"truncate": True}, agent__initial_log_std=1.0)
     with system(run_dir, config) as (learner, _):
-        coordinator, ppo = learner._coordinator, learner._trainer
+        coordinator = learner._coordinator
+        ppo = learner._trainer
         rollouts = on_policy.rollouts(
             coordinator, learner._progress, learner._task.config, ppo.policy
         )
         rollout = next(rollouts)
         coordinator.end("done")
-    rows, at = rollout.rows, rollout.steps
-    raw, observed = rows["action"][at], rows["observation"]
+    rows = rollout.rows
+    at = rollout.steps
+    raw = rows["action"][at]
+    observed = rows["observation"]
     assert np.abs(raw[:, 0]).max() > 1
     assert (observed[at, 3] == np.clip(raw[:, 0], -1, 1)).all()
     density = ppo._actor(ppo._features([observed[at - 1]]))[0].log_prob(raw)
@@ -115,8 +123,8 @@ def test_sac_transitions_stay_inside_episodes_and_keep_to_steps_per_update(run_d
         rows = decode(blocks, [chunk for chunk, _ in connection.draw("training_table", 20, 30)])
         with SequenceStream(server, sequence_length=2, batch_size=300) as stream:
             pairs = next(iter(stream.as_dataset().as_numpy_iterator()))
-    cut = TransitionExtractor(blocks, learner._task.observations, 2, 0.5)
-    batch = cut.gather(rows, cut.starts(rows))
+    extractor = TransitionExtractor(blocks, learner._task.observations, n_step=2, gamma=0.5)
+    batch = extractor.gather(rows, extractor.starts(rows))
     columns = (batch["before/0"][:, 2], batch["after/0"][:, 2], batch["reward"], batch["discount"])
     expected = {(0, 2, 1.5, 0.25), (1, 3, 1.5, 0.25 * truncate), (2, 3, 1, 0.5 * truncate)}
     assert set(zip(*columns, strict=True)) == expected
@@ -153,13 +161,17 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_it_reaches_a_checkpoint(
     run_dir, agent, compiled
 ):
     config = tiny(
-        agent, env__kwargs={"fault": "huge_reward"}, learner__compile=compiled,
-        learner__checkpoint_interval=1, learner__keep_checkpoints=99,
-    )  # fmt: skip
+        agent,
+        env__kwargs={"fault": "huge_reward"},
+        learner__compile=compiled,
+        learner__checkpoint_interval=1,
+        learner__keep_checkpoints=99,
+    )
     if agent == "ppo":
         config["agent"]["normalize_rewards"] = False
     with pytest.raises(SluiceError, match=r"diverged: .* is not finite"):
         train(run_dir, config)
+    assert checkpoints.paths(run_dir)
     for path in checkpoints.paths(run_dir):
         assert all(np.isfinite(a).all() for a in checkpoints.verify(path).arrays().values())
 
@@ -167,7 +179,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_it_reaches_a_checkpoint(
 @pytest.mark.parametrize("agent", ["ppo", "sac"])
 def test_a_resume_restores_every_variable_and_carries_on(run_dir, agent):
     before = train(run_dir, tiny(agent, env={"id": "Pendulum-v1"}))
-    arrays, model = before.arrays(), before.policy()
+    arrays = before.arrays()
+    model = before.policy()
     changes = {"actors__count": 2, "actors__flush_interval": 3, "replay__sequence_length": 5}
     config = tiny(agent, env={"id": "Pendulum-v1"}, learner__max_steps=700, **changes)
     with system(run_dir, config) as (learner, _):
