@@ -1,4 +1,4 @@
-"""The server's entry point: the only step at which it sees a config, an agent or an environment."""
+"""Turns a config into a `ReplaySpec`. Past this, a server sees no config, agent or environment."""
 
 from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import replay_spec
@@ -7,6 +7,9 @@ from sluice_core.replay_spec import ReplaySpec
 
 
 def spec_for(config: Config) -> ReplaySpec:
-    """The spec of a config's server. With an agent, it makes the environment to find the layout."""
+    """The spec of the server that a config describes.
+
+    If the config has an agent, this makes its environment once, to find the layout of its rows.
+    """
     layout = None if config.agent is None else describe(config).layout
     return replay_spec(config, layout)

@@ -13,6 +13,8 @@ from sluice_core.config.schema import Config
 class ReplayServer:
     """A replay server inside this process. It serves from when it is made until it is closed.
 
+    Making one blocks until the replay in `run_dir` has been restored.
+
     Args:
         config: A preset's name, a YAML file's path, or a dict with the same keys.
         port: The port to listen on. 0 picks a free one.
@@ -22,6 +24,10 @@ class ReplayServer:
     Attributes:
         address: Where clients on this machine reach it, as HOST:PORT.
         port: The port that it listens on.
+
+    Raises:
+        SluiceError: The config cannot work, the port or the folder is in use, or the folder holds
+            another run's replay.
     """
 
     def __init__(
@@ -46,5 +52,5 @@ class ReplayServer:
         self.close()
 
     def close(self) -> None:
-        """Saves and stops. Raises what went wrong in the background, if anything did."""
+        """Blocks until the server has saved and stopped. Raises a background thread's error."""
         self._server.close()

@@ -1,6 +1,8 @@
-"""All that a replay server is told: its tables and, if it is known, the layout of its rows.
+"""Describes what a replay server holds: its tables and, if it is known, the layout of its rows.
 
-A spec says nothing of agents or environments. `config/to_replay_spec.py` derives one from a config.
+A row is one time step of one environment, and a block is a run of one environment's rows that is
+stored as one item. A spec is all that a server is told, and it says nothing of agents or of how an
+environment is made. `config/to_replay_spec.py` derives one from a config.
 """
 
 import dataclasses
@@ -14,9 +16,28 @@ from .validation import Count, NonNegative, Positive, Section
 
 Selector = Literal["uniform", "fifo", "lifo", "prioritized", "max_heap", "min_heap"]
 
+# What `BufferSpec.choose_block_length` aims for.
+_OWN_ROWS_PER_CONTEXT_ROW = 4
+_OWN_ROWS_PER_STACKED_FRAME = 16
+_LEAST_PRIORITIZED_LENGTH = 16
+_LEAST_UNIFORM_LENGTH = 64
+_EFFICIENT_BLOCK_BYTES = 64 << 10  # Enough to outweigh Reverb's cost for each item.
+_LEAST_BLOCKS_IN_TABLE = 64
+_LONGEST_USUAL_LENGTH = 256
+_BLOCKS_IN_HUGE_TABLE = 16_384
+
 
 class RateLimiterConfig(Section, frozen=True, kw_only=True):
-    """When a plain table holds its writers or readers back."""
+    """Says when a plain table makes its writers or readers wait.
+
+    Attributes:
+        type: With "min_size", readers wait for `min_size` items. With "queue", writers wait while
+            the table is full, and readers while it is empty. "sample_to_insert_ratio" is like
+            "min_size", and also holds both sides to `samples_per_insert`.
+        min_size: How many items the table must hold before it can be sampled.
+        samples_per_insert: How many samples to allow for each item that is inserted.
+        error_buffer: By how many samples either side may stray from that ratio.
+    """
 
     type: Literal["min_size", "queue", "sample_to_insert_ratio"] = "min_size"
     min_size: Count = 1
@@ -25,7 +46,16 @@ class RateLimiterConfig(Section, frozen=True, kw_only=True):
 
 
 class TableConfig(Section, frozen=True, kw_only=True):
-    """A plain Reverb table, whose items clients insert and sample themselves."""
+    """A plain Reverb table, whose items clients insert and sample themselves.
+
+    Attributes:
+        max_size: How many items it holds.
+        sampler: Chooses the item that a reader gets.
+        remover: Chooses the item to remove when the table is full.
+        priority_exponent: The power to which a "prioritized" selector raises priorities.
+        max_times_sampled: An item is removed after this many samples. 0 sets no limit.
+        rate_limiter: When writers or readers have to wait.
+    """
 
     max_size: Count
     sampler: Selector = "uniform"
@@ -71,22 +101,29 @@ class BufferSpec:
 
     @property
     def context_rows(self) -> int:
-        """How many earlier rows a block repeats, so that no window needs two blocks."""
+        """How many earlier rows a block repeats, so that a reader's sequence is in one block."""
         return self.longest_sequence + self.frame_stack - 1
 
     def choose_block_length(self, row_bytes: int) -> int:
-        """`block_length` if set, or one that outweighs the context and Reverb's cost per item."""
+        """How many rows a block owns: `block_length` if it is set, or else a good length.
+
+        A good length outweighs the repeated context rows and Reverb's cost for each item, and
+        still leaves the table many blocks.
+        """
         if self.block_length is not None:
             return self.block_length
-        to_outweigh_context = max(4 * self.context_rows, 16 * (self.frame_stack - 1))
+        to_outweigh_context = max(
+            _OWN_ROWS_PER_CONTEXT_ROW * self.context_rows,
+            _OWN_ROWS_PER_STACKED_FRAME * (self.frame_stack - 1),
+        )
         if self.prioritized:  # Rows that share a block share a priority, so blocks stay short.
-            return max(16, to_outweigh_context)
-        to_fill_64_kib = (64 << 10) // max(row_bytes, 1)
-        for_64_blocks = self.capacity_steps // 64
+            return max(_LEAST_PRIORITIZED_LENGTH, to_outweigh_context)
+        to_outweigh_item = _EFFICIENT_BLOCK_BYTES // max(row_bytes, 1)
+        to_leave_many_blocks = self.capacity_steps // _LEAST_BLOCKS_IN_TABLE
         # In a huge table, the cost of each item is memory too, so its blocks may be longer.
-        longest = max(self.capacity_steps // 16_384, 256)
-        to_outweigh_item = min(to_fill_64_kib, for_64_blocks, longest)
-        return max(to_outweigh_item, 64, to_outweigh_context)
+        longest = max(self.capacity_steps // _BLOCKS_IN_HUGE_TABLE, _LONGEST_USUAL_LENGTH)
+        length = min(to_outweigh_item, to_leave_many_blocks, longest)
+        return max(length, _LEAST_UNIFORM_LENGTH, to_outweigh_context)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -94,7 +131,7 @@ class ReplaySpec:
     """What one replay server holds and saves.
 
     Attributes:
-        buffer: None if plain tables have taken the names of the buffer's tables.
+        buffer: The replay buffer, or None if plain tables have taken the names of its tables.
         layout: The fields of a row. None takes them from the first message.
         plain_tables: Reverb tables that the server only hosts, by name.
         snapshot_interval_seconds: How often plain tables are saved. None saves none.

@@ -8,7 +8,12 @@ from .schema import Config
 
 
 def replay_spec(config: Config, layout: Layout | None) -> ReplaySpec:
-    """The spec of the config's server. `layout` is its task's, or None if it has no agent."""
+    """The spec of the replay server that a config describes.
+
+    Args:
+        config: The whole config.
+        layout: The fields of the rows that its actors write, or None if it has no agent.
+    """
     replay = config.replay
     saves_tables = bool(replay.tables) and replay.save is not False
     return ReplaySpec(
