@@ -26,46 +26,78 @@ from tests.support import processes
 from tests.support.processes import until
 
 UNSHARE = ["unshare", "--map-root-user", "--net", "--mount"]
+# How likely each fault is. Each is a method of `Campaign`.
 WEIGHTS = {
-    "kill_actor": 5, "kill_learner": 2, "kill_server": 3, "kill_everything": 2, "suspend": 4,
-    "repeated_ctrl_c": 1.5, "cut_network": 3, "fill_disk": 1, "damage_file": 2,
-}  # fmt: skip
+    "kill_actor": 5,
+    "kill_learner": 2,
+    "kill_server": 3,
+    "kill_everything": 2,
+    "suspend": 4,
+    "repeated_ctrl_c": 1.5,
+    "cut_network": 3,
+    "fill_disk": 1,
+    "damage_file": 2,
+}
 _MOST_SECONDS_AT_RISK = 5.0
+_ACTOR_COUNT = 2
+_MOST_STEPS_IN_A_MESSAGE = 200
+
+# From Linux's sockios.h and if.h.
+_SIOCSIFFLAGS = 0x8914
+_IFF_UP = 0x1
+_IFF_LOOPBACK = 0x8
+_IFF_RUNNING = 0x40
 
 
 def _set_loopback(up):
+    interface_flags = _IFF_LOOPBACK | _IFF_RUNNING | (_IFF_UP if up else 0)
     with socket.socket() as handle:
-        fcntl.ioctl(handle, 0x8914, struct.pack("16sH22x", b"lo", 0x49 if up else 0x48))
+        fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", interface_flags))
 
 
 class Campaign:
+    """One run of `sluice train`, on a small disk of its own, and the faults that it can meet."""
+
     def __init__(self, folder, seed):
         self.random = random.Random(seed)
-        self.disk, self.log = folder / "disk", folder / "log"
+        self.disk = folder / "disk"
+        self.log = folder / "log"
         self.run_dir = self.disk / "run"
         self.log.mkdir()
         self.disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "none", self.disk], check=True)
         config = processes.tiny(
-            "sac", seed=seed, max_restarts=1000, actors__count=2, actors__silence_seconds=2,
+            "sac",
+            seed=seed,
+            max_restarts=1000,
+            actors__count=_ACTOR_COUNT,
+            actors__silence_seconds=2,
             env__kwargs={"length": 20, "log": str(self.log), "delay": 0.004},
-            agent__steps_per_update=50, agent__learning_rate=1e-9, replay__capacity_steps=10**7,
-            learner__max_steps=10**9, learner__checkpoint_interval=500,
-        )  # fmt: skip
-        self.flags = processes.config_flag(folder, config), f"--run_dir={self.run_dir}"
+            agent__steps_per_update=50,
+            agent__learning_rate=1e-9,
+            replay__capacity_steps=10**7,
+            learner__max_steps=10**9,
+            learner__checkpoint_interval=500,
+        )
+        self.config_flag = processes.config_flag(folder, config)
+        self.run_dir_flag = f"--run_dir={self.run_dir}"
         self.launcher = None
-        self.doomed = {}  # When each actor that could not flush met its end, by pid.
+        self.killed_at = {}  # When each actor that had no chance to flush was ended, by pid.
         self.destroyed = set()  # The steps in records that were damaged on purpose.
-        self.durable = self.resumes = self.longest_at_risk = self.lost_with_actors = 0
+        self.durable = 0  # The most steps that the server has called durable.
+        self.starts = 0
+        self.longest_at_risk = 0
+        self.lost_with_actors = 0
 
     def start(self):
-        self.launcher = processes.sluice("train", *self.flags)
+        self.launcher = processes.sluice("train", self.config_flag, self.run_dir_flag)
         self.address = self.launcher.address()
-        self.resumes += 1
+        self.starts += 1
 
     def await_recovery(self):
-        """Until the learner trains and both actors' new steps are durable."""
-        seen = {}
+        """Blocks until the learner trains and every actor's new steps are durable."""
+        first_updates = {}
+        first_sequences = {}
 
         def recovered():
             assert self.launcher.popen.poll() is None, "the run ended"
@@ -74,20 +106,21 @@ class Campaign:
                 return False
             assert server.table_steps["training_table"] <= server.total_steps, "doubled in table"
             self.durable = max(self.durable, server.durable_steps)
-            trains = learner.updates > seen.setdefault(learner.learner_id, learner.updates)
-            writers = [(key, w) for key, w in server.writers.items() if w.alive]
-            return (
-                trains and sum(w.durable > seen.setdefault(k, w.sequence) for k, w in writers) == 2
-            )
+            if learner.updates <= first_updates.setdefault(learner.learner_id, learner.updates):
+                return False
+            advanced = 0
+            for key, writer in server.actors.items():
+                advanced += writer.durable > first_sequences.setdefault(key, writer.sequence)
+            return advanced == _ACTOR_COUNT
 
         until(recovered, "the run to recover")
 
-    def _doom(self, actors):
-        self.doomed |= {actor.pid: time.time() for actor in actors}
+    def _note_killed(self, actors):
+        self.killed_at |= {actor.pid: time.time() for actor in actors}
 
     def kill_actor(self):
         actor = self.random.choice(self.launcher.role("actors"))
-        self._doom([actor])
+        self._note_killed([actor])
         actor.kill()
 
     def kill_learner(self):
@@ -117,7 +150,7 @@ class Campaign:
             self.start()
 
     def _kill_everything(self):
-        self._doom(self.launcher.role("actors"))
+        self._note_killed(self.launcher.role("actors"))
         self.launcher.kill_all()
         self.audit()
 
@@ -134,7 +167,7 @@ class Campaign:
         self.audit()
 
     def fill_disk(self):
-        self._doom(self.launcher.role("actors"))
+        self._note_killed(self.launcher.role("actors"))
         with contextlib.suppress(OSError), (self.disk / "filler").open("wb", buffering=0) as file:
             while self.launcher.popen.poll() is None:
                 file.write(bytes(1 << 20))
@@ -156,14 +189,16 @@ class Campaign:
         others = [self.run_dir / "replay/journal/index.json", *sorted(newest.iterdir())]
         path = self.random.choice(segments if self.random.random() < 0.6 else others)
         data = bytearray(path.read_bytes())
-        at, cut = self.random.randrange(len(data) - 1), self.random.random() < 0.5
+        at = self.random.randrange(len(data) - 1)
+        truncate = self.random.random() < 0.5
         data[at] ^= 0x80
-        path.write_bytes(data[:at] if cut else data)
+        path.write_bytes(data[:at] if truncate else data)
         lost = before - set(processes.journaled_steps(self.run_dir))
-        assert (path in segments or not lost) and (cut or len(lost) <= 200), "too much was lost"
+        assert path in segments or not lost, "steps were lost though no segment was damaged"
+        assert truncate or len(lost) <= _MOST_STEPS_IN_A_MESSAGE, "too much was lost"
         self.destroyed |= lost
         self.durable = 0  # Without its index, the journal counts from what it holds.
-        assert not processes.report("inspect", self.flags[1])["ok"], "the damage went unnoticed"
+        assert not processes.report("inspect", self.run_dir_flag)["ok"], "the damage went unnoticed"
         damaged = path.read_bytes()
         self.start()
         self.await_recovery()
@@ -181,16 +216,18 @@ class Campaign:
         for (pid, stream), times in processes.logged_steps(self.log).items():
             numbers = range(1, len(times) + 1)
             lost = [n for n in numbers if (stream, n) not in counts]
-            if lost := [n for n in lost if (stream, n) not in self.destroyed]:
-                assert pid in self.doomed, f"actor {pid} lived, and lost steps {lost}"
+            lost = [n for n in lost if (stream, n) not in self.destroyed]
+            if lost:
+                assert pid in self.killed_at, f"actor {pid} lived, and lost steps {lost}"
                 assert lost == list(range(lost[0], len(times) + 1)), f"a hole: {lost}"
-                at_risk = self.doomed[pid] - times[lost[0] - 1]
+                at_risk = self.killed_at[pid] - times[lost[0] - 1]
                 assert at_risk <= _MOST_SECONDS_AT_RISK, f"lost a step {at_risk} s old"
                 self.longest_at_risk = max(self.longest_at_risk, at_risk)
                 self.lost_with_actors += len(lost)
-        return processes.report("inspect", self.flags[1])["ok"]
+        return processes.report("inspect", self.run_dir_flag)["ok"]
 
     def run(self, count):
+        """Injects this many faults, checks the recovery from each, and returns a summary."""
         # Each kind comes once before any comes twice, so a short campaign has them all.
         faults = self.random.sample(list(WEIGHTS), len(WEIGHTS))
         faults += self.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=count)
@@ -207,7 +244,7 @@ class Campaign:
         assert restored.table_steps["training_table"] == self.steps
         return {
             "faults": dict(collections.Counter(faults[:count])),
-            "resumes": self.resumes - 1,
+            "resumes": self.starts - 1,
             "steps_saved": self.steps,
             "steps_in_damaged_records": len(self.destroyed),
             "steps_lost_with_their_actor": self.lost_with_actors,

@@ -1,4 +1,4 @@
-"""Real actor processes, with the server and the learner in this process to look inside them."""
+"""Runs the server and the learner in the test's own process, where it can look inside them."""
 
 import contextlib
 import threading
@@ -17,12 +17,13 @@ from tests.support import processes
 
 
 def task_of(config):
+    """The `Task` of a config that is given as a dict, a path or a preset's name."""
     return describe(loader.load(config))
 
 
 @contextlib.contextmanager
 def learner_on(address, run_dir, config):
-    """A learner that is ready to train."""
+    """Yields a learner that is ready to train, and that is stopped if the test takes too long."""
     task = task_of(config)
     run_dir.mkdir(exist_ok=True)
     with Coordinator(task, address, threading.Event()) as coordinator:
@@ -39,7 +40,7 @@ def learner_on(address, run_dir, config):
 
 @contextlib.contextmanager
 def system(run_dir, config):
-    """That learner and its server, with actors that must have ended well on the way out."""
+    """Yields a learner and its server, with actor processes that must succeed in the end."""
     flag = processes.config_flag(run_dir.parent, config)
     with (
         ReplayServer(config, run_dir=run_dir) as server,
@@ -51,6 +52,7 @@ def system(run_dir, config):
 
 
 def train(run_dir, config):
+    """Trains to the end, and returns the latest checkpoint."""
     with system(run_dir, config) as (learner, _):
         learner.train()
     return checkpoints.latest(run_dir)

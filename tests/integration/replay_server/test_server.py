@@ -10,14 +10,11 @@ import tree
 from tf_agents.replay_buffers.reverb_replay_buffer import ReverbReplayBuffer
 from tf_agents.replay_buffers.reverb_utils import ReverbAddTrajectoryObserver
 
-from replay_server.store import memory
 from sluice import BlockObserver, ReplayServer, SluiceError
 from sluice_client.network.connection import Connection
 from sluice_client.wire import chunks, message
 from sluice_client.wire.layout import Field, Layout
 from sluice_client.wire.tables import INBOX, POLICY
-from sluice_core.config import loader
-from sluice_core.config.to_replay_spec import buffer_spec
 from tests.support import campaign, processes, steps
 
 
@@ -29,11 +26,17 @@ def test_plain_tables_have_the_configs_settings_and_serve_stock_clients():
     ratio = {"type": "sample_to_insert_ratio", "samples_per_insert": 2, "error_buffer": 50}
     tables = {
         "training_table": {"max_size": 7},
-        "ranked": {"max_size": 9, "sampler": "prioritized", "remover": "min_heap",
-                   "priority_exponent": 0.5, "rate_limiter": {**ratio, "min_size": 3}},
-    }  # fmt: skip
+        "ranked": {
+            "max_size": 9,
+            "sampler": "prioritized",
+            "remover": "min_heap",
+            "priority_exponent": 0.5,
+            "rate_limiter": {**ratio, "min_size": 3},
+        },
+    }
     with ReplayServer({"replay": {"tables": tables}}) as server:
-        client, calls = reverb.Client(server.address), steps.episodes([9])
+        client = reverb.Client(server.address)
+        calls = steps.episodes([9])
         observer = ReverbAddTrajectoryObserver(client, "training_table", 2)
         for call in calls:
             observer(call)
@@ -43,10 +46,15 @@ def test_plain_tables_have_the_configs_settings_and_serve_stock_clients():
         buffer = ReverbReplayBuffer(spec, "training_table", 2, server_address=server.address)
         batch, _ = next(iter(buffer.as_dataset(sample_batch_size=300, num_steps=2)))
     assert sorted(set(steps.numbers([batch]))) == [(n, n + 1) for n in range(2, 9)]
-    ranked, limiter = info["ranked"], info["ranked"].rate_limiter_info
+    ranked = info["ranked"]
+    limiter = ranked.rate_limiter_info
     assert ranked.sampler_options.prioritized.priority_exponent == 0.5
     assert ranked.remover_options.heap.min_heap
     assert (limiter.samples_per_insert, limiter.min_size_to_sample, limiter.max_diff) == (2, 3, 56)
+
+
+def values_by_name(names, item):
+    return {name: values for name, (_, _, values) in zip(names, item, strict=True)}
 
 
 def test_stock_clients_read_blocks_whose_chunks_both_tables_share():
@@ -56,7 +64,7 @@ def test_stock_clients_read_blocks_whose_chunks_both_tables_share():
         blocks = steps.take_items(server.address, "training_table")
         assert steps.take_items(server.address, "normalization_table") == blocks
         names = [field.name for field in state(server).blocks.fields]
-    first, last = ({n: c[2] for n, c in zip(names, block, strict=True)} for block in blocks)
+    first, last = (values_by_name(names, block) for block in blocks)
     assert first["row/index"] == [-1, -1, 0, 1, 2, 3]
     assert last["row/index"] == [2, 3, 4, 5, -1, -1]
     assert last["row/context"] == [True, True, False, False, False, False]
@@ -82,9 +90,15 @@ def test_capacity_is_in_steps_however_often_the_writer_flushes():
 def row_message(sequence, reward=1.0, writer=1):
     layout = message.encode_layout(Layout("gymnasium", (Field(("reward",), "float32"),)))
     header = message.Header(
-        writer=writer, name="by hand", sequence=sequence, steps=sequence, calls=1,
-        first_rows=(sequence - 1,), layout=layout, make_available=True,
-    )  # fmt: skip
+        writer=writer,
+        name="test",
+        sequence=sequence,
+        steps=sequence,
+        calls=1,
+        first_rows=(sequence - 1,),
+        layout=layout,
+        make_available=True,
+    )
     return message.encode(header, [np.uint8([0]), np.float32([reward])])
 
 
@@ -147,17 +161,6 @@ def test_a_capacity_that_cannot_fit_is_refused_with_the_estimate():
         ReplayServer(processes.tiny("sac", replay__capacity_steps=10**13))
 
 
-@pytest.mark.parametrize(
-    ("line", "file"),
-    [("0::/pod/box", "pod/memory.max"), ("4:memory:/box", "memory/memory.limit_in_bytes")],
-)
-def test_a_containers_memory_limit_counts(tmp_path, line, file):
-    for name, text in (("proc/self/cgroup", line), (f"sys/fs/cgroup/{file}", "1000000\n")):
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(text)
-    assert memory.limit_bytes(tmp_path) == (1_000_000, "this container is limited to")
-
-
 def test_a_script_that_ends_without_closing_its_server_keeps_its_replay(run_dir):
     script = (
         "import sluice\n"
@@ -210,12 +213,3 @@ def test_a_policy_of_many_megabytes_is_read_whole():
         stream.send(chunks.bytes_request(POLICY, b"header", weights))
         assert stream.wait(30)
         assert chunks.read_bytes(connection.peek(POLICY, 30)) == [b"header", weights]
-
-
-@pytest.mark.parametrize(
-    ("capacity", "row_bytes", "length"),
-    [(1000, 108, 64), (10**6, 108, 256), (10**7, 108, 606), (10**7, 46_656, 64)],
-)
-def test_blocks_grow_with_a_huge_table_of_small_steps(capacity, row_bytes, length):
-    config = loader.load({"replay": {"capacity_steps": capacity}})
-    assert buffer_spec(config).choose_block_length(row_bytes) == length

@@ -42,13 +42,16 @@ def test_the_configs_settings_win_over_the_saved_ones(run_dir):
 
 
 @pytest.mark.parametrize("file", ["chunks.tfrecord", "items.tfrecord", "manifest.json"])
-@pytest.mark.parametrize("damage", ["missing", "cut"])
+@pytest.mark.parametrize("damage", ["missing", "truncated"])
 def test_a_damaged_snapshot_is_kept_and_the_one_before_is_loaded(run_dir, caplog, file, damage):
     for first in (0, 50):
         with serve(run_dir) as server:
             add(server, 3, first)
     path = run_dir / "replay/snapshots/000001" / file
-    path.unlink() if damage == "missing" else path.write_bytes(path.read_bytes()[:-2])
+    if damage == "missing":
+        path.unlink()
+    else:
+        path.write_bytes(path.read_bytes()[:-2])
     before = sorted(processes.fingerprint(path.parent).values())
     with serve(run_dir) as server:
         assert firsts(server) == [0, 1, 2]

@@ -1,0 +1,54 @@
+import dataclasses
+
+import pytest
+
+from replay_server.store import memory
+from sluice_client.errors import ConfigError
+from sluice_core.config import loader
+from sluice_core.config.to_replay_spec import buffer_spec
+from tests.unit.replay_server.samples import LAYOUT
+
+
+def buffer_with(**changes):
+    return dataclasses.replace(buffer_spec(loader.load({})), **changes)
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/pod/box", "pod/memory.max"), ("4:memory:/box", "memory/memory.limit_in_bytes")],
+)
+def test_a_containers_memory_limit_counts(tmp_path, line, file):
+    for name, text in (("proc/self/cgroup", line), (f"sys/fs/cgroup/{file}", "1000000\n")):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert memory.limit_bytes(tmp_path) == (1_000_000, "this container is limited to")
+
+
+@pytest.mark.parametrize(
+    ("capacity", "row_bytes", "length"),
+    [(1000, 108, 64), (10**6, 108, 256), (10**7, 108, 606), (10**7, 46_656, 64)],
+)
+def test_blocks_grow_with_a_huge_table_of_small_steps(capacity, row_bytes, length):
+    config = loader.load({"replay": {"capacity_steps": capacity}})
+    assert buffer_spec(config).choose_block_length(row_bytes) == length
+
+
+@pytest.mark.parametrize(
+    ("changes", "context", "length"),
+    [
+        ({"block_length": 5}, 1, 5),
+        ({"prioritized": True}, 1, 16),
+        ({"prioritized": True, "frame_stack": 4}, 4, 48),
+        ({"longest_sequence": 40}, 40, 160),
+    ],
+)
+def test_blocks_have_the_context_of_a_sequence_and_outweigh_it(changes, context, length):
+    buffer = buffer_with(**{"capacity_steps": 1000, "longest_sequence": 1, **changes})
+    blocks = memory.plan_blocks(buffer, LAYOUT)
+    assert (blocks.context, blocks.length) == (context, length)
+
+
+def test_a_buffer_too_large_for_memory_is_refused_unless_the_check_is_off():
+    with pytest.raises(ConfigError, match="needs an estimated"):
+        memory.plan_blocks(buffer_with(peak_steps=10**15), LAYOUT)
+    assert memory.plan_blocks(buffer_with(peak_steps=10**15, check_memory=False), LAYOUT)

@@ -1,0 +1,264 @@
+"""The stages together, with a store that needs no server."""
+
+import numpy as np
+import pytest
+
+from replay_server.durability.journal import Journal
+from replay_server.ingest.liveness import EXPIRY_SECONDS
+from replay_server.ingest.pipeline import Pipeline
+from sluice_client.errors import ConfigError
+from sluice_client.wire import episodes, priorities
+from sluice_client.wire.blocks import BlockFormat
+from sluice_client.wire.episodes import EventKind
+from sluice_client.wire.layout import Field, Layout
+from tests.unit.replay_server.samples import LAYOUT, encoded
+
+OTHER_LAYOUT = Layout("gymnasium", (Field(("reward",), "float64"),))
+
+
+class DictStore:
+    """The part of `Store` that the pipeline uses. It keeps only which rows each block has."""
+
+    can_replace_blocks = True
+
+    def __init__(self):
+        self.blocks = {}
+        self.priorities = {}
+
+    def plan_blocks(self, layout):
+        return BlockFormat(layout, context=1, length=4)
+
+    def put(self, block):
+        self.blocks.pop(block.replaces, None)
+        self.blocks[block.id] = (block.rows.first, block.rows.last)
+
+    def update_priorities(self, priorities):
+        self.priorities |= priorities
+
+    @property
+    def rows(self):
+        return list(self.blocks.values())
+
+
+def started(journal=None, layout=LAYOUT):
+    store = DictStore()
+    pipeline = Pipeline(store, journal, layout=layout, silence_seconds=10)
+    pipeline.restore(now=0)
+    return pipeline, store
+
+
+def numbered(sequence, **options):
+    """Writer 1's message of this number, where every message has three steps."""
+    first_rows = (3 * (sequence - 1),)
+    return encoded("sss", sequence=sequence, steps=3 * sequence, first_rows=first_rows, **options)
+
+
+def event_kinds(pipeline):
+    _, packed = pipeline.episode_log.latest()
+    return [event.kind for event in episodes.unpack(packed)]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "journal"
+
+
+def test_a_resent_message_is_journaled_stored_and_counted_once(folder):
+    with Journal(folder, 1000) as journal:
+        pipeline, store = started(journal)
+        for sequence in (1, 2, 1, 2, 3):
+            pipeline.receive(numbered(sequence), now=0)
+        pipeline.receive(encoded("", steps=9), now=0)  # A heartbeat.
+        pipeline.sync(now=0)
+    assert store.rows == [(0, 3), (4, 7)]
+    assert pipeline.total_steps == 9
+    with Journal(folder, 1000) as journal:
+        assert list(journal.restore()) == [numbered(1), numbered(2), numbered(3)]
+
+
+def test_a_message_is_durable_only_once_the_journal_is_synced(folder):
+    with Journal(folder, 1000) as journal:
+        pipeline, _ = started(journal)
+        pipeline.receive(numbered(1), now=0)
+        assert (pipeline.writer_states()[1].durable, pipeline.durable_steps) == (0, 0)
+        pipeline.sync(now=1)
+        pipeline.receive(numbered(2), now=1)
+        assert (pipeline.writer_states()[1].durable, pipeline.durable_steps) == (1, 3)
+
+
+def test_without_a_journal_a_writer_may_forget_a_message_at_once():
+    pipeline, _ = started()
+    pipeline.receive(numbered(1), now=0)
+    assert (pipeline.writer_states()[1].durable, pipeline.durable_steps) == (1, 0)
+
+
+def test_a_writers_last_message_is_stored_and_synced_at_once(folder):
+    with Journal(folder, 1000) as journal:
+        pipeline, store = started(journal)
+        pipeline.receive(numbered(1, closed=True), now=0)
+    writer = pipeline.writer_states()[1]
+    assert (writer.durable, writer.alive, writer.has_open_blocks) == (1, False, False)
+    assert store.rows == [(0, 2)]
+    assert event_kinds(pipeline) == [EventKind.ABANDONED]
+
+
+@pytest.mark.parametrize(
+    ("data", "is_waiting"),
+    [
+        (numbered(2), False),
+        (numbered(2, make_available=True), True),
+        (numbered(1, make_available=True), True),
+        (numbered(2, closed=True), True),
+        (numbered(2, reward=np.nan), True),
+        (numbered(1, writer=2), True),
+    ],
+    ids=["usual", "make available", "resent", "closed", "dropped", "new writer"],
+)
+def test_the_state_is_published_early_only_for_a_writer_that_waits_for_it(data, is_waiting):
+    pipeline, _ = started()
+    pipeline.receive(numbered(1), now=0)
+    pipeline.publish_soon = False
+    pipeline.receive(data, now=0)
+    assert pipeline.publish_soon == is_waiting
+
+
+def test_a_writer_can_have_its_rows_stored_before_their_block_is_full():
+    pipeline, store = started()
+    pipeline.receive(numbered(1), now=0)
+    assert store.rows == []
+    pipeline.receive(numbered(2, make_available=True), now=0)
+    assert store.rows == [(0, 3), (4, 5)]
+
+
+@pytest.mark.parametrize(
+    ("data", "problem"),
+    [
+        (numbered(2, reward=np.inf), "reward is not finite"),
+        (numbered(2)[:-1], "where its header promises"),
+        (encoded("sss", sequence=0), "it has rows but no sequence number"),
+    ],
+    ids=["not finite", "truncated", "not numbered"],
+)
+def test_a_bad_message_is_not_journaled_and_its_writer_is_told_why(folder, data, problem):
+    with Journal(folder, 1000) as journal:
+        pipeline, store = started(journal)
+        pipeline.receive(numbered(1), now=0)
+        pipeline.receive(data, now=0)
+        pipeline.sync(now=0)
+    writer = pipeline.writer_states()[1]
+    assert problem in writer.problem
+    assert (writer.alive, writer.sequence) == (False, 1)
+    assert store.rows == [(0, 2)]
+    with Journal(folder, 1000) as journal:
+        assert list(journal.restore()) == [numbered(1)]
+
+
+def test_rows_of_another_layout_are_dropped():
+    pipeline, store = started(layout=OTHER_LAYOUT)
+    pipeline.receive(numbered(1, make_available=True), now=0)
+    assert "reward is float32" in pipeline.writer_states()[1].problem
+    assert store.rows == []
+
+
+def test_the_first_message_decides_a_layout_that_was_not_given():
+    pipeline, _ = started(layout=None)
+    assert pipeline.block_format is None
+    pipeline.receive(numbered(1), now=0)
+    assert pipeline.block_format.layout == LAYOUT
+
+
+def test_rows_that_are_idle_or_withheld_need_not_be_finite():
+    pipeline, _ = started()
+    pipeline.receive(encoded(".x", sequence=1, reward=np.nan), now=0)
+    assert pipeline.writer_states()[1].problem is None
+
+
+def test_a_flood_of_bad_messages_is_logged_ever_less_often(caplog):
+    pipeline, _ = started()
+    for _ in range(100):
+        pipeline.receive(b"junk", now=0)
+    assert caplog.text.count("Dropped a message from an unknown writer") == 10 + len([16, 32, 64])
+
+
+def test_imported_rows_are_stored_but_are_neither_steps_nor_episodes_of_the_run():
+    pipeline, store = started()
+    pipeline.receive(encoded("rsss", sequence=1, steps=3, imported=True), now=0)
+    assert store.rows == [(0, 3)]
+    assert (pipeline.total_steps, event_kinds(pipeline)) == (0, [])
+
+
+def test_a_silent_writers_rows_are_stored_and_it_carries_on_if_it_returns(caplog):
+    pipeline, store = started()
+    pipeline.receive(numbered(1), now=0)
+    pipeline.check_timeouts(now=11)
+    assert store.rows == [(0, 2)]
+    assert event_kinds(pipeline) == [EventKind.ABANDONED]
+    assert "test has been silent for 11 s" in caplog.text
+    pipeline.receive(numbered(2), now=12)
+    assert store.rows == [(0, 3)]
+    assert pipeline.writer_states()[1].alive
+
+
+def test_an_expired_writer_starts_a_new_block_but_its_duplicates_are_still_dropped():
+    pipeline, store = started()
+    pipeline.receive(numbered(1), now=0)
+    pipeline.check_timeouts(now=11)
+    pipeline.check_timeouts(now=EXPIRY_SECONDS + 1)
+    assert pipeline.writer_states() == {}
+    pipeline.receive(numbered(1), now=EXPIRY_SECONDS + 2)
+    pipeline.receive(numbered(2, make_available=True), now=EXPIRY_SECONDS + 2)
+    assert store.rows == [(0, 2), (3, 5)]
+
+
+def test_priorities_reach_the_store_unless_one_of_them_is_invalid(caplog):
+    pipeline, store = started()
+    pipeline.receive_priorities(priorities.encode(np.array([5]), np.array([2.0])))
+    pipeline.receive_priorities(priorities.encode(np.array([5, 6]), np.array([3.0, -1.0])))
+    assert store.priorities == {5: 2.0}
+    assert "Dropped a message" in caplog.text
+
+
+def journal_messages(folder, messages, capacity_steps=1000):
+    with Journal(folder, capacity_steps) as journal:
+        pipeline, _ = started(journal)
+        for data in messages:
+            pipeline.receive(data, now=0)
+        pipeline.sync(now=0)
+
+
+def test_a_restored_pipeline_has_every_row_and_carries_on_where_it_was(folder):
+    journal_messages(folder, [numbered(1), numbered(2)])
+    with Journal(folder, 1000) as journal:
+        pipeline, store = started(journal)
+        assert store.rows == [(0, 3), (4, 5)]
+        assert (pipeline.writer_states()[1].durable, pipeline.durable_steps) == (2, 6)
+        for sequence in (1, 2, 3):
+            pipeline.receive(numbered(sequence), now=0)
+    assert store.rows == [(0, 3), (4, 7)]
+    assert pipeline.total_steps == 9
+
+
+def test_a_writer_whose_messages_were_all_evicted_is_still_counted_and_not_stored_again(folder):
+    journal_messages(folder, [numbered(1), numbered(1, writer=2, closed=True)], capacity_steps=3)
+    with Journal(folder, 3) as journal:
+        pipeline, store = started(journal)
+        pipeline.receive(numbered(1, make_available=True), now=0)
+    assert store.rows == [(0, 2)]
+    assert pipeline.total_steps == 6
+
+
+def test_a_message_that_is_twice_in_the_journal_is_restored_once(folder):
+    with Journal(folder, 1000) as journal:
+        list(journal.restore())
+        for sequence in (1, 2, 2):
+            journal.append(numbered(sequence), steps=3)
+        journal.sync({})
+    with Journal(folder, 1000) as journal:
+        _, store = started(journal)
+    assert store.rows == [(0, 3), (4, 5)]
+
+
+def test_a_journal_of_another_layout_is_refused(folder):
+    journal_messages(folder, [numbered(1)])
+    with Journal(folder, 1000) as journal, pytest.raises(ConfigError, match="another run's"):
+        started(journal, layout=OTHER_LAYOUT)
