@@ -1,7 +1,9 @@
-"""`join_run.py SERVERS COMMAND...`: runs the command once a learner trains. Exits if it has ended.
+"""Runs a command once a learner is training on some servers, or exits if their run has ended.
 
-A StatefulSet's servers outlive their run, and on such a server `sluice actors` waits for the next
-learner. A Job's actors belong to one run, so they must not.
+Usage: join_run.py SERVERS COMMAND...
+
+In Kubernetes, the servers of a StatefulSet outlive their run, and on such a server `sluice actors`
+waits for the next learner. The actors of a Job belong to one run, so they start from here.
 """
 
 import logging
@@ -15,20 +17,30 @@ from sluice_client.network.addresses import split_addresses
 from sluice_client.network.shards import Shards
 from sluice_client.waiting import Wait
 
+_POLL_SECONDS = 1.0
 
-def _statuses(shards: Shards) -> set[str]:
+
+def _learner_statuses(shards: Shards) -> set[str]:
+    """What the servers that answer say of their learner."""
     try:
-        return {learner.status for learner in shards.each(control.read_learner).values() if learner}
+        learners = shards.each(control.read_learner).values()
     except Unavailable:
         return set()
+    return {learner.status for learner in learners if learner is not None}
 
 
 def main(servers: str, *command: str) -> None:
+    """Blocks until a learner is running or has ended the run. If it is running, becomes `command`.
+
+    Raises:
+        SluiceError: The learner has failed.
+    """
     wait = Wait(f"a learner to train on {servers}")
     with Shards(split_addresses(servers)) as shards:
-        while not (statuses := _statuses(shards)) - {"stopped"}:
+        # A learner that was stopped has not ended the run, since another may resume it.
+        while (statuses := _learner_statuses(shards)) <= {"stopped"}:
             wait.check()
-            time.sleep(1.0)
+            time.sleep(_POLL_SECONDS)
     if "failed" in statuses:
         raise SluiceError("The learner has ended the run with an error. See its output.")
     if "done" in statuses:

@@ -1,4 +1,7 @@
-"""The part of a TF-Agents PPO script that is the same whichever observer it uses."""
+"""An ordinary TF-Agents PPO setup for CartPole, with nothing of Sluice in it.
+
+`ppo_flushing_observer.py` and `ppo_block_observer.py` each run it with one of Sluice's observers.
+"""
 
 import tensorflow as tf
 from absl import flags
@@ -18,7 +21,9 @@ SEQUENCE_LENGTH = 100
 BATCH_SIZE = 128
 
 
-class Script:
+class CartPolePpo:
+    """A CartPole environment, and a PPO agent to train on it."""
+
     def __init__(self) -> None:
         self._env = suite_gym.load("CartPole-v1")
         observation_spec, action_spec, time_step_spec = spec_utils.get_tensor_specs(self._env)
@@ -38,6 +43,7 @@ class Script:
         self._train = tf.function(self.agent.train, reduce_retracing=True)
 
     def collector(self, observer: object) -> actor.Actor:
+        """An actor whose every `run` takes 512 steps, and gives each to the observer."""
         return actor.Actor(
             self._env,
             PyTFEagerPolicy(self.agent.collect_policy, use_tf_function=True),
@@ -50,6 +56,7 @@ class Script:
     def learn(
         self, collector: actor.Actor, training: tf.data.Dataset, normalization: tf.data.Dataset
     ) -> None:
+        """Trains on one rollout's sequences, updates the normalizers, and prints the return."""
         sequences = 0
         for batch in training:
             self._train(batch)

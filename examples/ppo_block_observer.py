@@ -1,13 +1,26 @@
-"""The same script on the fast path: each step is sent once, and the stream cuts the sequences."""
+"""TF-Agents' PPO with `BlockObserver` and `SequenceStream`, the faster of Sluice's two ways.
+
+Each step is sent to the server once, and the stream makes the overlapping sequences as it reads.
+
+python examples/ppo_block_observer.py
+"""
 
 from absl import app
-from cartpole_ppo import BATCH_SIZE, FLUSH_INTERVAL, ITERATIONS, SEQUENCE_LENGTH, TABLES, Script
+from cartpole_ppo import (
+    BATCH_SIZE,
+    FLUSH_INTERVAL,
+    ITERATIONS,
+    SEQUENCE_LENGTH,
+    TABLES,
+    CartPolePpo,
+)
 
 from sluice import BlockObserver, ReplayServer, SequenceStream
 
 
 def main(_: list[str]) -> None:
-    script = Script()
+    """Collects and trains in turn, with a replay server inside this process."""
+    ppo = CartPolePpo()
     replay = {
         "sequence_length": SEQUENCE_LENGTH,
         "read_once": True,
@@ -23,15 +36,15 @@ def main(_: list[str]) -> None:
                 table=table,
                 sequence_length=SEQUENCE_LENGTH,
                 batch_size=BATCH_SIZE,
-                data_spec=script.agent.collect_data_spec,
+                data_spec=ppo.agent.collect_data_spec,
             ).as_dataset(until_empty=True)
             for table in TABLES
         )
-        collector = script.collector(observer)
+        collector = ppo.collector(observer)
         for _iteration in range(ITERATIONS.value):
             collector.run()
             observer.flush()
-            script.learn(collector, training, normalization)
+            ppo.learn(collector, training, normalization)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
-"""Your own agent: TF-Agents' TD3, which Sluice runs with actors, a journal and resume.
+"""An agent that Sluice does not ship, TF-Agents' TD3, for `agent.type: custom` in td3.yaml.
+
+Sluice runs it as it does its own agents: with actors, saved replay, and a run that can resume.
 
 cd examples && sluice train --config=td3.yaml --run_dir=../runs/td3
 """
@@ -10,7 +12,7 @@ from tf_agents.agents.td3.td3_agent import Td3Agent
 
 
 def make_agent(time_step_spec, action_spec, layers=(64, 64), learning_rate=1e-3):
-    """Sluice passes the two specs, and the config's `agent.kwargs`."""
+    """Makes the agent. Sluice passes the environment's specs, and the config's `agent.kwargs`."""
     observation_spec = time_step_spec.observation
     return Td3Agent(
         time_step_spec,
