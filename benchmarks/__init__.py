@@ -1,1 +1,1 @@
-"""Sluice beside its peers. docs/performance.md has the commands and the results."""
+"""Measures Sluice, mostly beside other tools. docs/performance.md has the commands and results."""

@@ -1,4 +1,7 @@
-"""SAC's update alone, on batches held in memory: `python -m benchmarks.bare_update SECONDS`."""
+"""Times SAC's update alone, on batches held in memory: `python -m benchmarks.bare_update SECONDS`.
+
+This is the most that a learner could reach if replay cost nothing.
+"""
 
 import sys
 
@@ -10,20 +13,27 @@ from sluice_core.algorithms.sac import SacConfig
 from sluice_core.config import loader
 from sluice_core.envs.task import describe
 
-from . import harness
+from .timing import seconds_per_call
+
+# The arrays of one HalfCheetah transition, as the learner's agent takes them.
+_SHAPES = {"before/0": (17,), "after/0": (17,), "action": (6,), "reward": (), "discount": ()}
 
 
 def updates_per_second(seconds: float) -> float:
+    """The rate of the `sac_halfcheetah` preset's updates, with the threads that a learner gets."""
     task = describe(loader.load("sac_halfcheetah"))
     assert isinstance(task.agent, SacConfig)
     command.share_cores(task)
     with importing_tensorflow():
         from learner.algorithms import registry
     agent = registry.build(task)
-    outer, rng = (task.agent.updates_per_publish, task.agent.batch_size), np.random.default_rng(0)
-    shapes = {"before/0": (17,), "after/0": (17,), "action": (6,), "reward": (), "discount": ()}
-    batches = {name: rng.random(outer + shape, np.float32) for name, shape in shapes.items()}
-    return outer[0] / harness.seconds_each(lambda: agent.learn(batches, outer[0]), seconds)
+    updates = task.agent.updates_per_publish
+    rng = np.random.default_rng(0)
+    batches = {
+        name: rng.random((updates, task.agent.batch_size, *shape), np.float32)
+        for name, shape in _SHAPES.items()
+    }
+    return updates / seconds_per_call(lambda: agent.learn(batches, updates), seconds)
 
 
 if __name__ == "__main__":

@@ -1,121 +1,149 @@
-"""Whole training runs on HalfCheetah, beside Stable-Baselines3 and TF-Agents' examples.
+"""Times whole training runs on HalfCheetah, beside Stable-Baselines3 and TF-Agents' examples.
 
 A rate is taken between a run's first and last reports of progress after its first update. So it
-holds all that recurs in a long run, and no side's start-up, which is printed on its own.
+includes all that recurs in a long run, and no side's start-up. Sluice's is printed on its own.
 """
 
 import collections
-import functools
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from typing import Any
 
 import psutil
 
 from sluice_core.config import loader
 
 from . import harness, peers
-
-Lines = list[dict]
+from .tables import Comparison, print_table, spread
 
 _ROLLOUT_STEPS = 2048
-_WARMUP_STEPS, _SAC_REPORT_STEPS = 1000, 100
-_SB3, _TF_AGENTS = "Stable-Baselines3", "TF-Agents' example"
+_PEER_WARMUP_STEPS = 1000
+_SAC_REPORT_STEPS = 100
+_SAC_TIMED_STEPS = 1600
+_BARE_UPDATE_SECONDS = 8
+
+_SB3 = "Stable-Baselines3"
+_TF_AGENTS = "TF-Agents' example"
+_BARE_UPDATE = "its bare update"
 
 
-def _sluice(preset: str, steps: int, interval: int, *flags: str) -> Lines:
-    with tempfile.TemporaryDirectory() as folder:
-        harness.sluice(
-            "train", f"--config={preset}", f"--run_dir={folder}", f"--max_steps={steps}",
-            f"--set=learner.log_interval={interval}", "--set=learner.eval_interval=0", *flags,
-        )  # fmt: skip
-        lines = [line for line in harness.metrics(folder) if line["updates"]]
-    if preset.startswith("sac"):  # Its actors run a little ahead, so the updates are what counts.
-        return [line | {"env_steps": line["updates"]} for line in lines]
-    return lines
+def compare_ppo(rounds: int, _seconds: float) -> list[Comparison]:
+    """PPO's steps a second with eight environments and with one. Runs have fixed lengths."""
+
+    def ours(rollouts: int, *flags: str) -> float:
+        return _sluice_rate("ppo_halfcheetah", rollouts * _ROLLOUT_STEPS, _ROLLOUT_STEPS, *flags)
+
+    sides = {
+        "8": lambda: ours(20, "--set=actors.envs_per_actor=4"),
+        "sb3 8": lambda: _peer_rate("sb3", "ppo", 5 * _ROLLOUT_STEPS, "--envs=8"),
+        "sb3 1": lambda: _peer_rate("sb3", "ppo", 4 * _ROLLOUT_STEPS, "--envs=1"),
+        "1": lambda: ours(12, "--num_actors=1", "--set=actors.envs_per_actor=1"),
+        "example": lambda: _peer_rate("tf_agents_example", "ppo", 4 * _ROLLOUT_STEPS),
+    }
+    rates = _measure_in_turn(sides, rounds)
+    eight = "PPO with 8 environments, steps/s"
+    one = "PPO with 1 environment, steps/s"
+    return [
+        Comparison(eight, _SB3, rates["8"], rates["sb3 8"], goal=4),
+        Comparison(one, _SB3, rates["1"], rates["sb3 1"], goal=4),
+        Comparison(one, _TF_AGENTS, rates["1"], rates["example"], goal=4),
+    ]
 
 
-def _peer(script: str, agent: str, steps: int, *flags: str) -> Lines:
-    interval, warmup = (_ROLLOUT_STEPS, 0) if agent == "ppo" else (_SAC_REPORT_STEPS, _WARMUP_STEPS)
-    flags += f"--steps={warmup + steps}", f"--log_interval={interval}", f"--warmup_steps={warmup}"
-    # On these networks PyTorch's PPO is faster with one thread, and its SAC with its default.
-    threads = {"OMP_NUM_THREADS": "1"} if (script, agent) == ("sb3", "ppo") else {}
-    lines = peers.run(script, agent, *flags, **threads)
-    return [line for line in lines if line["env_steps"] > warmup]
+def compare_sac(rounds: int, _seconds: float) -> list[Comparison]:
+    """SAC's steps a second with one environment, and one update a step. Runs have fixed lengths."""
+    preset = "sac_halfcheetah"
+    steps = loader.load(preset).replay.warmup_steps + _SAC_TIMED_STEPS
+    sides = {
+        _SB3: lambda: _peer_rate("sb3", "sac", 700, "--envs=1"),
+        _BARE_UPDATE: _bare_update_rate,
+        "Sluice": lambda: _sluice_rate(preset, steps, _SAC_REPORT_STEPS, "--num_actors=1"),
+        _TF_AGENTS: lambda: _peer_rate("tf_agents_example", "sac", 500),
+    }
+    rates = _measure_in_turn(sides, rounds)
+    goals = {_SB3: 1.4, _TF_AGENTS: 1.4, _BARE_UPDATE: 0.9}
+    return [
+        Comparison("SAC with 1 environment, steps/s", peer, rates["Sluice"], rates[peer], goal)
+        for peer, goal in goals.items()
+    ]
 
 
-def _rate(run: Callable[[], Lines]) -> float:
-    first, *_, last = run()
-    return (last["env_steps"] - first["env_steps"]) / (last["time"] - first["time"])
+def compare_start(rounds: int, _seconds: float) -> list[Comparison]:
+    """Prints a run's start-up time and its roles' memory. It adds no row to the speed table."""
+    starts = [_measure_start() for _ in range(rounds)]
+    header = list(starts[0])
+    cells = [spread([start[heading] for start in starts], 1) for heading in header]
+    print_table(header, [cells])
+    return []
 
 
-def _bare_update() -> float:
-    command = [sys.executable, "-m", "benchmarks.bare_update", "8"]
-    return float(subprocess.run(command, capture_output=True, check=True).stdout)
-
-
-def _in_turn(sides: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def _measure_in_turn(sides: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
     rates = collections.defaultdict(list)
     for _ in range(rounds):
-        for name, side in sides.items():
-            rates[name].append(side())
+        for name, measure in sides.items():
+            rates[name].append(measure())
             print(f"{name}: {rates[name][-1]:,.1f} a second", file=sys.stderr, flush=True)
     return rates
 
 
-def compare_ppo(rounds: int, _: float) -> list[harness.Comparison]:
-    ours = functools.partial(_sluice, "ppo_halfcheetah")
-    alone = "--num_actors=1", "--set=actors.envs_per_actor=1"
-    runs = {
-        "8": lambda: ours(20 * _ROLLOUT_STEPS, _ROLLOUT_STEPS, "--set=actors.envs_per_actor=4"),
-        "sb3 8": lambda: _peer("sb3", "ppo", 5 * _ROLLOUT_STEPS, "--envs=8"),
-        "sb3 1": lambda: _peer("sb3", "ppo", 4 * _ROLLOUT_STEPS, "--envs=1"),
-        "1": lambda: ours(12 * _ROLLOUT_STEPS, _ROLLOUT_STEPS, *alone),
-        "example": lambda: _peer("tf_agents_example", "ppo", 4 * _ROLLOUT_STEPS),
-    }
-    rates = _in_turn({name: functools.partial(_rate, run) for name, run in runs.items()}, rounds)
-    eight, one = "PPO with 8 environments, steps/s", "PPO with 1 environment, steps/s"
-    return [
-        harness.Comparison(eight, _SB3, rates["8"], rates["sb3 8"], 4),
-        harness.Comparison(one, _SB3, rates["1"], rates["sb3 1"], 4),
-        harness.Comparison(one, _TF_AGENTS, rates["1"], rates["example"], 4),
-    ]
+def _sluice_rate(preset: str, steps: int, log_interval: int, *flags: str) -> float:
+    with tempfile.TemporaryDirectory() as run_dir:
+        harness.sluice(
+            "train",
+            f"--config={preset}",
+            f"--run_dir={run_dir}",
+            f"--max_steps={steps}",
+            f"--set=learner.log_interval={log_interval}",
+            "--set=learner.eval_interval=0",
+            *flags,
+        )
+        reports = [report for report in harness.metrics(run_dir) if report["updates"]]
+    # SAC's actors run a little ahead, so its updates are what counts.
+    return _rate(reports, "updates" if preset.startswith("sac") else "env_steps")
 
 
-def compare_sac(rounds: int, _: float) -> list[harness.Comparison]:
-    steps = loader.load("sac_halfcheetah").replay.warmup_steps + 1600
-    ours = functools.partial(_sluice, "sac_halfcheetah", steps, _SAC_REPORT_STEPS, "--num_actors=1")
-    sides = {
-        _SB3: lambda: _rate(lambda: _peer("sb3", "sac", 700, "--envs=1")),
-        "its bare update": _bare_update,
-        "Sluice": lambda: _rate(ours),
-        _TF_AGENTS: lambda: _rate(lambda: _peer("tf_agents_example", "sac", 500)),
-    }
-    rates, work = _in_turn(sides, rounds), "SAC with 1 environment, steps/s"
-    goals = {_SB3: 1.4, _TF_AGENTS: 1.4, "its bare update": 0.9}
-    return [harness.Comparison(work, p, rates["Sluice"], rates[p], to) for p, to in goals.items()]
+def _peer_rate(script: str, agent: str, steps: int, *flags: str) -> float:
+    log_interval = _ROLLOUT_STEPS if agent == "ppo" else _SAC_REPORT_STEPS
+    warmup = 0 if agent == "ppo" else _PEER_WARMUP_STEPS
+    # On these networks PyTorch's PPO is faster with one thread, and its SAC with its default.
+    environment = {"OMP_NUM_THREADS": "1"} if (script, agent) == ("sb3", "ppo") else {}
+    reports = peers.run(
+        script,
+        agent,
+        *flags,
+        f"--steps={warmup + steps}",
+        f"--log_interval={log_interval}",
+        f"--warmup_steps={warmup}",
+        **environment,
+    )
+    return _rate([report for report in reports if report["env_steps"] > warmup], "env_steps")
 
 
-def _start() -> dict[str, float]:
+def _rate(reports: list[dict[str, Any]], count_key: str) -> float:
+    first, *_, last = reports
+    return (last[count_key] - first[count_key]) / (last["time"] - first["time"])
+
+
+def _bare_update_rate() -> float:
+    command = [sys.executable, "-m", "benchmarks.bare_update", str(_BARE_UPDATE_SECONDS)]
+    return float(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def _measure_start() -> dict[str, float]:
     """The seconds until the first rollout has been trained on, and then each role's megabytes."""
-    with tempfile.TemporaryDirectory() as folder:
-        began, flags = time.time(), ("--config=ppo_halfcheetah", f"--run_dir={folder}")
+    with tempfile.TemporaryDirectory() as run_dir:
+        flags = ("--config=ppo_halfcheetah", f"--run_dir={run_dir}")
+        began = time.time()
         with harness.process("-m", "sluice", "train", *flags) as run:
-            harness.await_steps(run, folder, _ROLLOUT_STEPS)
-            seconds = harness.metrics(folder)[0]["time"] - began
-            found = {"until the first rollout is trained on, s": seconds}
-            harness.await_steps(run, folder, 5 * _ROLLOUT_STEPS)
+            harness.await_steps(run, run_dir, _ROLLOUT_STEPS)
+            seconds = harness.metrics(run_dir)[0]["time"] - began
+            measured = {"until the first rollout is trained on, s": seconds}
+            harness.await_steps(run, run_dir, 5 * _ROLLOUT_STEPS)
             for child in psutil.Process(run.pid).children():
-                role = child.cmdline()[child.cmdline().index("-m") + 1]
-                found[f"`{role}`, MB"] = child.memory_info().rss / 1e6
-            return found
-
-
-def compare_start(rounds: int, _: float) -> list[harness.Comparison]:
-    """Prints a table of its own, and adds no row to the speed table."""
-    starts = [_start() for _ in range(rounds)]
-    cells = [harness.spread([start[key] for start in starts], 1) for key in starts[0]]
-    harness.print_table(list(starts[0]), [cells])
-    return []
+                words = child.cmdline()
+                role = words[words.index("-m") + 1]
+                measured[f"`{role}`, MB"] = child.memory_info().rss / 1e6
+            return measured

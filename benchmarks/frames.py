@@ -1,9 +1,11 @@
-"""Frames of 144x108 through Sluice, and the same bytes through a bare gRPC stream."""
+"""Times frames of 144x108 through Sluice, beside the same bytes through a bare gRPC stream."""
 
 import collections
 import itertools
+import math
 import time
 from collections.abc import Iterator
+from typing import TypeVar
 
 import grpc
 import numpy as np
@@ -16,84 +18,102 @@ from sluice_core.envs import environments
 
 from . import harness
 from .peers import bare_grpc
+from .tables import Comparison
+from .timing import seconds_per_call
 
-_SHAPE = (108, 144, 3)
-_COUNT = 1024
-_FRAMES_IN_MESSAGE = 16
+_Value = TypeVar("_Value")
+
+_FRAME_SHAPE = (108, 144, 3)
+_FRAME_COUNT = 1024
+_FRAMES_IN_BARE_MESSAGE = 16
 _BATCH_SIZE = 32
+_CONFIG = {"replay": {"capacity_steps": 20_000, "sequence_length": 1}}
 
 
-def noise() -> np.ndarray:
-    return np.random.default_rng(0).integers(0, 256, (_COUNT, *_SHAPE), np.uint8)
+def compare(rounds: int, seconds: float) -> list[Comparison]:
+    """The megabytes a second of writing and of sampling, for frames that compress and for noise."""
+    comparisons = []
+    for name, frames in (("Breakout", _breakout_frames()), ("noise", _noise_frames())):
+        ours = collections.defaultdict(list)
+        bare = collections.defaultdict(list)
+        with (
+            harness.server(_CONFIG) as server,
+            reserved_port() as bare_port,
+            harness.process(bare_grpc.__file__, str(bare_port)),
+        ):
+            # Until the table is full, it takes fresh memory, which is slower.
+            _write_rate(server.address, frames, 2 * seconds)
+            for _ in range(rounds):
+                ours["Writing"].append(_write_rate(server.address, frames, seconds) / 1e6)
+                ours["Sampling"].append(_sample_rate(server.address, seconds) / 1e6)
+                to_server, from_server = _bare_rates(bare_port, frames, seconds)
+                bare["Writing"].append(to_server / 1e6)
+                bare["Sampling"].append(from_server / 1e6)
+        for verb in ("Writing", "Sampling"):
+            work = f"{verb} frames of {name}, MB/s"
+            comparisons.append(
+                Comparison(work, "a bare gRPC stream", ours[verb], bare[verb], goal=0.5)
+            )
+    return comparisons
 
 
-def breakout() -> np.ndarray:
-    """Under random actions."""
-    frames, size = [], ResizeConfig(width=144, height=108)
-    with environments.make(EnvConfig(id="ALE/Breakout-v5", resize=size)) as env:
+def _noise_frames() -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 256, (_FRAME_COUNT, *_FRAME_SHAPE), np.uint8)
+
+
+def _breakout_frames() -> np.ndarray:
+    """Successive frames of Breakout under random actions."""
+    height, width, _ = _FRAME_SHAPE
+    config = EnvConfig(id="ALE/Breakout-v5", resize=ResizeConfig(width=width, height=height))
+    frames: list[np.ndarray] = []
+    with environments.make(config) as env:
         env.action_space.seed(0)
         env.reset(seed=0)
-        while len(frames) < _COUNT:
-            frame, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        while len(frames) < _FRAME_COUNT:
+            frame, _reward, terminated, truncated, _info = env.step(env.action_space.sample())
             frames.append(frame)
             if terminated or truncated:
                 env.reset()
-    return np.stack(frames).reshape(_COUNT, *_SHAPE)
+    return np.stack(frames).reshape(_FRAME_COUNT, *_FRAME_SHAPE)
 
 
-def write(address: str, frames: np.ndarray, seconds: float) -> float:
-    """Bytes a second, until every frame can be sampled."""
-    middle, zero = np.int32(StepType.MID), np.float32(0)
+def _write_rate(address: str, frames: np.ndarray, seconds: float) -> float:
+    """Bytes a second, timed until every frame can be sampled."""
+    middle = np.int32(StepType.MID)
+    zero = np.float32(0)
     steps = [Trajectory(middle, frame, np.int64(0), (), middle, zero, zero) for frame in frames]
     with BlockObserver(address) as observer:
-        count, began = 0, time.perf_counter()
-        for step in _for(seconds, steps):
+        count = 0
+        began = time.perf_counter()
+        for step in _cycle_for(seconds, steps):
             observer(step)
             count += 1
         observer.flush()
         return count * frames[0].nbytes / (time.perf_counter() - began)
 
 
-def sample(address: str, seconds: float) -> float:
-    """Bytes of single frames a second, so that no byte is counted twice."""
+def _sample_rate(address: str, seconds: float) -> float:
+    """Bytes a second. The sequences are single frames, so that no byte is counted twice."""
+    batch_bytes = _BATCH_SIZE * math.prod(_FRAME_SHAPE)
     with SequenceStream(address, sequence_length=1, batch_size=_BATCH_SIZE) as stream:
         batches = stream.as_numpy()
-        return _BATCH_SIZE * np.prod(_SHAPE) / harness.seconds_each(lambda: next(batches), seconds)
+        return batch_bytes / seconds_per_call(lambda: next(batches), seconds)
 
 
-def bare(port: int, frames: np.ndarray, seconds: float) -> tuple[float, float]:
-    """Bytes a second to the server, and from it."""
-    messages = [part.tobytes() for part in frames.reshape(-1, _FRAMES_IN_MESSAGE, *_SHAPE)]
+def _bare_rates(port: int, frames: np.ndarray, seconds: float) -> tuple[float, float]:
+    """Bytes a second to the bare gRPC server, and from it."""
+    groups = frames.reshape(-1, _FRAMES_IN_BARE_MESSAGE, *_FRAME_SHAPE)
+    messages = [group.tobytes() for group in groups]
     with grpc.insecure_channel(f"127.0.0.1:{port}", bare_grpc.OPTIONS) as channel:
-        grpc.channel_ready_future(channel).result(30)
+        grpc.channel_ready_future(channel).result(timeout=30)
         began = time.perf_counter()
-        taken = int(channel.stream_unary("/bare/take")(_for(seconds, messages), 60))
-        up = taken / (time.perf_counter() - began)
-        given = channel.unary_stream("/bare/give")(messages[0], 60)
-        return up, len(messages[0]) / harness.seconds_each(lambda: next(given), seconds)
+        reply = channel.stream_unary("/bare/take")(_cycle_for(seconds, messages), timeout=60)
+        to_server = int(reply) / (time.perf_counter() - began)
+        given = channel.unary_stream("/bare/give")(messages[0], timeout=60)
+        from_server = len(messages[0]) / seconds_per_call(lambda: next(given), seconds)
+        return to_server, from_server
 
 
-def _for(seconds: float, values: list) -> Iterator:
+def _cycle_for(seconds: float, values: list[_Value]) -> Iterator[_Value]:
     end = time.perf_counter() + seconds
     return itertools.takewhile(lambda _: time.perf_counter() < end, itertools.cycle(values))
-
-
-def compare(rounds: int, seconds: float) -> list[harness.Comparison]:
-    found = []
-    for name, frames in (("Breakout", breakout()), ("noise", noise())):
-        rates = collections.defaultdict(list)
-        config = {"replay": {"capacity_steps": 20_000, "sequence_length": 1}}
-        with (
-            harness.server(config) as (address, _),
-            reserved_port() as port,
-            harness.process(bare_grpc.__file__, str(port)),
-        ):
-            write(address, frames, 2 * seconds)  # Until the table is full, it takes fresh memory.
-            for _ in range(rounds):
-                measured = write(address, frames, seconds), sample(address, seconds)
-                for place, rate in enumerate((*measured, *bare(port, frames, seconds))):
-                    rates[place].append(rate / 1e6)
-        for place, verb in enumerate(("Writing", "Sampling")):
-            work, peer = f"{verb} frames of {name}, MB/s", "a bare gRPC stream"
-            found.append(harness.Comparison(work, peer, rates[place], rates[place + 2], 0.5))
-    return found

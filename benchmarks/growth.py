@@ -1,7 +1,8 @@
-"""A full table of 10 million steps beside one of 100,000: the cost of a step, and the memory."""
+"""Measures speed and memory with a full table of 10 million steps, beside one of 100,000."""
 
 import collections
 import contextlib
+import math
 import time
 
 import psutil
@@ -9,16 +10,50 @@ import tree
 
 from sluice import BlockObserver, SequenceStream
 
-from . import harness, reading, workload
+from . import harness, workload
+from .tables import Comparison, print_table, spread
+from .timing import sequences_per_second
 
-_SMALL, _LARGE = 100_000, 10_000_000
-_ENVS, _BATCH_SIZE = 16, 256
+_SMALL_STEPS = 100_000
+_LARGE_STEPS = 10_000_000
+_STEPS_PER_ROUND = _LARGE_STEPS // 5
+_ENVS = 16
+_BATCH_SIZE = 256
+_GOAL = round(1 / 1.2, 2)  # A step may cost a fifth more in the large table.
 
 
-def write(address: str, steps: int) -> float:
-    """Steps a second, until all can be sampled."""
+def compare(rounds: int, seconds: float) -> list[Comparison]:
+    """The rates of writing and of sampling. It also prints the large server's memory."""
+    rates = collections.defaultdict(list)
+    resident_mb = []
+    with contextlib.ExitStack() as stack:
+        servers = {}
+        for size in (_SMALL_STEPS, _LARGE_STEPS):
+            config = {"replay": {"capacity_steps": size, "sequence_length": 2}}
+            servers[size] = stack.enter_context(harness.server(config))
+            _write_rate(servers[size].address, size)
+        for _ in range(rounds):
+            for size, server in servers.items():
+                rates["Writing", size].append(_write_rate(server.address, _STEPS_PER_ROUND))
+                rates["Sampling", size].append(_sample_rate(server.address, seconds))
+            resident_mb.append(psutil.Process(servers[_LARGE_STEPS].pid).memory_info().rss / 1e6)
+    _print_memory(resident_mb)
+    return [
+        Comparison(
+            work=f"{verb} with {_LARGE_STEPS:,} steps stored, steps/s",
+            peer=f"Sluice with {_SMALL_STEPS:,}",
+            ours=rates[verb, _LARGE_STEPS],
+            theirs=rates[verb, _SMALL_STEPS],
+            goal=_GOAL,
+        )
+        for verb in ("Writing", "Sampling")
+    ]
+
+
+def _write_rate(address: str, steps: int) -> float:
+    """Writes at least that many steps. Returns the steps a second, until all can be sampled."""
     calls = workload.episode(_ENVS, policy_info=False)
-    episodes = -(-steps // (_ENVS * len(calls)))
+    episodes = math.ceil(steps / (_ENVS * len(calls)))
     with BlockObserver(address) as observer:
         began = time.perf_counter()
         for call in calls * episodes:
@@ -27,36 +62,17 @@ def write(address: str, steps: int) -> float:
         return episodes * len(calls) * _ENVS / (time.perf_counter() - began)
 
 
-def sample(address: str, seconds: float) -> float:
+def _sample_rate(address: str, seconds: float) -> float:
     with SequenceStream(address, sequence_length=2, batch_size=_BATCH_SIZE) as stream:
-        return reading.read(stream.as_numpy(), _BATCH_SIZE, seconds)
+        return sequences_per_second(stream.as_numpy(), _BATCH_SIZE, seconds)
 
 
-def compare(rounds: int, seconds: float) -> list[harness.Comparison]:
-    """Also prints the large server's memory, over rounds that each replace a fifth of its steps."""
-    rates, resident = collections.defaultdict(list), []
-    with contextlib.ExitStack() as stack:
-        servers = {}
-        for size in (_SMALL, _LARGE):
-            config = {"replay": {"capacity_steps": size, "sequence_length": 2}}
-            servers[size] = stack.enter_context(harness.server(config))
-            write(servers[size][0], size)
-        for _ in range(rounds):
-            for size, (address, _) in servers.items():
-                rates["Writing", size].append(write(address, _LARGE // 5))
-                rates["Sampling", size].append(sample(address, seconds))
-            resident.append(psutil.Process(servers[_LARGE][1]).memory_info().rss / 1e6)
+def _print_memory(resident_mb: list[float]) -> None:
+    """Sets the large server's memory after each round against the bytes of its steps."""
     step = workload.episode(policy_info=False)[0]
-    payload = _LARGE * sum(array.nbytes for array in tree.flatten(step)) / 1e6
-    ratio = harness.spread([size / payload for size in resident], 2)
-    harness.print_table(
+    payload_mb = _LARGE_STEPS * sum(array.nbytes for array in tree.flatten(step)) / 1e6
+    ratio = spread([resident / payload_mb for resident in resident_mb], 2)
+    print_table(
         ("steps", "payload, MB", "the whole server, MB", "ratio", "goal"),
-        [(f"{_LARGE:,}", f"{payload:,.0f}", harness.spread(resident), ratio, "at most 1.3")],
+        [(f"{_LARGE_STEPS:,}", f"{payload_mb:,.0f}", spread(resident_mb), ratio, "at most 1.3")],
     )
-    return [
-        harness.Comparison(
-            f"{verb} with {_LARGE:,} steps stored, steps/s", f"Sluice with {_SMALL:,}",
-            rates[verb, _LARGE], rates[verb, _SMALL], round(1 / 1.2, 2),
-        )
-        for verb in ("Writing", "Sampling")
-    ]  # fmt: skip

@@ -1,27 +1,36 @@
-"""Servers in other processes, and paired figures."""
+"""Runs Sluice's servers and commands in other processes, as a user would."""
 
 import contextlib
-import dataclasses
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from replay_server.backend.listener import reserved_port
 from sluice_client.network import control
 from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait, retry, server_wait
+from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import SERVER_STATE
+
+_START_OR_STOP_SECONDS = 120
+_ANSWER_SECONDS = 10
+_EVALUATION_SEED = 1000  # Neither training nor its periodic evaluation uses the seeds from here.
+
+
+class Server(NamedTuple):
+    """A replay server that is running in another process."""
+
+    address: str
+    pid: int
 
 
 @contextlib.contextmanager
 def process(*arguments: str) -> Iterator[subprocess.Popen]:
-    """A Python process, whose output is shown only if the block fails."""
+    """Runs Python until the context ends. Its output is shown only if the context fails."""
     with tempfile.TemporaryFile("w+") as output:
         child = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output)
         try:
@@ -32,11 +41,12 @@ def process(*arguments: str) -> Iterator[subprocess.Popen]:
             raise
         finally:
             child.terminate()
-            child.wait(120)
+            child.wait(_START_OR_STOP_SECONDS)
 
 
 @contextlib.contextmanager
 def config_file(config: dict[str, Any]) -> Iterator[str]:
+    """The path of a temporary file that holds the config."""
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
         json.dump(config, file)
         file.flush()
@@ -44,8 +54,8 @@ def config_file(config: dict[str, Any]) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def server(config: dict[str, Any], run_dir: Path | None = None) -> Iterator[tuple[str, int]]:
-    """The address and the pid of a server that has restored its replay and is serving."""
+def server(config: dict[str, Any], run_dir: Path | None = None) -> Iterator[Server]:
+    """Starts a replay server, and blocks until it has restored its replay and is serving."""
     saving = [f"--run_dir={run_dir}"] if run_dir else []
     with (
         config_file(config) as path,
@@ -53,12 +63,19 @@ def server(config: dict[str, Any], run_dir: Path | None = None) -> Iterator[tupl
         process("-m", "replay_server", f"--config={path}", f"--port={port}", *saving) as child,
         Connection(f"127.0.0.1:{port}") as connection,
     ):
-        if SERVER_STATE in retry(connection.tables, server_wait(connection.address, 120)):
-            control.await_server(connection, 10)
-        yield connection.address, child.pid
+        tables = retry(connection.tables, server_wait(connection.address, _START_OR_STOP_SECONDS))
+        if SERVER_STATE in tables:
+            server_state(connection)
+        yield Server(connection.address, child.pid)
+
+
+def server_state(connection: Connection) -> ServerState:
+    """The state that a server publishes. It blocks while the server restores its replay."""
+    return control.await_server(connection, _ANSWER_SECONDS)
 
 
 def sluice(*arguments: str) -> str:
+    """Runs the `sluice` command to its end and returns its output, or exits with its error."""
     command = [sys.executable, "-m", "sluice", *arguments]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
@@ -66,73 +83,31 @@ def sluice(*arguments: str) -> str:
     return done.stdout
 
 
-def train(config: dict[str, Any], folder: str, *arguments: str) -> None:
+def train(config: dict[str, Any], run_dir: str, *arguments: str) -> None:
+    """Runs `sluice train` to its end."""
     with config_file(config) as path:
-        sluice("train", f"--config={path}", f"--run_dir={folder}", *arguments)
+        sluice("train", f"--config={path}", f"--run_dir={run_dir}", *arguments)
 
 
-def evaluate(folder: str, episodes: int) -> float:
-    """On seeds that neither training nor its periodic evaluation has used."""
-    flags = f"--run_dir={folder}", f"--episodes={episodes}", "--seed=1000", "--json"
-    return json.loads(sluice("eval", *flags))["mean_return"]
+def evaluate(run_dir: str, episodes: int) -> float:
+    """The mean return of a run's latest policy, on seeds that the run has not used."""
+    flags = [f"--run_dir={run_dir}", f"--episodes={episodes}", f"--seed={_EVALUATION_SEED}"]
+    return json.loads(sluice("eval", *flags, "--json"))["mean_return"]
 
 
-def metrics(folder: str) -> list[dict[str, Any]]:
-    return list(map(json.loads, (Path(folder) / "metrics.jsonl").read_text().splitlines()))
+def metrics(run_dir: str) -> list[dict[str, Any]]:
+    """The lines that a run has logged so far."""
+    lines = (Path(run_dir) / "metrics.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
 
 
-def await_steps(run: subprocess.Popen, folder: str, steps: int) -> None:
-    wait = Wait(f"the run in {folder} to reach step {steps}", quiet_seconds=120.0)
+def await_steps(run: subprocess.Popen, run_dir: str, steps: int) -> None:
+    """Blocks until a run has logged that many steps. Raises `RuntimeError` if it ends first."""
+    wait = Wait(f"the run in {run_dir} to reach step {steps}", quiet_seconds=120.0)
     while run.poll() is None:
+        # The log may be absent or empty, or its last line half written.
         with contextlib.suppress(OSError, IndexError, json.JSONDecodeError):
-            if metrics(folder)[-1]["env_steps"] >= steps:
+            if metrics(run_dir)[-1]["env_steps"] >= steps:
                 return
         wait.pause(0.1)
     raise RuntimeError(f"The run ended before step {steps}. To see why, repeat {run.args!r}.")
-
-
-def seconds_each(call: Callable[[], object], seconds: float) -> float:
-    """After one call to warm up."""
-    call()
-    count, began = 0, time.perf_counter()
-    while (passed := time.perf_counter() - began) < seconds:
-        call()
-        count += 1
-    return passed / count
-
-
-def spread(values: Sequence[float], digits: int = 0) -> str:
-    """The median, with the least and the greatest."""
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
-
-
-def ratios(ours: Sequence[float], peers: Sequence[float]) -> list[float]:
-    """Round by round, so that a machine whose speed drifts affects both sides alike."""
-    return [a / b for a, b in zip(ours, peers, strict=True)]
-
-
-@dataclasses.dataclass(frozen=True)
-class Comparison:
-    """A row of the speed table: a rate for each round, on either side."""
-
-    work: str
-    peer: str
-    ours: Sequence[float]
-    peers: Sequence[float]
-    goal: float | None = None
-
-    HEADER = ("work", "against", "Sluice", "the peer", "ratio", "goal")
-
-    def cells(self) -> list[str]:
-        found = ratios(self.ours, self.peers)
-        middle = statistics.median(found)
-        digits = 2 if middle < 10 else 1 if middle < 100 else 0
-        goal = "" if self.goal is None else f"{self.goal:,g}" + ", missed" * (middle < self.goal)
-        rates = spread(self.ours), spread(self.peers)
-        return [self.work, self.peer, *rates, spread(found, digits), goal]
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    lines = [header, ["---"] * len(header), *rows]
-    print("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), end="\n\n", flush=True)

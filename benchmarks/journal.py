@@ -1,4 +1,7 @@
-"""The journal beside Reverb's own checkpoint: `python -m benchmarks.journal`."""
+"""Times saving and restoring replay with Sluice's journal, beside Reverb's own checkpoint.
+
+python -m benchmarks.journal
+"""
 
 import collections
 import os
@@ -13,131 +16,146 @@ from absl import app, flags
 from tf_agents.trajectories import Trajectory
 
 from sluice import BlockObserver
-from sluice_client.network import control
 from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait
 
 from . import harness
+from .tables import print_table, ratios, spread
 
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "How often each of Sluice's cases is measured.")
 _REVERB_ROUNDS = flags.DEFINE_integer("reverb_rounds", 1, "How often Reverb's checkpoint is.")
 
-_FLOATS, _ENVS = 1000, 10  # 4 kB a step, in numbers that do not compress.
+_FLOATS = 1000  # 4 kB a step, in numbers that do not compress.
 _STEPS_PER_MB = 250
-
-# Reverb restores before it listens. Both clocks start with the process, so they count imports.
-_RESTORE = """
-import sys, reverb
-from replay_server.backend import listener, tables
-from replay_server.entry import spec_for
-from sluice_core.config.schema import Config
-checkpointer = reverb.checkpointers.DefaultCheckpointer(sys.argv[1]).internal_checkpointer()
-with listener.reserved_port() as port:
-    server = reverb.pybind.Server(tables.build(spec_for(Config()), None), port, checkpointer)
-listener.restrict(port, loopback_only=True)
-table = reverb.Client(f"127.0.0.1:{port}").server_info(60)["training_table"]
-assert table.current_size == int(sys.argv[2])
-import os; os._exit(0)
-"""
+_ENVS = 10
+_DISTINCT_CALLS = 5000
+_LARGEST_MB = 2000  # Reverb's checkpoint is measured only at this size.
+_SIZES_MB = (200, 1000, _LARGEST_MB)
+_STEPS_BEFORE_TIMING = 5000
+_COLLECTION_SECONDS = 6.0
 
 
-def write(address: str, megabytes: int) -> float:
-    """The seconds from the first step until all of them are durable."""
-    rng, middle, ones = np.random.default_rng(), np.ones(_ENVS, np.int32), np.ones(_ENVS, "f4")
-    observations = rng.random((5000, _ENVS, _FLOATS), np.float32)[: megabytes * 25]
+def _seconds_to_write(address: str, megabytes: int) -> float:
+    """Writes that much, and returns the seconds from the first step until all are durable."""
+    calls = megabytes * _STEPS_PER_MB // _ENVS
+    middle = np.ones(_ENVS, np.int32)
+    ones = np.ones(_ENVS, np.float32)
+    rng = np.random.default_rng()
+    observations = rng.random((_DISTINCT_CALLS, _ENVS, _FLOATS), np.float32)[:calls]
     began = time.perf_counter()
     with BlockObserver(address) as observer:
-        for call in range(megabytes * _STEPS_PER_MB // _ENVS):
+        for call in range(calls):
             observation = observations[call % len(observations)]
             observer(Trajectory(middle, observation, ones, (), middle, ones, ones))
     return time.perf_counter() - began
 
 
-def measure(megabytes: int, folder: Path, *, with_reverb: bool) -> dict[str, list[float]]:
-    config = {"replay": {"capacity_steps": megabytes * _STEPS_PER_MB}}
-    found = collections.defaultdict(list)
-    with harness.server(config, folder) as (address, _), Connection(address) as connection:
-        write(address, megabytes)
-        found["save"] = [write(address, megabytes // 100) for _ in range(_ROUNDS.value)]
-        for _ in range(_REVERB_ROUNDS.value if with_reverb else 0):
-            began = time.perf_counter()
-            dump = Path(connection.checkpoint())
-            found["reverb save"].append(time.perf_counter() - began)
+def _measure(megabytes: int, run_dir: Path, *, with_reverb: bool) -> dict[str, list[float]]:
+    """Fills replay of that size, and measures each round of saving 1% more and of restoring.
+
+    The keys are "save", "restore" and "memory" and, if asked, "reverb save" and "reverb restore".
+    """
+    capacity_steps = megabytes * _STEPS_PER_MB
+    config = {"replay": {"capacity_steps": capacity_steps}}
+    measured: dict[str, list[float]] = collections.defaultdict(list)
+    with harness.server(config, run_dir) as server, Connection(server.address) as connection:
+        _seconds_to_write(server.address, megabytes)
+        for _ in range(_ROUNDS.value):
+            measured["save"].append(_seconds_to_write(server.address, megabytes // 100))
+        if with_reverb:
+            for _ in range(_REVERB_ROUNDS.value):
+                began = time.perf_counter()
+                checkpoint = Path(connection.checkpoint())
+                measured["reverb save"].append(time.perf_counter() - began)
         blocks = connection.tables()["training_table"].size
     os.sync()
     for _ in range(_ROUNDS.value):
         began = time.perf_counter()
-        with harness.server(config, folder) as (address, pid), Connection(address) as connection:
-            found["restore"].append(time.perf_counter() - began)
-            found["memory"].append(psutil.Process(pid).memory_info().rss / 1e6)
-            steps = control.await_server(connection, 10).table_steps["training_table"]
-            if steps < config["replay"]["capacity_steps"]:
+        with harness.server(config, run_dir) as server, Connection(server.address) as connection:
+            measured["restore"].append(time.perf_counter() - began)
+            measured["memory"].append(psutil.Process(server.pid).memory_info().rss / 1e6)
+            steps = harness.server_state(connection).table_steps["training_table"]
+            if steps < capacity_steps:
                 raise AssertionError(f"Only {steps} steps were restored.")
-    for _ in range(_ROUNDS.value if with_reverb else 0):
-        began = time.perf_counter()
-        with harness.process("-c", _RESTORE, str(dump.parent), str(blocks)) as child:
-            if child.wait():
-                raise AssertionError("Reverb did not restore its checkpoint.")
-        found["reverb restore"].append(time.perf_counter() - began)
     if with_reverb:
-        shutil.rmtree(dump.parent)
-    return found
+        for _ in range(_ROUNDS.value):
+            measured["reverb restore"].append(_seconds_for_reverb_restore(checkpoint, blocks))
+        shutil.rmtree(checkpoint.parent)
+    return measured
 
 
-def collection_rate(folder: Path, *, save: bool) -> float:
-    """Two actors on HalfCheetah, in a warm-up so long that the learner never slows them."""
+def _seconds_for_reverb_restore(checkpoint: Path, expected_blocks: int) -> float:
+    """As for the journal, the clock starts with the process, and so counts its imports."""
+    began = time.perf_counter()
+    arguments = (str(checkpoint.parent), str(expected_blocks))
+    with harness.process("-m", "benchmarks.reverb_restore", *arguments) as child:
+        if child.wait():
+            raise AssertionError("Reverb did not restore its checkpoint.")
+    return time.perf_counter() - began
+
+
+def _collection_rate(run_dir: Path, *, save: bool) -> float:
+    """The steps a second of two actors, in a warm-up so long that the learner never slows them."""
     config = {
         "env": {"id": "HalfCheetah-v5"},
         "agent": {"type": "sac"},
         "replay": {"warmup_steps": 1_000_000, "save": save},
         "learner": {"max_steps": 2_000_000},
     }
-    with harness.server(config, folder) as (address, _), harness.config_file(config) as path:
-        client = f"--config={path}", f"--server_address={address}"
+    with harness.server(config, run_dir) as server, harness.config_file(config) as path:
+        client_flags = (f"--config={path}", f"--server_address={server.address}")
         with (
-            harness.process("-m", "learner", *client, f"--run_dir={folder}"),
-            harness.process("-m", "actors", *client),
-            Connection(address) as connection,
+            harness.process("-m", "learner", *client_flags, f"--run_dir={run_dir}"),
+            harness.process("-m", "actors", *client_flags),
+            Connection(server.address) as connection,
         ):
             wait = Wait("the actors to start", timeout_seconds=120, quiet_seconds=60)
-            while (first := control.await_server(connection, 10).total_steps) < 5000:
+            while (first := harness.server_state(connection).total_steps) < _STEPS_BEFORE_TIMING:
                 wait.pause()
-            time.sleep(seconds := 6.0)
-            return (control.await_server(connection, 10).total_steps - first) / seconds
+            time.sleep(_COLLECTION_SECONDS)
+            return (harness.server_state(connection).total_steps - first) / _COLLECTION_SECONDS
+
+
+def _print_saving_and_restoring() -> None:
+    by_size = {}
+    for megabytes in _SIZES_MB:
+        with tempfile.TemporaryDirectory() as run_dir:
+            with_reverb = megabytes == _LARGEST_MB
+            by_size[megabytes] = _measure(megabytes, Path(run_dir), with_reverb=with_reverb)
+    rows = []
+    for work in ("save", "restore"):
+        ours = by_size[_LARGEST_MB][work]
+        theirs = by_size[_LARGEST_MB][f"reverb {work}"]
+        speed_ups = [float(np.median(theirs)) / seconds for seconds in ours]
+        rows.append([work, spread(theirs, 1), spread(ours, 2), spread(speed_ups, 1)])
+    print_table(("2 GB, 1% new", "Reverb's checkpoint, s", "journal, s", "times as fast"), rows)
+    print_table(
+        ("replay, MB", "restore, s", "server memory, MB"),
+        [
+            [megabytes, spread(measured["restore"], 1), spread(measured["memory"])]
+            for megabytes, measured in by_size.items()
+        ],
+    )
+
+
+def _print_cost_to_collection() -> None:
+    without_journal: list[float] = []
+    with_journal: list[float] = []
+    for _ in range(_ROUNDS.value):
+        for save, rates in ((False, without_journal), (True, with_journal)):
+            with tempfile.TemporaryDirectory() as run_dir:
+                rates.append(_collection_rate(Path(run_dir), save=save))
+    ratio = spread(ratios(with_journal, without_journal), 2)
+    print_table(
+        ("steps/s without the journal", "with it", "ratio"),
+        [[spread(without_journal), spread(with_journal), ratio]],
+    )
 
 
 def main(_: list[str]) -> None:
-    sizes = {}
-    for megabytes in (200, 1000, 2000):
-        with tempfile.TemporaryDirectory() as folder:
-            sizes[megabytes] = measure(megabytes, Path(folder), with_reverb=megabytes == 2000)
-    full, rows = sizes[2000], []
-    for work in ("save", "restore"):
-        ours, theirs = full[work], full[f"reverb {work}"]
-        gain = [float(np.median(theirs)) / seconds for seconds in ours]
-        rows.append(
-            [work, harness.spread(theirs, 1), harness.spread(ours, 2), harness.spread(gain, 1)]
-        )
-    harness.print_table(
-        ("2 GB, 1% new", "Reverb's checkpoint, s", "journal, s", "times as fast"), rows
-    )
-    harness.print_table(
-        ("replay, MB", "restore, s", "server memory, MB"),
-        [
-            [mb, harness.spread(f["restore"], 1), harness.spread(f["memory"])]
-            for mb, f in sizes.items()
-        ],
-    )
-    rates: dict[bool, list[float]] = {False: [], True: []}
-    for _round in range(_ROUNDS.value):
-        for save, found in rates.items():
-            with tempfile.TemporaryDirectory() as folder:
-                found.append(collection_rate(Path(folder), save=save))
-    share = harness.spread(harness.ratios(rates[True], rates[False]), 2)
-    harness.print_table(
-        ("steps/s without the journal", "with it", "ratio"),
-        [[harness.spread(rates[False]), harness.spread(rates[True]), share]],
-    )
+    """Prints the times to save and to restore, and then what the journal costs the actors."""
+    _print_saving_and_restoring()
+    _print_cost_to_collection()
 
 
 if __name__ == "__main__":

@@ -1,72 +1,86 @@
-"""Memory over a million steps of each writer, and of inference: `python -m benchmarks.memory`."""
+"""Checks that the observers and an inference-only actor do not grow over a million steps.
+
+python -m benchmarks.memory
+"""
 
 import itertools
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import psutil
 
 from sluice import BlockObserver, FlushingObserver
 
 from . import harness, workload
+from .tables import print_table
 
-_STEPS = 1_000_000
+_EARLY_STEPS = 100_000
+_LATE_STEPS = 1_000_000
+_PENDULUM_EPISODE_STEPS = 200
 
 
-def growth(steps: Iterable[int], process: psutil.Process) -> list[str]:
-    """Resident megabytes after a tenth of the steps and after all, and their ratio."""
+def _growth_cells(step_counts: Iterable[int], process: psutil.Process) -> list[str]:
+    """A process's resident megabytes early and late, and their ratio.
+
+    Taking the next of `step_counts` lets the process work on, and tells how far it has come.
+    """
     sizes: list[float] = []
-    for done in steps:
-        if done >= (_STEPS if sizes else _STEPS // 10):
+    for steps in step_counts:
+        if steps >= (_LATE_STEPS if sizes else _EARLY_STEPS):
             sizes.append(process.memory_info().rss / 1e6)
         if len(sizes) == 2:
             break
-    return [f"{sizes[0]:.0f}", f"{sizes[1]:.0f}", f"{sizes[1] / sizes[0]:.3f}"]
+    early, late = sizes
+    return [f"{early:.0f}", f"{late:.0f}", f"{late / early:.3f}"]
 
 
-def writing(observer: BlockObserver | FlushingObserver) -> list[str]:
-    def steps() -> Iterable[int]:
-        for done, step in enumerate(itertools.cycle(workload.episode()), 1):
+def _measure_observer(observer: BlockObserver | FlushingObserver) -> list[str]:
+    def write_steps() -> Iterator[int]:
+        for count, step in enumerate(itertools.cycle(workload.episode()), 1):
             observer(step)
-            yield done
+            yield count
 
     with observer:
-        return growth(steps(), psutil.Process())
+        return _growth_cells(write_steps(), psutil.Process())
 
 
-def inference() -> list[str]:
+def _measure_inference() -> list[str]:
     sluice = [sys.executable, "-m", "sluice"]
-    with tempfile.TemporaryDirectory() as folder:
-        train = ["train", "--config=sac_pendulum", f"--run_dir={folder}", "--max_steps=1100"]
+    with tempfile.TemporaryDirectory() as run_dir:
+        train = ["train", "--config=sac_pendulum", f"--run_dir={run_dir}", "--max_steps=1100"]
         subprocess.run([*sluice, *train], check=True, capture_output=True)
         act = [
             "actors",
             "--inference_only",
-            f"--run_dir={folder}",
+            f"--run_dir={run_dir}",
             "--set=actors.envs_per_actor=16",
         ]
         with subprocess.Popen([*sluice, *act], stdout=subprocess.PIPE) as actor:
-            try:  # It prints a line for each episode of 200 steps.
-                steps = (200 * n for n, _ in enumerate(actor.stdout or (), 1))
-                return growth(steps, psutil.Process(actor.pid))
+            try:
+                lines = enumerate(actor.stdout or (), 1)  # It prints one for each episode.
+                step_counts = (_PENDULUM_EPISODE_STEPS * episodes for episodes, _ in lines)
+                return _growth_cells(step_counts, psutil.Process(actor.pid))
             finally:
                 actor.kill()
 
 
 def main() -> None:
-    rows = []
-    with harness.server(workload.block_config(100_000)) as (address, _):
-        for interval in (100, 1_000_000):
-            observer = BlockObserver(address, flush_interval=interval)
-            rows.append(["BlockObserver", interval, *writing(observer)])
-    with harness.server(workload.item_config(10_000)) as (address, _):
-        items = FlushingObserver(address, workload.TABLES, 100, flush_interval=1_000_000)
-        rows.append(["FlushingObserver", 1_000_000, *writing(items)])
-    rows.append(["inference-only actor", "-", *inference()])
+    """Prints the memory of each kind of process after 100,000 steps and after a million."""
+    rows: list[Sequence[object]] = []
+    with harness.server(workload.block_config(capacity_steps=100_000)) as server:
+        for interval in (100, _LATE_STEPS):
+            block_observer = BlockObserver(server.address, flush_interval=interval)
+            rows.append(["BlockObserver", interval, *_measure_observer(block_observer)])
+    with harness.server(workload.item_config(max_size=10_000)) as server:
+        flushing_observer = FlushingObserver(
+            server.address, workload.TABLES, workload.SEQUENCE_LENGTH, flush_interval=_LATE_STEPS
+        )
+        rows.append(["FlushingObserver", _LATE_STEPS, *_measure_observer(flushing_observer)])
+    rows.append(["inference-only actor", "-", *_measure_inference()])
     header = ("process", "flush interval", "MB at 100,000 steps", "MB at 1,000,000", "ratio")
-    harness.print_table(header, rows)
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Shuffled sequences from `SequenceStream`, from `ReverbReplayBuffer` and from cpprb."""
+"""Times sampling from `SequenceStream`, beside TF-Agents' `ReverbReplayBuffer` and cpprb."""
 
 import collections
 import functools
@@ -11,57 +11,78 @@ from tf_agents.replay_buffers.reverb_replay_buffer import ReverbReplayBuffer
 from sluice import BlockObserver, FlushingObserver, SequenceStream
 
 from . import harness, peers, workload
+from .tables import Comparison
+from .timing import sequences_per_second
 
-_STEPS = 100_000
-
-
-def read(batches: Iterable, batch_size: int, seconds: float) -> float:
-    """Sequences a second, once what was prefetched during the start has been used up."""
-    take = functools.partial(next, iter(batches))
-    harness.seconds_each(take, seconds / 2)
-    return batch_size / harness.seconds_each(take, seconds)
+_STORED_STEPS = 100_000
+_TRANSITION_LENGTH = 2
 
 
-def measure(length: int, batch_size: int, rounds: int, seconds: float) -> dict[str, list[float]]:
-    """Transitions have the fields of an off-policy agent, and longer sequences those of PPO."""
-    steps = workload.episode(policy_info=length > 2)
-    spec = tf.nest.map_structure(lambda a: tf.TensorSpec(a.shape, a.dtype), steps[0])
+def compare(rounds: int, seconds: float) -> list[Comparison]:
+    """The rates of sampling transitions, and of sampling long sequences."""
+    transitions = _measure(_TRANSITION_LENGTH, 256, rounds, seconds)
+    sequences = _measure(workload.SEQUENCE_LENGTH, 128, rounds, seconds)
+    return [
+        Comparison(
+            work="Sampling batches of 256 with `as_dataset`, transitions/s",
+            peer="`ReverbReplayBuffer`",
+            ours=transitions["as_dataset"],
+            theirs=_faster_reverb(transitions),
+            goal=150,
+        ),
+        Comparison(
+            work="Sampling batches of 256 with `as_numpy`, transitions/s",
+            peer="cpprb, in one process",
+            ours=transitions["as_numpy"],
+            theirs=transitions["cpprb"],
+            goal=0.5,
+        ),
+        Comparison(
+            work="Sampling batches of 128 sequences of 100, sequences/s",
+            peer="`ReverbReplayBuffer`",
+            ours=sequences["as_dataset"],
+            theirs=_faster_reverb(sequences),
+        ),
+    ]
+
+
+def _faster_reverb(rates: dict[str, list[float]]) -> list[float]:
+    return max(rates["reverb serial"], rates["reverb parallel"], key=statistics.median)
+
+
+def _measure(length: int, batch_size: int, rounds: int, seconds: float) -> dict[str, list[float]]:
+    """Each reader's sequences a second in each round, from servers that hold the same steps.
+
+    Transitions have the fields of an off-policy agent, and longer sequences those of PPO.
+    """
+    steps = workload.episode(policy_info=length > _TRANSITION_LENGTH)
+    spec = tf.nest.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), steps[0])
     rates = collections.defaultdict(list)
     with (
-        harness.server({"replay": {"tables": {"items": {"max_size": _STEPS}}}}) as (items, _),
-        harness.server({"replay": {"sequence_length": length}}) as (blocks, _),
+        harness.server({"replay": {"tables": {"items": {"max_size": _STORED_STEPS}}}}) as items,
+        harness.server({"replay": {"sequence_length": length}}) as blocks,
     ):
-        with FlushingObserver(items, "items", length) as a, BlockObserver(blocks) as b:
-            for step in steps * (_STEPS // len(steps)):
-                a(step)
-                b(step)
-        buffer = ReverbReplayBuffer(spec, "items", length, server_address=items)
-        stock = functools.partial(buffer.as_dataset, batch_size, length)
-        with SequenceStream(blocks, sequence_length=length, batch_size=batch_size) as stream:
+        with (
+            FlushingObserver(items.address, "items", length) as item_observer,
+            BlockObserver(blocks.address) as block_observer,
+        ):
+            for step in steps * (_STORED_STEPS // len(steps)):
+                item_observer(step)
+                block_observer(step)
+        buffer = ReverbReplayBuffer(spec, "items", length, server_address=items.address)
+        reverb_dataset = functools.partial(buffer.as_dataset, batch_size, length)
+        stream = SequenceStream(blocks.address, sequence_length=length, batch_size=batch_size)
+        with stream:
             readers: dict[str, Callable[[], Iterable]] = {
-                "serial": lambda: stock().prefetch(2),
-                "parallel": lambda: stock(2).prefetch(2),
-                "dataset": stream.as_dataset,
-                "numpy": stream.as_numpy,
+                "reverb serial": lambda: reverb_dataset().prefetch(2),
+                "reverb parallel": lambda: reverb_dataset(num_parallel_calls=2).prefetch(2),
+                "as_dataset": stream.as_dataset,
+                "as_numpy": stream.as_numpy,
             }
             for _ in range(rounds):
-                for name, make in readers.items():
-                    rates[name].append(read(make(), batch_size, seconds))
-                if length == 2:
-                    (line,) = peers.run("cpprb_buffer", _STEPS, batch_size, seconds)
+                for name, make_batches in readers.items():
+                    rates[name].append(sequences_per_second(make_batches(), batch_size, seconds))
+                if length == _TRANSITION_LENGTH:
+                    (line,) = peers.run("cpprb_buffer", _STORED_STEPS, batch_size, seconds)
                     rates["cpprb"].append(line["per_second"])
-    return rates | {"stock": max(rates["serial"], rates["parallel"], key=statistics.median)}
-
-
-def compare(rounds: int, seconds: float) -> list[harness.Comparison]:
-    short = measure(2, 256, rounds, seconds)
-    long = measure(workload.SEQUENCE_LENGTH, 128, rounds, seconds)
-    stock, row = "`ReverbReplayBuffer`", harness.Comparison
-    return [
-        row("Sampling batches of 256 with `as_dataset`, transitions/s", stock,
-            short["dataset"], short["stock"], 150),
-        row("Sampling batches of 256 with `as_numpy`, transitions/s", "cpprb, in one process",
-            short["numpy"], short["cpprb"], 0.5),
-        row("Sampling batches of 128 sequences of 100, sequences/s", stock,
-            long["dataset"], long["stock"]),
-    ]  # fmt: skip
+    return rates

@@ -1,9 +1,11 @@
-"""The speed table: `python -m benchmarks.speed [PART ...]`. Run nothing beside it."""
+"""Prints the speed table: `python -m benchmarks.speed [PART ...]`. Run nothing else meanwhile."""
 
 from absl import app, flags
 
-from . import end_to_end, frames, growth, harness, reading, writing
+from . import end_to_end, frames, growth, reading, writing
+from .tables import Comparison, print_table
 
+# Each part is given --rounds and --seconds, and returns its rows of the table.
 _PARTS = {
     "writing": writing.compare,
     "reading": reading.compare,
@@ -19,14 +21,18 @@ _SECONDS = flags.DEFINE_float("seconds", 1.5, "The least time for each measureme
 
 
 def main(arguments: list[str]) -> None:
+    """Measures the parts that the arguments name, or all of them."""
     names = arguments[1:] or list(_PARTS)
-    if unknown := set(names) - set(_PARTS):
+    unknown = set(names) - set(_PARTS)
+    if unknown:
         raise app.UsageError(
             f"There is no part {unknown.pop()!r}. Choose from {', '.join(_PARTS)}."
         )
-    rows = [row for name in names for row in _PARTS[name](_ROUNDS.value, _SECONDS.value)]
+    rows = []
+    for name in names:
+        rows += _PARTS[name](_ROUNDS.value, _SECONDS.value)
     if rows:
-        harness.print_table(harness.Comparison.HEADER, [row.cells() for row in rows])
+        print_table(Comparison.HEADER, [row.cells() for row in rows])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Other people's tools, each run by a script of its own."""
+"""Runs the tools that Sluice is compared with, each through a script in this folder."""
 
 import json
 import os
@@ -13,13 +13,17 @@ _VENV = Path(os.environ.get("SLUICE_PEERS", _HERE.parent.parent / ".venv-peers")
 
 
 def command(script: str, *arguments: object) -> list[str]:
-    """TF-Agents is already in Sluice's environment. The others get one, made on first use."""
+    """The command line that runs a script.
+
+    TF-Agents is already in Sluice's virtual environment. The other tools get one of their own,
+    which the first call installs.
+    """
     python = sys.executable if script == "tf_agents_example" else _install()
     return [python, "-P", str(_HERE / f"{script}.py"), *map(str, arguments)]
 
 
 def run(script: str, *arguments: object, **environment: str) -> list[dict[str, Any]]:
-    """The lines of JSON that it printed."""
+    """Runs a script to its end and returns the JSON lines that it printed, or exits if it fails."""
     with tempfile.TemporaryDirectory() as scratch:  # MuJoCo leaves a log where it runs.
         done = subprocess.run(
             command(script, *arguments),
@@ -34,11 +38,13 @@ def run(script: str, *arguments: object, **environment: str) -> list[dict[str, A
 
 
 def _install() -> str:
-    wanted, installed = (_HERE / "requirements.txt").read_text(), _VENV / "installed"
+    """Brings the peers' virtual environment up to date, and returns the path of its Python."""
+    requirements = _HERE / "requirements.txt"
+    wanted = requirements.read_text()
+    installed = _VENV / "installed"
     if not installed.exists() or installed.read_text() != wanted:
         print(f"Installing the peers into {_VENV}.", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", _VENV], check=True)
-        install = [_VENV / "bin/pip", "install", "--quiet", "-r", _HERE / "requirements.txt"]
-        subprocess.run(install, check=True)
+        subprocess.run([_VENV / "bin/pip", "install", "--quiet", "-r", requirements], check=True)
         installed.write_text(wanted)
     return str(_VENV / "bin/python")

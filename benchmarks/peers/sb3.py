@@ -19,6 +19,8 @@ _ROLLOUT_STEPS = 2048
 
 
 class _Report(BaseCallback):
+    """Prints a line at every `interval` steps, once those steps have been trained on."""
+
     def __init__(self, interval: int) -> None:
         super().__init__()
         self._interval = interval
@@ -27,16 +29,18 @@ class _Report(BaseCallback):
         return True
 
     def _on_rollout_start(self) -> None:
-        """The steps so far have been trained on."""
-        if (steps := self.model.num_timesteps) and steps % self._interval == 0:
-            latest = [episode["r"] for episode in self.model.ep_info_buffer][-1:]
-            line = {"env_steps": steps, "time": time.time(), "mean_return": (latest or [None])[0]}
+        steps = self.model.num_timesteps
+        if steps and steps % self._interval == 0:
+            episodes = self.model.ep_info_buffer
+            latest_return = episodes[-1]["r"] if episodes else None
+            line = {"env_steps": steps, "time": time.time(), "mean_return": latest_return}
             print(json.dumps(line), flush=True)
 
     _on_training_end = _on_rollout_start
 
 
 def main() -> None:
+    """Trains, and then evaluates if `--eval_episodes` is given."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("agent", choices=("ppo", "sac"))
     for name in ("steps", "log_interval", "envs", "seed", "warmup_steps", "eval_episodes"):
@@ -52,7 +56,8 @@ def main() -> None:
     model.learn(flags.steps, _Report(flags.log_interval))
     if flags.eval_episodes:
         fresh = make_vec_env(_ENV, seed=1000)
-        print(json.dumps({"evaluated": evaluate_policy(model, fresh, flags.eval_episodes)[0]}))
+        mean_return, _ = evaluate_policy(model, fresh, flags.eval_episodes)
+        print(json.dumps({"evaluated": mean_return}))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import print_table
+from benchmarks.tables import print_table
 from tests.support import processes
 from tests.support.in_process import train
 from tests.support.processes import tiny

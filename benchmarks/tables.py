@@ -1,0 +1,61 @@
+"""Summarizes measurements that were made in several rounds, and prints them as Markdown tables."""
+
+import dataclasses
+import statistics
+from collections.abc import Sequence
+
+
+def spread(values: Sequence[float], digits: int = 0) -> str:
+    """The median, with the least and the greatest, as in "12 (10 to 15)"."""
+    median = statistics.median(values)
+    return f"{median:,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
+
+
+def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    """Divides round by round, so that a machine whose speed drifts affects both sides alike."""
+    return [our / their for our, their in zip(ours, theirs, strict=True)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """A row of the speed table, which sets Sluice against a peer.
+
+    Attributes:
+        work: What was measured, with its unit.
+        peer: What Sluice is set against.
+        ours: Sluice's rate in each round.
+        theirs: The peer's rate in each round.
+        goal: The least median ratio that is aimed at, if there is one.
+    """
+
+    work: str
+    peer: str
+    ours: Sequence[float]
+    theirs: Sequence[float]
+    goal: float | None = None
+
+    HEADER = ("work", "against", "Sluice", "the peer", "ratio", "goal")
+
+    def cells(self) -> list[str]:
+        """The row's text under each heading of `HEADER`."""
+        round_ratios = ratios(self.ours, self.theirs)
+        median = statistics.median(round_ratios)
+        goal = ""
+        if self.goal is not None:
+            goal = f"{self.goal:,g}, missed" if median < self.goal else f"{self.goal:,g}"
+        ratio = spread(round_ratios, _digits_for(median))
+        return [self.work, self.peer, spread(self.ours), spread(self.theirs), ratio, goal]
+
+
+def _digits_for(ratio: float) -> int:
+    """The decimal places that show about three significant digits."""
+    if ratio < 10:
+        return 2
+    return 1 if ratio < 100 else 0
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Prints a Markdown table, and an empty line after it."""
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, cells))} |")
+    print(flush=True)

@@ -1,0 +1,23 @@
+"""Times a call, or the reading of batches, by repeating it for a given number of seconds."""
+
+import functools
+import time
+from collections.abc import Callable, Iterable
+
+
+def seconds_per_call(call: Callable[[], object], seconds: float) -> float:
+    """The mean time of a call, which is made once to warm up and then repeated for `seconds`."""
+    call()
+    count = 0
+    began = time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < seconds:
+        call()
+        count += 1
+    return elapsed / count
+
+
+def sequences_per_second(batches: Iterable, batch_size: int, seconds: float) -> float:
+    """How fast endless batches come, once what was prefetched during the start is used up."""
+    take = functools.partial(next, iter(batches))
+    seconds_per_call(take, seconds / 2)
+    return batch_size / seconds_per_call(take, seconds)
