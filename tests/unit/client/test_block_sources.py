@@ -82,6 +82,12 @@ def test_an_empty_table_gives_no_blocks():
     assert ReadOnceSource(ListShards(ListShard(0)), "table", BLOCKS).fetch() is None
 
 
+def test_a_table_that_is_emptied_between_counting_and_drawing_gives_no_blocks():
+    shard = ListShard(3)
+    shard.draw = lambda table, count, timeout_seconds: []
+    assert sampling_source(shard).fetch() is None
+
+
 def test_a_blocks_probability_is_relative_to_uniform_sampling_of_its_own_shard():
     prioritized = ListShard(2, env=0, probabilities=[0.25, 0.75])
     uniform = ListShard(4, env=1)

@@ -19,8 +19,11 @@ PATIENCE_SECONDS = 30
 class RecordingServer:
     """Stands in for `Shards`, its connection and its insert stream, and keeps each update."""
 
+    address = "a stand-in"
+
     def __init__(self, outages=0):
         self.updates = []
+        self._unconfirmed = []
         self.called = threading.Event()
         self.may_answer = threading.Event()
         self._outages = outages
@@ -38,9 +41,12 @@ class RecordingServer:
 
     def send(self, request):
         (update,) = chunks.read_bytes(request.chunks[0])
-        self.updates.append(priorities.decode(update))
+        self._unconfirmed.append(priorities.decode(update))
 
     def wait(self, timeout_seconds):
+        # Closing a real stream cancels what nobody has waited for.
+        self.updates += self._unconfirmed
+        self._unconfirmed = []
         return True
 
 

@@ -63,6 +63,14 @@ def test_a_wait_that_is_much_shorter_than_usual_is_soon_followed(clock):
     assert last.seconds_late < 0.005
 
 
+def test_a_pause_lasts_at_least_as_long_as_asked_up_to_a_tenth_of_a_second(clock):
+    wait = waiting.Wait("a rollout")
+    wait.pause(least_seconds=0.05)
+    assert wait.waited == pytest.approx(0.05)
+    wait.pause(least_seconds=5)
+    assert wait.waited == pytest.approx(0.15)
+
+
 def test_a_wait_gives_up_at_its_deadline_with_advice(clock):
     wait = waiting.Wait("a rollout", timeout_seconds=2, advice="Start an actor.")
     clock.now = 1.99
