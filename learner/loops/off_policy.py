@@ -5,7 +5,7 @@ together and trained on in one call. The actors collect all the while.
 """
 
 import logging
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,12 @@ from sluice_core.config.schema import Config
 from .. import targets
 from ..coordination.coordinator import Coordinator
 from ..progress.counters import Progress
-from ..trainer import Trainer
+from ..trainer import Rounds, Trainer
 from .pacing import Pace
 from .rounds import OffPolicyConfig, RoundStream
 
 _log = logging.getLogger("sluice")
 
-# Yields the losses of each round, and an empty dict when only the step count has moved.
-Rounds = Generator[dict[str, float], None, None]
 # Takes a round of batches, [updates, batch_size, ...], and how many of them to train on.
 # Returns the losses and each example's error.
 Learn = Callable[[dict[str, Any], int], tuple[dict[str, float], np.ndarray]]
