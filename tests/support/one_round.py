@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from learner.algorithms import registry
-from learner.updates import chief, devices
+from learner.updates import chief
+from learner.updates.devices import choose
 from learner.updates.followers import follow
 from tests.support.in_process import task_of
 from tests.support.processes import tiny
@@ -20,14 +21,21 @@ CAMERA = {
     "kwargs": {"observation": "camera_and_state", "action": "matrix"},
 }
 CONFIGS = {
-    "ppo": tiny("ppo", env={"id": "Pendulum-v1"}, agent__recurrent_size=4, agent__recurrent_steps=2,
-                agent__batch_size=16, agent__max_gradient_norm=0.1),
+    "ppo": tiny(
+        "ppo",
+        env={"id": "Pendulum-v1"},
+        agent__recurrent_size=4,
+        agent__recurrent_steps=2,
+        agent__batch_size=16,
+        agent__max_gradient_norm=0.1,
+    ),
     "sac": tiny("sac", env=CAMERA, replay__prioritized=True),
     "dqn": tiny("dqn", env={"id": "CartPole-v1"}, replay__prioritized=True),
-}  # fmt: skip
+}
 
 
 def data_for(name):
+    """Three batches of 16 random examples, as the named algorithm's updater takes them."""
     rng = np.random.default_rng(0)
 
     def floats(*shape):
@@ -50,34 +58,36 @@ def data_for(name):
     return columns | {"action": floats(3, 16, 2, 2), "noise": floats(3, 16, 2, 4)}
 
 
-def one_round(chosen, names=tuple(CONFIGS), **learner):
-    """Each weight's change, each loss and each example's error."""
+def one_round(devices, names=tuple(CONFIGS), **learner):
+    """Returns each weight's change, each loss and each example's error. `learner` is config."""
     results = {}
     for name in names:
         config = CONFIGS[name] | {"learner": {"compile": False, **learner}}
         config["agent"] = config["agent"] | {"learning_rate": 0.03}
-        agent = registry.build(task := task_of(config), chosen)
-        variables = agent.weights | agent.training_state
+        task = task_of(config)
+        trainer = registry.build(task, devices)
+        variables = trainer.weights | trainer.training_state
         # Adam's first steps are the gradient's sign, which would hide its size and magnify noise.
-        for key, variable in agent.training_state.items():
+        for key, variable in trainer.training_state.items():
             if "/v/" in key:
                 variable.assign(tf.ones_like(variable))
-        before = {key: variable.numpy() for key, variable in agent.weights.items()}
-        if not chosen.is_chief:
-            follow(chosen.peers, task.config, agent.updater, variables, threading.Event())
+        before = {key: variable.numpy() for key, variable in trainer.weights.items()}
+        if not devices.is_chief:
+            follow(devices.peers, task.config, trainer.updater, variables, threading.Event())
         else:
-            if chosen.peers:
-                chief.send_start(chosen.peers, task.config, variables)
-            losses, errors = agent.updater(data_for(name), 3)
+            if devices.peers:
+                chief.send_start(devices.peers, task.config, variables)
+            losses, errors = trainer.updater(data_for(name), 3)
             results |= {f"{name}/losses": list(losses.values()), f"{name}/errors": errors}
-            if chosen.peers:
-                chief.send_end(chosen.peers, "done")
-        results |= {f"{name}/{k}": agent.weights[k].numpy() - v for k, v in before.items()}
+            if devices.peers:
+                chief.send_end(devices.peers, "done")
+        results |= {f"{name}/{k}": trainer.weights[k].numpy() - v for k, v in before.items()}
     return results
 
 
 if __name__ == "__main__":
-    parts = [tf.config.LogicalDeviceConfiguration()] * int(sys.argv[2])
-    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
-    chosen = devices.choose(task_of(CONFIGS["dqn"]).config, threading.Event())
-    np.savez(sys.argv[1], devices=chosen.count, **one_round(chosen))
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    logical_cpus = [tf.config.LogicalDeviceConfiguration()] * int(sys.argv[2])
+    tf.config.set_logical_device_configuration(cpu, logical_cpus)
+    devices = choose(task_of(CONFIGS["dqn"]).config, threading.Event())
+    np.savez(sys.argv[1], devices=devices.count, **one_round(devices))

@@ -1,3 +1,5 @@
+import threading
+
 import msgspec
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from learner.algorithms import registry
 from learner.saving import export
 from sluice_client.errors import ConfigError
+from sluice_core.evaluation import episodes
 from sluice_core.runs import checkpoints
 from tests.support import processes
 from tests.support.in_process import system, task_of, train
@@ -27,10 +30,17 @@ def custom(factory, **agent):
 @pytest.mark.parametrize(("size", "least", "most"), [(16, 0.95, 1), (None, 0.35, 0.65)])
 def test_only_a_recurrent_policy_recalls_a_cue(run_dir, size, least, most):
     config = tiny(
-        "ppo", env={"id": "tests.toy_envs:Recall-v0"}, agent__recurrent_size=size,
-        agent__recurrent_steps=8, agent__rollout_steps=500, agent__batch_size=128, agent__epochs=4,
-        agent__learning_rate=0.01, actors__envs_per_actor=8, learner__max_steps=8000,
-    )  # fmt: skip
+        "ppo",
+        env={"id": "tests.toy_envs:Recall-v0"},
+        agent__recurrent_size=size,
+        agent__recurrent_steps=8,
+        agent__rollout_steps=500,
+        agent__batch_size=128,
+        agent__epochs=4,
+        agent__learning_rate=0.01,
+        actors__envs_per_actor=8,
+        learner__max_steps=8000,
+    )
     train(run_dir, config)
     assert max(line["first_ratio_error"] for line in processes.metrics(run_dir)) < 1e-4
     assert least <= report("eval", f"--run_dir={run_dir}", "--episodes=200")["mean_return"] <= most
@@ -55,7 +65,8 @@ def test_a_recurrent_update_sees_the_states_that_the_actors_had(run_dir):
 
 def test_each_dqn_actor_explores_at_its_own_rate_and_evaluation_not_at_all():
     task = task_of(tiny("dqn", env=CARTPOLE, agent__epsilon_exponent=2))
-    dqn, seen = registry.build(task), [np.zeros((40_000, 4), np.float32)]
+    dqn = registry.build(task)
+    seen = [np.zeros((40_000, 4), np.float32)]
 
     def share_of_other_actions(rng, rank):
         player = task.make_policy(dqn.policy.serialize())
@@ -79,7 +90,8 @@ def test_double_dqn_values_the_online_networks_choice_by_the_target_network(doub
     dqn = registry.build(task_of(tiny("dqn", env=CARTPOLE, **changes)))
     dqn.weights["q/0/bias"].assign([2, 1, -1])  # A value, and two advantages: Q is 3 and 1.
     dqn.weights["target/0/bias"].assign([20, 0, 20])  # 10 and 30.
-    ones, blank = np.ones((1, 16), np.float32), np.zeros((1, 16, 4), np.float32)
+    ones = np.ones((1, 16), np.float32)
+    blank = np.zeros((1, 16, 4), np.float32)
     batch = {"before/0": blank, "after/0": blank, "action": np.ones((1, 16), np.int64)}
     metrics, errors = dqn.learn(
         batch | {"reward": ones, "discount": ones / 2, "weight": ones / 4}, 1
@@ -95,20 +107,26 @@ def test_the_td3_example_trains_resumes_and_exports(tmp_path, run_dir, monkeypat
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "examples"))
     before = checkpoints.latest(run_dir)
-    arrays, config = before.arrays(), msgspec.to_builtins(before.config())
+    arrays = before.arrays()
+    config = msgspec.to_builtins(before.config())
     config["learner"]["max_steps"] = 1200
     with system(run_dir, config) as (learner, _):
         assert all(np.array_equal(v, arrays[k]) for k, v in learner._trainer.weights.items())
         learner.train()
     after = checkpoints.latest(run_dir)
     assert (after.state["replay_steps"], after.state["updates"]) == (1200, 200)
+    assert after.policy() != before.policy()
     export.Export(task_of(config), after).write_onnx(tmp_path / "p.onnx")
     monkeypatch.delenv("PYTHONPATH")  # The file needs no factory.
-    assert report("eval", f"--policy={tmp_path / 'p.onnx'}", "--episodes=1")["mean_return"] < 0
+    exported = report("eval", f"--policy={tmp_path / 'p.onnx'}", "--episodes=1")
+    task = task_of(config)
+    in_tensorflow = episodes.play(task, task.make_policy(after.policy()), 1, threading.Event())
+    assert exported["mean_return"] == pytest.approx(in_tensorflow["mean_return"], rel=0.01)
 
 
 def test_a_policy_that_onnx_cannot_hold_trains_and_exports_as_a_saved_model(tmp_path, run_dir):
-    before = train(run_dir, config := custom("dqn_without_onnx"))
+    config = custom("dqn_without_onnx")
+    before = train(run_dir, config)
     task = task_of(config)
     restored = registry.build(task)
     assert len(restored.weights) == len(before.arrays()) > 16  # With the optimizer's slots.
@@ -140,8 +158,10 @@ def test_a_factory_that_cannot_work_is_refused(config, message):
 
 
 def test_offline_updates_train_on_saved_replay_and_collect_nothing(tmp_path, run_dir):
-    train(tmp_path / "source", config := tiny("sac"))
-    data, flag = tmp_path / "steps.npz", processes.config_flag(tmp_path, config)
+    config = tiny("sac")
+    train(tmp_path / "source", config)
+    data = tmp_path / "steps.npz"
+    flag = processes.config_flag(tmp_path, config)
     finished("export-replay", f"--run_dir={tmp_path / 'source'}", f"--output={data}").succeeds()
     finished("import-replay", flag, f"--dataset={data}", f"--run_dir={run_dir}").succeeds()
     offline = "--set=learner.offline_updates=110", "--max_steps=0"

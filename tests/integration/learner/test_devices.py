@@ -22,6 +22,7 @@ def on_one_device():
 
 
 def assert_same(path, expected):
+    """Checks the results that `one_round` saved from two devices against those from one."""
     found = dict(np.load(path))
     assert found.pop("devices") == 2 and len(found) > 50
     for name, value in found.items():
@@ -43,6 +44,7 @@ def together(*commands, exit_code=0):
 
 
 def as_worker(index):
+    """The start of a command line that makes its program one of two learners."""
     cluster = {"worker": ["127.0.0.1:2222", "127.0.0.1:2223"]}
     return "env", "TF_CONFIG=" + json.dumps(
         {"cluster": cluster, "task": {"type": "worker", "index": index}}
@@ -64,12 +66,13 @@ def test_two_learner_processes_make_the_same_update_as_one_device(tmp_path, on_o
 def test_of_two_learners_only_the_chief_reads_publishes_and_saves(tmp_path):
     flag = config_flag(tmp_path, tiny("ppo", env={"id": "Pendulum-v1"}))
     client = flag, "--server_address=127.0.0.1:8008"
+    learner = processes.SLUICE, "learner", *client
     output = together(
-        *((*as_worker(i), processes.SLUICE, "learner", *client, f"--run_dir={tmp_path / str(i)}")
-          for i in range(2)),
+        (*as_worker(0), *learner, f"--run_dir={tmp_path / '0'}"),
+        (*as_worker(1), *learner, f"--run_dir={tmp_path / '1'}"),
         (processes.SLUICE, "server", flag),
         (processes.SLUICE, "actors", *client),
-    ).output  # fmt: skip
+    ).output
     lines = processes.metrics(tmp_path / "0")
     assert output.count("split over 2 devices") == 2 and not (tmp_path / "1").exists()
     assert lines[-1]["env_steps"] == 400 and max(m["first_ratio_error"] for m in lines) < 1e-4
@@ -93,7 +96,8 @@ def test_a_learner_with_another_config_is_refused_and_the_chief_says_that_it_has
 def test_mixed_precision_makes_nearly_the_same_update(on_one_device):
     mixed = one_round(ONE, ["sac"], mixed_precision=True)
     for name in ("sac/critic_1/0/kernel", "sac/encoder/observation/camera/0/kernel"):
-        ours, exact = mixed[name].ravel(), on_one_device[name].ravel()
+        ours = mixed[name].ravel()
+        exact = on_one_device[name].ravel()
         assert np.corrcoef(ours, exact)[0, 1] > 0.98 and not np.allclose(ours, exact, 1e-4, 0)
 
 

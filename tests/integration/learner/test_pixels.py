@@ -1,4 +1,3 @@
-import contextlib
 import itertools
 
 import numpy as np
@@ -21,15 +20,26 @@ STACKED = {"id": "tests.toy_envs:Film-v0", "frame_stack": 3}
 STACKS = [(0, 0, 0), (0, 0, 1), (0, 1, 2), (1, 2, 3), (2, 3, 4), (3, 4, 5)]
 
 
+def convolved_size(encoder, height, width):
+    """How many numbers the encoder's convolutions leave of an image."""
+    # Traced, because oneDNN's kernels make up an output for an image that is too small.
+    convolve = tf.function(encoder._convolve, autograph=False)
+    try:
+        traced = convolve.get_concrete_function(tf.TensorSpec((2, height, width, 3)))
+    except ValueError as error:
+        if "Negative dimension size" not in str(error):
+            raise
+        return 0
+    return traced.output_shapes[1]
+
+
 @pytest.mark.parametrize(("kind", "size"), MINIMUM_SIZE.items())
 def test_an_encoders_stated_minimum_is_the_least_that_works(kind, size):
     encoder = Encoder(kind, size, size + 7, 3)
     assert encoder(tf.ones((2, size, size + 7, 3))).numpy().any()
-    # Traced, because oneDNN's kernels make up an output for an image that is too small.
-    trace = tf.function(encoder._convolve, autograph=False).get_concrete_function
-    assert trace(tf.TensorSpec((2, size, size, 3))).output_shapes[1] > 0
-    with contextlib.suppress(ValueError):
-        assert trace(tf.TensorSpec((2, size - 1, size, 3))).output_shapes[1] == 0
+    assert convolved_size(encoder, size, size) > 0
+    assert convolved_size(encoder, size - 1, size) == 0
+    assert convolved_size(encoder, size, size - 1) == 0
 
 
 def test_frames_are_stored_once_and_read_back_as_the_stacks_that_the_policy_saw(run_dir):
@@ -40,8 +50,8 @@ def test_frames_are_stored_once_and_read_back_as_the_stacks_that_the_policy_saw(
         rows = decode(blocks, [chunk for chunk, _ in connection.draw("training_table", 100, 30)])
         with SequenceStream(server, sequence_length=2, batch_size=300) as stream:
             pairs = next(iter(stream.as_dataset()))
-    cut = TransitionExtractor(blocks, learner._task.observations, 1, 0.5)
-    batch = cut.gather(rows, cut.starts(rows))
+    extractor = TransitionExtractor(blocks, learner._task.observations, 1, 0.5)
+    batch = extractor.gather(rows, extractor.starts(rows))
     expected = set(itertools.pairwise(STACKS))
     for found in (np.stack([batch["before/0"], batch["after/0"]], 1), pairs.observation.numpy()):
         assert found.dtype == np.uint8
