@@ -156,6 +156,15 @@ def test_an_episode_whose_end_has_left_the_log_does_not_hold_the_curve_up():
     assert learner.returns_after_reading(server) == [1]
 
 
+def test_a_log_that_has_dropped_only_what_was_read_loses_no_episode():
+    server = Server(events_kept=4)
+    learner = Learner(server)
+    server.play(1, episodes=2)
+    assert learner.returns_after_reading(server) == []
+    server.play(3, episodes=2)
+    assert learner.returns_after_reading(server) == [2]
+
+
 def random_events(random, count):
     """Events of two writers with three environments each, which now and then go away."""
     running = set()

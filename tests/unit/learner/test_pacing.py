@@ -39,6 +39,12 @@ def test_actors_may_be_three_rounds_ahead_or_one_step_of_each_environment(envs, 
     assert pace.grants(Progress(env_steps=lead, updates=4), {1: 0}, envs) == {1: 8}
 
 
+def test_a_part_of_a_step_is_granted_as_a_whole_one():
+    pace = Pace(steps_per_update=0.25, updates_per_round=1, max_steps=1000)
+    pace.observe(Progress(), missing_steps=0)
+    assert pace.grants(Progress(env_steps=1, updates=1), {1: 0}, envs=1) == {1: 1}
+
+
 def test_steps_that_a_full_actor_has_no_room_for_go_to_the_others():
     pace = Pace(steps_per_update=2.0, updates_per_round=4, max_steps=1000)
     pace.observe(Progress(), missing_steps=0)

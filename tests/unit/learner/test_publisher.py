@@ -112,16 +112,17 @@ def test_each_state_differs_from_the_last_so_that_the_learner_is_seen_to_live(pu
 def test_a_slow_heartbeat_never_puts_an_older_policy_or_grant_over_a_newer_one(publisher, server):
     announce(publisher, 0, grants={0: Grant(0, steps=10)})
     server.may_confirm.clear()
-    with concurrent.futures.ThreadPoolExecutor(3) as threads:
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
         threads.submit(publisher.publish)
         assert server.was_written_to.wait(PATIENCE_SECONDS)
-        threads.submit(publisher.publish)
+        server.was_written_to.clear()
         announce(publisher, 1, grants={0: Grant(0, steps=20)})
         threads.submit(publisher.publish)
+        server.was_written_to.wait(0.2)  # A chance for a write to overtake the first.
         server.may_confirm.set()
-    assert server.versions() == [b"policy 0", 0, b"policy 1", 1, 1]
+    assert server.versions() == [b"policy 0", 0, b"policy 1", 1]
     states = [item for item in server.written if isinstance(item, LearnerState)]
-    assert [state.grants[0].steps for state in states] == [10, 20, 20]
+    assert [state.grants[0].steps for state in states] == [10, 20]
 
 
 def test_a_server_that_restarted_is_sent_the_policy_again(publisher, server):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -71,6 +72,13 @@ def test_the_best_checkpoint_gives_way_to_one_that_is_at_least_as_good(tmp_path,
     assert offer(tmp_path, 1, mean_return=5)
     assert offer(tmp_path, 2, mean_return) == (best == "2-step-2")
     assert best_names(tmp_path) == [best]
+
+
+def test_the_best_checkpoint_stays_when_a_resumed_run_evaluates_it_again(tmp_path):
+    offer(tmp_path, 1, mean_return=5)
+    shutil.rmtree(tmp_path / "checkpoints/1-step-1")
+    assert not offer(tmp_path, 1, mean_return=5)
+    assert best_names(tmp_path) == ["1-step-1"]
 
 
 def test_a_best_that_was_evaluated_under_other_conditions_is_kept_aside(tmp_path):
