@@ -242,6 +242,27 @@ def test_a_flush_that_waits_for_the_server_does_not_lock_other_threads_out(clien
     assert numbers == [1, 2, 3]
 
 
+def test_no_flush_returns_early_because_another_thread_took_its_items(client):
+    options = {"cut_at_episode_end": False, "timeout_seconds": 30}
+    with (
+        concurrent.futures.ThreadPoolExecutor(3) as pool,
+        FlushingObserver(client, "room_for_one", 1, **options) as observer,
+    ):
+        for number in (1, 2):
+            observer(np.int64(number))
+        pool.submit(observer.flush)
+        processes.until(lambda: size(client, "room_for_one"), "the first item")
+        observer(np.int64(3))
+        # Both wait for the first flush, and then only one of them can take the third item.
+        flushes = [pool.submit(observer.flush) for _ in range(2)]
+        concurrent.futures.wait(flushes, timeout=0.1)
+        numbers = take_numbers(client, "room_for_one", 1)
+        finished_while_the_table_is_full, _ = concurrent.futures.wait(flushes, timeout=0.3)
+        numbers += take_numbers(client, "room_for_one", 2)
+    assert not finished_while_the_table_is_full
+    assert numbers == [1, 2, 3]
+
+
 def test_the_items_of_a_flush_that_timed_out_arrive_once_and_before_later_ones(client):
     options = {"cut_at_episode_end": False, "timeout_seconds": 0.3}
     observer = FlushingObserver(client, "room_for_one", 1, **options)

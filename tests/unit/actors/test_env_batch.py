@@ -37,6 +37,25 @@ def test_a_reset_is_a_row_of_its_own_and_not_a_step():
     assert envs.steps == 4
 
 
+@pytest.mark.parametrize("truncate", [False, True])
+def test_each_episode_is_reported_with_its_own_totals_however_it_ends(truncate):
+    episodes = []
+    with batch(length=2, truncate=truncate) as envs:
+        for _ in range(6):
+            episodes += envs.step(ACTIONS)
+    assert [(e.env, e.total_reward, e.steps) for e in episodes] == [(0, 2, 2), (1, 2, 2)] * 2
+
+
+def test_environments_are_seeded_differently_from_each_other_and_alike_in_every_run():
+    runs = []
+    for _ in range(2):
+        with batch() as envs:
+            envs.step(ACTIONS)
+        runs.append(envs.observations[0][:, 0].tolist())
+    assert runs[0] == runs[1]
+    assert runs[0][0] != runs[0][1]
+
+
 def test_float64_observations_of_a_float32_space_are_converted():
     with batch() as envs:
         envs.step(ACTIONS)
@@ -88,6 +107,13 @@ def test_a_fault_that_repeats_stops_the_actor_and_shows_its_traceback_once(caplo
         for _ in range(100):
             envs.step(ACTIONS)
     assert caplog.text.count("Traceback") == 1
+
+
+def test_faults_do_not_add_up_while_episodes_finish_between_them(caplog):
+    with batch(length=1, fault="raise", fault_at=2) as envs:
+        for _ in range(4 * 8):  # A reset, a whole episode, a reset and a fault.
+            envs.step(ACTIONS)
+    assert "(fault 16)" in caplog.text
 
 
 def test_an_observation_of_the_wrong_shape_names_the_field_and_both_shapes():

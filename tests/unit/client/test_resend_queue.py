@@ -1,8 +1,8 @@
 import collections
+import random
 
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from sluice_client.writing.resend_queue import ResendQueue
 
@@ -96,6 +96,9 @@ class ModelServer:
         if sequence > self.ingested:
             self.messages.append(sequence)
 
+    def save(self):
+        self.saved_count = len(self.messages)
+
     def restart(self):
         self.id += 1
         del self.messages[self.saved_count :]
@@ -109,89 +112,103 @@ class ModelServer:
         return max(self.messages[: self.saved_count], default=0)
 
 
-class Delivery(RuleBasedStateMachine):
+class Delivery:
     """Drives a queue as the outbox does, over a network and a server that fail at any moment."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, rng):
+        self.rng = rng
         self.queue = ResendQueue()
         self.server = ModelServer()
         self.written = 0
         self.stream = None  # The messages on their way, or None if the writer has no stream.
         self.live_streams = []  # Those that still reach the server, even if the writer left them.
-        self.poll()
 
-    @rule(count=st.integers(1, 3))
-    def write(self, count):
-        for _ in range(count):
-            self.written += 1
-            self.queue.put(self.written, b"%d" % self.written)
-        self.send(count - 1)
+    def write(self):
+        self.written += 1
+        self.queue.put(self.written, b"%d" % self.written)
 
-    @rule(most=st.integers(1, 4))
-    def send(self, most):
+    def send_some(self):
         if self.stream is not None:
-            self.stream.extend(send(self.queue, most))
+            self.stream.extend(send(self.queue, most=self.rng.randint(1, 4)))
 
-    @rule(which=st.integers(0, 3), most=st.integers(1, 4))
-    def arrive(self, which, most):
-        if self.live_streams:
-            stream = self.live_streams[-1 - which % len(self.live_streams)]
-            for _ in range(min(most, len(stream))):
+    def let_some_arrive(self):
+        busy_streams = [stream for stream in self.live_streams if stream]
+        if busy_streams:
+            stream = self.rng.choice(busy_streams)
+            for _ in range(self.rng.randint(1, len(stream))):
                 self.server.receive(stream.popleft())
 
-    @rule()
-    def save(self):
-        self.server.saved_count = len(self.server.messages)
+    def poll(self):
+        self._read_state()
+        self._open_stream()
 
-    @rule()
     def restart_unnoticed(self):
         self.server.restart()
         self.live_streams = []
 
-    @rule(is_rest_lost=st.booleans())
-    def time_out(self, is_rest_lost):
-        if self.stream is not None and is_rest_lost:
-            self.stream.clear()
-        self.stream = None
-        self.queue.rewind()
-
-    @rule()
-    def poll_while_restoring(self):
+    def restart_and_poll_while_restoring(self):
         self.restart_unnoticed()
         if self.queue.rewind_if_restarted(None):
             self.stream = None
 
-    @rule(restarts_before_the_stream_opens=st.booleans())
-    def poll(self, restarts_before_the_stream_opens=False):
+    def restart_in_the_middle_of_a_poll(self):
+        self._read_state()
+        self.restart_unnoticed()
+        self._open_stream()
+
+    def time_out_although_the_messages_may_arrive(self):
+        self.stream = None
+        self.queue.rewind()
+
+    def lose_the_connection(self):
+        if self.stream is not None:
+            self.stream.clear()
+        self.time_out_although_the_messages_may_arrive()
+
+    def finish_without_faults(self):
+        self.poll()
+        self.stream.extend(send(self.queue, most=self.written))
+        while self.stream:
+            self.server.receive(self.stream.popleft())
+        self.server.save()
+        self.poll()
+
+    def _read_state(self):
         if self.queue.rewind_if_restarted(self.server.id):
             self.stream = None
         self.queue.acknowledge(ingested=self.server.ingested, durable=self.server.durable)
-        if restarts_before_the_stream_opens:
-            self.restart_unnoticed()
+
+    def _open_stream(self):
         if self.stream is None:
             self.stream = collections.deque()
             self.live_streams.append(self.stream)
 
-    @invariant()
-    def the_server_has_no_gap_and_no_duplicate(self):
-        assert self.server.messages == list(range(1, len(self.server.messages) + 1))
 
-    @invariant()
-    def exactly_the_messages_not_known_to_be_durable_are_kept(self):
-        assert self.queue.durable <= self.server.durable
-        assert self.queue.kept_count == self.written - self.queue.durable
+@settings(max_examples=100)
+@given(seed=st.integers(0, 2**32))
+def test_whatever_fails_the_server_ends_with_each_message_once_and_in_order(seed):
+    # A seeded schedule is long and dense enough for several faults to meet, as a drawn list is not.
+    rng = random.Random(seed)
+    delivery = Delivery(rng)
+    server = delivery.server
+    weights = {
+        delivery.write: 8,
+        delivery.send_some: 8,
+        delivery.let_some_arrive: 8,
+        delivery.poll: 8,
+        server.save: 3,
+        delivery.restart_unnoticed: 1,
+        delivery.restart_and_poll_while_restoring: 1,
+        delivery.restart_in_the_middle_of_a_poll: 1,
+        delivery.time_out_although_the_messages_may_arrive: 1,
+        delivery.lose_the_connection: 1,
+    }
+    for event in rng.choices(list(weights), list(weights.values()), k=200):
+        event()
+        assert server.messages == list(range(1, len(server.messages) + 1))
+        assert delivery.queue.durable <= server.durable
+        assert delivery.queue.kept_count == delivery.written - delivery.queue.durable
 
-    def teardown(self):
-        """Once the faults stop, one round delivers everything."""
-        self.poll()
-        self.send(self.written)
-        self.arrive(which=0, most=len(self.stream))
-        self.save()
-        self.poll()
-        assert self.server.messages == list(range(1, self.written + 1))
-        assert self.queue.kept_count == 0
-
-
-TestEveryMessageArrivesOnceAndInOrder = Delivery.TestCase
-TestEveryMessageArrivesOnceAndInOrder.settings = settings(max_examples=60, stateful_step_count=40)
+    delivery.finish_without_faults()
+    assert server.messages == list(range(1, delivery.written + 1))
+    assert delivery.queue.kept_count == 0

@@ -135,6 +135,14 @@ def test_padding_fills_a_short_episode_and_tiling_reaches_every_step(
     assert windows_of(buffer, episode_of(episode_length)) == expected
 
 
+def test_a_step_is_copied_so_the_caller_may_reuse_its_arrays():
+    buffer = buffer_with(2)
+    number = np.array(1)
+    buffer.add(Step(np.int64(MID), number))
+    number += 1
+    assert windows_of(buffer, [Step(np.int64(MID), number)]) == [[1, 2]]
+
+
 def test_padding_is_a_step_between_episodes():
     steps = [step(1, FIRST), step(2, LAST)]
     step_types = windows_of(buffer_with(3, pad=True), steps, STEP_TYPE_COLUMN)
