@@ -152,3 +152,18 @@ def test_a_misspelt_preset_gets_a_suggestion():
 def test_every_key_is_documented():
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/config.md").read_text()))
     assert {".".join(key) for key in key_types.all_keys()} <= documented
+
+
+def test_an_override_leaves_a_section_that_shares_an_alias_as_it_is(load):
+    text = "replay:\n  tables:\n    a: &shared {max_size: 5}\n    b: *shared\n"
+    tables = load(text, "replay.tables.a.max_size=9").replay.tables
+    assert (tables["a"].max_size, tables["b"].max_size) == (9, 5)
+
+
+def test_a_preset_is_hidden_by_a_file_of_its_name_but_not_by_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    preset = loader.load("ppo_cartpole")
+    (tmp_path / "ppo_cartpole").mkdir()
+    assert loader.load("ppo_cartpole") == loader.load("ppo_cartpole.yaml") == preset
+    (tmp_path / "ppo_cartpole.yaml").write_text("seed: 7")
+    assert loader.load("ppo_cartpole.yaml").seed == 7

@@ -128,3 +128,33 @@ def test_a_draw_outlasts_a_reset_that_builds_its_owner_anew():
     env = make("tests.toy_envs:Film-v0", {"props.lamp": {"type": "uniform", "low": 2, "high": 3}})
     drawn = draws(env, lambda e: e.props["lamp"], 5)
     assert len(set(drawn)) == 5 and drawn.min() >= 2
+
+
+def test_a_reset_with_a_seed_draws_even_if_no_draw_is_due():
+    env = make("Pendulum-v1", {"g": UNIFORM}, every="never")
+    drawn = []
+    for seed in (0, 1, 0):
+        env.reset(seed=seed)
+        drawn.append(env.unwrapped.g)
+    assert drawn[0] == drawn[2] != drawn[1]
+
+
+def test_draws_are_independent_of_the_environments_own_randomness():
+    env = make("Pendulum-v1", {"g": {"type": "uniform", "low": -np.pi, "high": np.pi}})
+    env.reset(seed=0)
+    starting_angle = env.unwrapped.state[0]  # Pendulum's first draw, from the same range.
+    assert env.unwrapped.g != pytest.approx(starting_angle)
+
+
+@pytest.mark.parametrize(("value", "kind"), [(3, int), (2.5, float)])
+def test_an_integer_attribute_stays_one_while_its_draw_is_whole(value, kind):
+    env = make("tests.toy_envs:Film-v0", {"length": {"type": "constant", "value": value}})
+    env.reset(seed=0)
+    assert env.unwrapped.length == value
+    assert type(env.unwrapped.length) is kind
+
+
+def test_a_carts_mass_changes_the_total_mass():
+    env = make("CartPole-v1", {"masscart": {"type": "constant", "value": 5}})
+    env.reset(seed=0)
+    assert env.unwrapped.total_mass == pytest.approx(5.1)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 from sluice_client.errors import ConfigError, DataError
 from sluice_core.config import loader
-from sluice_core.envs import environments
+from sluice_core.envs import environments, image_transforms
 from sluice_core.envs import task as tasks
 from tests.support.processes import tiny
 
@@ -85,3 +86,18 @@ def test_a_stack_converts_dtypes_and_names_a_wrong_shape():
             DataError, match=r"observation has shape \(3,\), but its space has \(4,\)"
         ):
             env.step(np.zeros(2, np.float32))
+
+
+def test_an_image_in_a_tuple_is_resized_and_keeps_its_single_channel():
+    space = spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 255, (8, 8, 1), np.uint8)])
+    config = loader.load({"env": {**FILM, "resize": SIZE}}).env
+    transform = image_transforms.for_space(space, config)
+    observation = transform.apply((2, np.full((8, 8, 1), 7, np.uint8)))
+    assert isinstance(observation, tuple)
+    assert observation[0] == 2
+    assert observation[1].shape == transform.space[1].shape == (20, 24, 1)
+
+
+def test_a_list_in_a_wrappers_kwargs_serves_as_a_shape():
+    reshape = {"name": "ReshapeObservation", "kwargs": {"shape": [2, 8]}}
+    assert describe({**FILM, "wrappers": [reshape]}).observation_space.shape == (2, 8)
