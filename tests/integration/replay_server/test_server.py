@@ -1,3 +1,4 @@
+import concurrent.futures
 import socket
 import subprocess
 import sys
@@ -182,6 +183,21 @@ def test_a_server_that_cannot_save_says_why_and_does_not_leave_its_writers_hangi
     assert "ingest failed: Cannot write" in caplog.text
     with pytest.raises(SluiceError, match="Cannot write"):
         server.close()
+
+
+def test_each_of_several_threads_that_close_a_server_returns_only_once_it_has_saved(
+    run_dir, caplog
+):
+    server = ReplayServer({}, run_dir=run_dir)
+    steps.write(server, steps.episodes([3]))
+
+    def close_and_count_saves():
+        server.close()
+        return caplog.text.count("Saved replay: 3 steps")
+
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        closings = [pool.submit(close_and_count_saves) for _ in range(3)]
+    assert [closing.result() for closing in closings] == [1, 1, 1]
 
 
 def test_stock_clients_get_the_signature_of_an_agents_blocks():

@@ -1,3 +1,7 @@
+import dataclasses
+
+import numpy as np
+
 from replay_server.ingest.episode_log import EpisodeLog
 from sluice_client.wire import episodes
 from sluice_client.wire.episodes import EpisodeEvent, EventKind
@@ -32,6 +36,14 @@ def test_a_message_whose_results_do_not_match_its_rows_adds_nothing():
     log = EpisodeLog()
     log.add(decoded("rsT"))
     assert log.event_count == 0
+
+
+def test_an_end_flag_that_lingers_in_an_idle_entry_ends_no_episode():
+    message = decoded("T.", episodes=(Episode(env=0, total_reward=1.0, steps=1),))
+    columns = message.columns | {"terminated": np.ones((2, 1), bool)}
+    log = EpisodeLog()
+    log.add(dataclasses.replace(message, columns=columns))
+    assert [event.kind for event in events_in(log)] == [EventKind.ENDED]
 
 
 def test_only_the_latest_events_are_kept_and_they_keep_their_numbers():

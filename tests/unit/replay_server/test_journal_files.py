@@ -62,6 +62,14 @@ def test_a_tail_that_was_not_synced_may_end_at_any_byte(tmp_path, is_listed):
         assert reading.damage is None
 
 
+def test_records_past_the_listed_end_of_a_finished_segment_do_not_count(tmp_path):
+    segment = Segment(journal_files.segment_name(0))
+    segment.count_record(len(b"listed"), steps=1)
+    (tmp_path / segment.name).write_bytes(record(b"listed") + record(b"stray"))
+    [reading] = journal_files.read_all(tmp_path, Index([segment], {}, growing=None))
+    assert (reading.found, reading.damage) == (segment, None)
+
+
 def test_without_an_index_a_torn_tail_counts_as_damage(tmp_path):
     (tmp_path / journal_files.segment_name(0)).write_bytes(record(b"whole") + record(b"torn")[:-1])
     [reading] = journal_files.read_all(tmp_path, index=None)

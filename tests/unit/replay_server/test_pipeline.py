@@ -11,6 +11,7 @@ from sluice_client.wire import episodes, priorities
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.episodes import EventKind
 from sluice_client.wire.layout import Field, Layout
+from sluice_client.wire.message import Episode
 from tests.unit.replay_server.samples import LAYOUT, encoded
 
 OTHER_LAYOUT = Layout("gymnasium", (Field(("reward",), "float64"),))
@@ -178,6 +179,14 @@ def test_a_flood_of_bad_messages_is_logged_ever_less_often(caplog):
     for _ in range(100):
         pipeline.receive(b"junk", now=0)
     assert caplog.text.count("Dropped a message from an unknown writer") == 10 + len([16, 32, 64])
+
+
+def test_an_episode_reaches_the_log_once_though_its_message_is_resent():
+    pipeline, _ = started()
+    result = Episode(env=0, total_reward=1.0, steps=2)
+    for _ in range(2):
+        pipeline.receive(encoded("rsT", sequence=1, steps=2, episodes=(result,)), now=0)
+    assert event_kinds(pipeline) == [EventKind.BEGAN, EventKind.ENDED]
 
 
 def test_imported_rows_are_stored_but_are_neither_steps_nor_episodes_of_the_run():
