@@ -1,5 +1,8 @@
+"""The batch scripts that `sluice slurm` writes, checked without a cluster."""
+
 import os
 import re
+import shutil
 import sys
 
 import pytest
@@ -14,23 +17,18 @@ def test_the_shell_keeps_text_as_text(tmp_path):
     text = "a b'c\"d %j $(touch pwned) `touch pwned`"
     note = f"{text}\n#SBATCH --hold\n#PBS -h\r\n"
     (tmp_path / text).mkdir()
-    (tmp_path / "in.yaml").write_text(loader.to_yaml(loader.load({
-        "env": {"id": "tests.toy_envs:Counting-v0", "kwargs": {"once": note}},
+    # Only the command that submits has this folder on its path.
+    modules = tmp_path / "modules"
+    modules.mkdir()
+    shutil.copy(ROOT / "tests/toy_envs.py", modules / "login_node_envs.py")
+    config = {
+        "env": {"id": "login_node_envs:Counting-v0", "kwargs": {"once": note}},
         "agent": {"type": "ppo"},
-    })))  # fmt: skip
-    script = (
-        finished(
-            "slurm",
-            "--config=in.yaml",
-            f"--run_dir={text}",
-            f"--job_name={text}",
-            "--dry_run",
-            cwd=tmp_path,
-            env={"PYTHONPATH": str(ROOT)},
-        )
-        .succeeds()
-        .stdout
-    )
+    }
+    (tmp_path / "in.yaml").write_text(loader.to_yaml(loader.load(config)))
+    flags = "--config=in.yaml", f"--run_dir={text}", f"--job_name={text}", "--dry_run"
+    slurm = finished("slurm", *flags, cwd=tmp_path, env={"PYTHONPATH": str(modules)})
+    script = slurm.succeeds().stdout
     assert '#SBATCH --job-name="a b\'c\\"d %j $(touch pwned) `touch pwned`"\n' in script
     assert "%%j" in script and not re.search(r"^#(PBS|SBATCH --hold)|\r", script, re.MULTILINE)
     # The job finds no such environment, after it has read its config and before it trains.
