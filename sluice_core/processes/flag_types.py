@@ -127,7 +127,7 @@ def _read_number(text: str) -> int | float | None:
 def _read_yaml(text: str) -> Any:
     """Returns what the text would be as a value in a config file, or else the text itself."""
     try:
-        return yaml_text.parse(text, "a flag")[0]
+        return yaml_text.parse(text, "a flag").value
     except ConfigError:
         return text
 

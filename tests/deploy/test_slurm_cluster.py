@@ -14,11 +14,16 @@ HOSTILE = """a b'c"d %j %% $(touch pwned) `touch pwned` #x; é"""
 
 
 class Cluster:
+    """Slurm's daemons on a few hosts of a test network. Its commands run on the first host."""
+
     def __init__(self, network, folder, nodes):
         need("munged", "mungekey", "slurmctld", "slurmd", "sbatch")
-        hosts, home = [network.host(f"node{i}") for i in range(nodes)], network.home
-        self._host, names = hosts[0], ",".join(host.name for host in hosts)
-        (conf := folder / "slurm.conf").write_text(f"""
+        hosts = [network.host(f"node{i}") for i in range(nodes)]
+        home = network.home
+        self._host = hosts[0]
+        names = ",".join(host.name for host in hosts)
+        conf = folder / "slurm.conf"
+        conf.write_text(f"""
             ClusterName=test
             SlurmctldHost=node0
             SlurmUser=root
@@ -43,9 +48,15 @@ class Cluster:
         self._host.run("mungekey", "--create", f"--keyfile={folder}/munge.key")
         for host in hosts:
             (host.disk / "spool").mkdir()
-            host.start("munged", "--foreground", "--force", f"--key-file={folder}/munge.key",
-                       f"--socket={home}/munge.sock", f"--pid-file={home}/munge.pid",
-                       f"--seed-file={home}/munge.seed")  # fmt: skip
+            host.start(
+                "munged",
+                "--foreground",
+                "--force",
+                f"--key-file={folder}/munge.key",
+                f"--socket={home}/munge.sock",
+                f"--pid-file={home}/munge.pid",
+                f"--seed-file={home}/munge.seed",
+            )
             until((host.disk / "munge.sock").exists, "munged")
         self._host.start("slurmctld", "-D", env=self._env)
         for host in hosts:
@@ -116,9 +127,14 @@ def _await_steps(run_dir, steps):
 def test_a_job_that_is_interrupted_half_way_finishes(
     cluster, tmp_path, run_dir, flags, interruption
 ):
-    (log := tmp_path / "log").mkdir()
-    config = processes.tiny("sac", actors__count=2, learner__max_steps=4000,
-                            env__kwargs={"log": str(log), "delay": 0.005})  # fmt: skip
+    log = tmp_path / "log"
+    log.mkdir()
+    config = processes.tiny(
+        "sac",
+        actors__count=2,
+        learner__max_steps=4000,
+        env__kwargs={"log": str(log), "delay": 0.005},
+    )
     job = cluster.submit(processes.config_flag(tmp_path, config), f"--run_dir={run_dir}", *flags)
     _await_steps(run_dir, 2000)
     if interruption == "requeue":
@@ -127,7 +143,8 @@ def test_a_job_that_is_interrupted_half_way_finishes(
         cluster.run("srun", "--partition=high", "--cpus-per-task=12", "true")
     cluster.release(job)
     assert cluster.end_of(job) == {"COMPLETED"}
-    output, lines = (run_dir / "slurm.log").read_text(), processes.metrics(run_dir)
+    output = (run_dir / "slurm.log").read_text()
+    lines = processes.metrics(run_dir)
     stopped_at = max(line["env_steps"] for line in lines if line["start"] == 0)
     assert 2000 <= stopped_at < 4000 and f"Resuming from step {stopped_at}," in output
     assert lines[-1]["env_steps"] >= 4000 and lines[-1]["start"] == 1
@@ -139,11 +156,14 @@ def test_a_job_that_is_interrupted_half_way_finishes(
 @pytest.mark.parametrize("nodes", [3])
 def test_a_cancelled_job_lets_a_slow_actor_flush(cluster, tmp_path, run_dir):
     """The signal also reaches srun, which must not kill its tasks while they save."""
-    (log := tmp_path / "log").mkdir()
-    config = processes.tiny("sac", actors__envs_per_actor=1,
-                            env__kwargs={"log": str(log), "delay": 6, "length": 100})  # fmt: skip
-    job = cluster.submit(processes.config_flag(tmp_path, config), f"--run_dir={run_dir}",
-                         "--listen=all")  # fmt: skip
+    log = tmp_path / "log"
+    log.mkdir()
+    config = processes.tiny(
+        "sac", actors__envs_per_actor=1, env__kwargs={"log": str(log), "delay": 6, "length": 100}
+    )
+    job = cluster.submit(
+        processes.config_flag(tmp_path, config), f"--run_dir={run_dir}", "--listen=all"
+    )
     until(lambda: any(log.iterdir()), "the first step")
     time.sleep(1)
     cluster.run("scancel", job)
@@ -153,12 +173,18 @@ def test_a_cancelled_job_lets_a_slow_actor_flush(cluster, tmp_path, run_dir):
 
 @pytest.mark.parametrize("text", [HOSTILE, HOSTILE + " \\ \\n"], ids=["percent", "backslash"])
 def test_text_stays_text(cluster, tmp_path, text):
-    (work := tmp_path / f"work {text}").mkdir()
+    work = tmp_path / f"work {text}"
+    work.mkdir()
     run_dir = tmp_path / f"run {text}"
     note = f"{text}\n#SBATCH --hold\n#PBS -h\r\n"
     config = processes.tiny("ppo", env__kwargs={"once": note}, learner__max_steps=96)
-    job = cluster.submit(processes.config_flag(tmp_path, config), f"--run_dir={run_dir}",
-                         f"--job_name={text}", f"--sbatch=--comment={text}", cwd=work)  # fmt: skip
+    job = cluster.submit(
+        processes.config_flag(tmp_path, config),
+        f"--run_dir={run_dir}",
+        f"--job_name={text}",
+        f"--sbatch=--comment={text}",
+        cwd=work,
+    )
     assert cluster.run("squeue", "-h", f"--jobs={job}", "-o%j|%k") == f"{text}|{text}"
     assert cluster.end_of(job) == {"COMPLETED"}
     assert "Finished" in (run_dir / "slurm.log").read_text()
@@ -169,8 +195,12 @@ def test_text_stays_text(cluster, tmp_path, text):
 @pytest.mark.parametrize("nodes", [3])
 def test_a_role_that_cannot_work_fails_the_job(cluster, tmp_path, run_dir):
     config = processes.tiny("ppo", learner__device="gpu")
-    job = cluster.submit(processes.config_flag(tmp_path, config), f"--run_dir={run_dir}",
-                         "--listen=all", "--sbatch=--export=ALL,CUDA_VISIBLE_DEVICES=")  # fmt: skip
+    job = cluster.submit(
+        processes.config_flag(tmp_path, config),
+        f"--run_dir={run_dir}",
+        "--listen=all",
+        "--sbatch=--export=ALL,CUDA_VISIBLE_DEVICES=",
+    )
     assert "FAILED" in cluster.end_of(job)
     assert "learner.device is gpu" in (run_dir / "slurm.log").read_text()
 

@@ -26,6 +26,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SLUICE = str(Path(sys.executable).with_name("sluice"))
 PATIENCE_SECONDS = 150
 
+_MAX_OUTPUT_BYTES = 1 << 24
 _AGENTS = {
     "ppo": {"rollout_steps": 96, "batch_size": 32, "epochs": 2},
     "sac": {"batch_size": 16, "steps_per_update": 10, "updates_per_publish": 4},
@@ -34,7 +35,7 @@ _AGENTS = {
 
 
 def tiny(agent_type, **changes):
-    """A config that trains in moments. `section__key=value` changes it."""
+    """Returns a config that trains in moments. `section__key=value` changes it."""
     config = {
         "env": {"id": "tests.toy_envs:Counting-v0"},
         "agent": {"type": agent_type, "hidden_sizes": [8], **_AGENTS[agent_type]},
@@ -44,18 +45,20 @@ def tiny(agent_type, **changes):
     }
     for name, value in copy.deepcopy(changes).items():
         section, _, key = name.rpartition("__")
-        (config[section] if section else config)[key] = value
+        parent = config[section] if section else config
+        parent[key] = value
     return config
 
 
 def config_flag(folder, config):
+    """Saves a config to a new file in `folder`, and returns the `--config` flag for it."""
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", dir=folder, delete=False) as file:
         json.dump(config, file)
     return f"--config={file.name}"
 
 
 def free_ports(count):
-    """The first of that many in a row, below those that the kernel hands out by itself."""
+    """Returns the first of `count` free ports in a row, below those that the kernel hands out."""
     for first in range(20_000 + os.getpid() % 1000 * 10, 32_000, count):
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             for port in range(first, first + count):
@@ -65,6 +68,7 @@ def free_ports(count):
 
 
 def until(condition, what, timeout_seconds=PATIENCE_SECONDS):
+    """Calls `condition` until it returns something true, and returns that."""
     deadline = time.monotonic() + timeout_seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -72,16 +76,26 @@ def until(condition, what, timeout_seconds=PATIENCE_SECONDS):
     return result
 
 
+def _text_so_far(file):
+    """Reads a file without moving its offset, at which another process is writing."""
+    return os.pread(file.fileno(), _MAX_OUTPUT_BYTES, 0).decode(errors="replace")
+
+
 class Process:
     """A command in a process group of its own, all of which is killed on the way out."""
 
     def __init__(self, *command, cwd=ROOT, env=None):
-        self._files = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
+        self._stdout = tempfile.TemporaryFile()  # noqa: SIM115
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.popen = subprocess.Popen(
-            list(map(str, command)), cwd=cwd, env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL, stdout=self._files[0], stderr=self._files[1],
+            list(map(str, command)),
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=self._stdout,
+            stderr=self._stderr,
             start_new_session=True,
-        )  # fmt: skip
+        )
         self.pid = self.popen.pid
 
     def __enter__(self):
@@ -94,20 +108,25 @@ class Process:
 
     @property
     def stdout(self):
-        return os.pread(self._files[0].fileno(), 1 << 24, 0).decode(errors="replace")
+        """What it has printed to standard output so far."""
+        return _text_so_far(self._stdout)
 
     @property
     def output(self):
-        return self.stdout + os.pread(self._files[1].fileno(), 1 << 24, 0).decode(errors="replace")
+        """Its standard output so far, and then its standard error."""
+        return self.stdout + _text_so_far(self._stderr)
 
     def wait(self):
+        """Blocks until it exits, and returns its exit code."""
         return self.popen.wait(PATIENCE_SECONDS)
 
     def succeeds(self):
+        """Blocks until it exits, asserts that the code is 0, and returns this object."""
         assert self.wait() == 0, self.output
         return self
 
     def says(self, text):
+        """Blocks until it has printed this text."""
         until(lambda: text in self.output, repr(text))
 
     def group(self):
@@ -120,6 +139,7 @@ class Process:
         return members
 
     def role(self, package):
+        """The processes of its group that a supervisor started as `python -P -m package`."""
         found = []
         for process in self.group():
             with contextlib.suppress(psutil.Error):
@@ -130,9 +150,11 @@ class Process:
     def address(self):
         """Where the server of this `sluice train` listens."""
         arguments = until(lambda: self.role("replay_server"), "the server")[0].cmdline()
-        return "127.0.0.1:" + next(a for a in arguments if a.startswith("--port="))[7:]
+        port_flag = next(argument for argument in arguments if argument.startswith("--port="))
+        return "127.0.0.1:" + port_flag.removeprefix("--port=")
 
     def kill_all(self):
+        """Kills its whole process group, and blocks until that is gone."""
         if self.popen.poll() is None or self.group():
             os.killpg(self.pid, signal.SIGKILL)
         self.popen.wait()
@@ -140,10 +162,12 @@ class Process:
 
 
 def sluice(*arguments, **options):
+    """Starts the `sluice` command."""
     return Process(SLUICE, *arguments, **options)
 
 
 def role(package, *arguments, **options):
+    """Starts a role as `python -m package`."""
     return Process(sys.executable, "-m", package, *arguments, **options)
 
 
@@ -155,6 +179,7 @@ def finished(*arguments, **options):
 
 
 def report(*arguments):
+    """Runs `sluice` with `--json`, and returns the object that it prints."""
     return json.loads(finished(*arguments, "--json").stdout)
 
 
@@ -166,14 +191,22 @@ def states(address):
 
 
 def await_steps(address, steps):
-    until(lambda: (state := states(address)[1]) and state.env_steps >= steps, f"{steps} steps")
+    """Blocks until the learner at this server has counted that many steps."""
+
+    def reached():
+        _, learner = states(address)
+        return learner is not None and learner.env_steps >= steps
+
+    until(reached, f"{steps} steps")
 
 
 def metrics(run_dir, name="metrics.jsonl"):
+    """The records in one of a run's files of JSON lines."""
     return [json.loads(line) for line in (run_dir / name).read_text().splitlines()]
 
 
 def fingerprint(folder):
+    """The hash of each file under a folder, by its path."""
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
@@ -191,13 +224,17 @@ def journaled(run_dir):
 
 def journaled_steps(run_dir):
     """The stream and the number of each `Counting` step in a run's journal."""
-    rows = (m.columns["observation"][m.kinds == RowKind.STEP] for m in journaled(run_dir))
-    return [(int(stream), int(number)) for part in rows for stream, number in part[:, :2].tolist()]
+    steps = []
+    for saved in journaled(run_dir):
+        observations = saved.columns["observation"][saved.kinds == RowKind.STEP]
+        steps += [(int(stream), int(number)) for stream, number in observations[:, :2].tolist()]
+    return steps
 
 
 def logged_steps(log):
     """When each step that a `Counting` environment took was taken, by process and stream."""
-    return {
-        tuple(map(int, path.name.split("-"))): list(map(float, path.read_text().split()))
-        for path in log.iterdir()
-    }
+    times = {}
+    for path in log.iterdir():
+        process_and_stream = tuple(map(int, path.name.split("-")))
+        times[process_and_stream] = list(map(float, path.read_text().split()))
+    return times

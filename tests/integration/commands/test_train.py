@@ -62,21 +62,70 @@ def test_mujoco_trains_with_a_progress_bar_on_a_terminal(run_dir):
     assert b"WARNING" not in screen
 
 
-def test_a_users_own_modules_do_not_shadow_ours_and_their_environment_is_found(tmp_path, run_dir):
-    for name in ("learner", "actors", "replay_server"):
-        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
-    shutil.copy(processes.ROOT / "tests/toy_envs.py", tmp_path / "mine.py")
-    config = config_flag(tmp_path, tiny("ppo", env={"id": "mine:Counting-v0"}))
-    options = {"cwd": tmp_path, "env": {"PYTHONPATH": ".", "TF_USE_LEGACY_KERAS": "1"}}
-    finished("train", config, f"--run_dir={run_dir}", **options).succeeds()
-    script = "from sluice import BlockObserver, FlushingObserver, ReplayServer"
-    with processes.Process(sys.executable, "-c", script, cwd=tmp_path) as user:
-        user.succeeds()
+USERS_MODULE = """
+if __name__ == "__main__":
+    raise SystemExit("the wrong module")
+OWNER = "user"
+"""
+# Added to an environment's module, this notes which of the user's modules each process can import.
+NOTE_USERS_MODULES = """
+import sys
+import actors, learner, replay_server
+program = Path(sys.argv[0]).parent.name if sys.argv[0].endswith("__main__.py") else "train"
+found = [module.__name__ for module in (actors, learner, replay_server) if hasattr(module, "OWNER")]
+Path(f"{program}.found").write_text(" ".join(found))
+"""
+ROLES = ("actors", "learner", "replay_server")
+
+
+@pytest.fixture
+def users_folder(tmp_path):
+    """A working folder in which the user has a module with the name of each role."""
+    for name in ROLES:
+        (tmp_path / f"{name}.py").write_text(USERS_MODULE)
+    return tmp_path
+
+
+def test_a_users_own_modules_do_not_shadow_ours_and_their_environment_is_found(
+    users_folder, run_dir
+):
+    toy_envs = (processes.ROOT / "tests/toy_envs.py").read_text()
+    (users_folder / "mine.py").write_text(toy_envs + NOTE_USERS_MODULES)
+    config = config_flag(users_folder, tiny("ppo", env={"id": "mine:Counting-v0"}))
+    env = {"PYTHONPATH": ".", "TF_USE_LEGACY_KERAS": "1"}
+    finished("train", config, f"--run_dir={run_dir}", cwd=users_folder, env=env).succeeds()
+    assert processes.metrics(run_dir)[-1]["env_steps"] == 400
+    assert (users_folder / "train.found").read_text().split() == list(ROLES)
+    for role in ROLES:  # In a role's own process, that one name is Sluice's.
+        others = [name for name in ROLES if name != role]
+        assert (users_folder / f"{role}.found").read_text().split() == others
+
+
+def test_a_script_imports_both_sluice_and_the_users_modules_beside_it(users_folder):
+    script = users_folder / "script.py"
+    script.write_text(
+        "import actors\n"
+        "from sluice import *\n"
+        "ReplayServer('item_tables').close()\n"
+        "import learner, replay_server\n"
+        "print(actors.OWNER, learner.OWNER, replay_server.OWNER)\n"
+    )
+    with processes.Process(sys.executable, script) as user:
+        assert user.succeeds().stdout == "user user user\n"
+
+
+def test_a_command_finds_an_environment_in_a_module_with_its_roles_name(users_folder, port):
+    shutil.copy(processes.ROOT / "tests/toy_envs.py", users_folder / "learner.py")
+    config = tiny("ppo", env={"id": "learner:Counting-v0"}, connect_timeout_seconds=0.1)
+    flags = config_flag(users_folder, config), f"--server_address=127.0.0.1:{port}", "--run_dir=run"
+    learner = finished("learner", *flags, cwd=users_folder)
+    assert "Gave up waiting for the replay server" in learner.output
 
 
 @pytest.mark.parametrize("target", ["launcher", "group", "actors", "learner", "replay_server"])
 def test_a_signal_to_any_role_flushes_saves_and_exits(tmp_path, run_dir, target):
-    (log := tmp_path / "log").mkdir()
+    log = tmp_path / "log"
+    log.mkdir()
     config = tiny("sac", env__kwargs={"log": str(log)}, actors__count=2, **ENDLESS)
     with sluice("train", config_flag(tmp_path, config), f"--run_dir={run_dir}") as train:
         processes.await_steps(train.address(), 300)
@@ -85,9 +134,8 @@ def test_a_signal_to_any_role_flushes_saves_and_exits(tmp_path, run_dir, target)
             train.says("Stopping")
             os.killpg(train.pid, signal.SIGINT)
         else:
-            os.kill(
-                train.pid if target == "launcher" else train.role(target)[0].pid, signal.SIGTERM
-            )
+            process = train if target == "launcher" else train.role(target)[0]
+            os.kill(process.pid, signal.SIGTERM)
         assert train.wait() == (130 if target == "group" else 143) and not train.group()
     assert "Traceback" not in train.output
     assert ("A save is under way" in train.output) == (target == "group")
@@ -109,8 +157,14 @@ def test_killing_the_launcher_leaves_no_process_and_saves_the_run(tmp_path, run_
 
 
 def test_ppo_finishes_although_each_role_is_killed(tmp_path, run_dir):
-    config = tiny("ppo", env__kwargs={"delay": 0.003}, actors__count=2, actors__silence_seconds=2,
-                  learner__max_steps=3000, learner__checkpoint_interval=96)  # fmt: skip
+    config = tiny(
+        "ppo",
+        env__kwargs={"delay": 0.003},
+        actors__count=2,
+        actors__silence_seconds=2,
+        learner__max_steps=3000,
+        learner__checkpoint_interval=96,
+    )
     with sluice("train", config_flag(tmp_path, config), f"--run_dir={run_dir}") as train:
         for steps, package in ((300, "actors"), (900, "replay_server"), (1500, "learner")):
             processes.await_steps(train.address(), steps)
@@ -138,8 +192,13 @@ def test_an_environment_that_takes_its_actor_down_is_replaced(tmp_path, run_dir,
 def test_a_fault_that_repeats_ends_the_run_with_its_traceback_and_all_saved(
     tmp_path, run_dir, fault, message
 ):
-    config = tiny("sac", env__kwargs={"fault": fault, "fault_at": 80, "length": 99}, max_restarts=1,
-                  actors__silence_seconds=2, **ENDLESS)  # fmt: skip
+    config = tiny(
+        "sac",
+        env__kwargs={"fault": fault, "fault_at": 80, "length": 99},
+        max_restarts=1,
+        actors__silence_seconds=2,
+        **ENDLESS,
+    )
     with sluice("train", config_flag(tmp_path, config), f"--run_dir={run_dir}") as train:
         assert train.wait() in (1, 3) and not train.group()
     assert message in train.output and "actor 0 failed" in train.output
@@ -167,15 +226,20 @@ def test_a_run_in_the_first_formats_opens_whole_and_continues(released_run):
 
 
 @pytest.mark.parametrize(
-    "change", ["env.id=Pendulum-v1", "env.kwargs.length=9", "agent.hidden_sizes=[9]"]
+    ("change", "key"),
+    [
+        ("env.id=Pendulum-v1", "env.id"),
+        ("env.kwargs.length=9", "env.kwargs"),
+        ("agent.hidden_sizes=[9]", "agent.hidden_sizes"),
+    ],
 )
 def test_a_change_that_cannot_work_is_refused_by_key_with_the_folder_untouched(
-    released_run, change
+    released_run, change, key
 ):
     before = processes.fingerprint(released_run)
     extra = ["--set=env.kwargs={}"] if "Pendulum" in change else []
     train = finished("train", f"--run_dir={released_run}", f"--set={change}", *extra)
-    assert train.wait() == 2 and ".".join(change.split("=")[0].split(".")[:2]) in train.output
+    assert train.wait() == 2 and key in train.output
     assert processes.fingerprint(released_run) == before
 
 

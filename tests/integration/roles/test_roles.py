@@ -13,7 +13,8 @@ from tests.support.processes import config_flag, finished, report, role, tiny
 
 def test_roles_start_in_any_order_find_each_other_again_and_all_exit(tmp_path, port):
     config = tiny("sac", env__kwargs={"delay": 0.005}, learner__max_steps=2000)
-    config, address = config_flag(tmp_path, config), f"127.0.0.1:{port}"
+    config = config_flag(tmp_path, config)
+    address = f"127.0.0.1:{port}"
     client = config, f"--server_address={address}"
     serving = config, f"--run_dir={tmp_path / 'server'}", f"--port={port}"
     with contextlib.ExitStack() as stack:
@@ -57,7 +58,7 @@ def test_a_closed_port_is_reported_within_seconds_and_given_up_on(run_dir, port,
     flags = ["--config=ppo_cartpole", f"--server_address=127.0.0.1:{port}", "--connect_timeout=4"]
     flags.append(f"--run_dir={run_dir}" if package == "learner" else "--num_actors=2")
     process = finished(package, *flags)
-    assert process.wait() != 0
+    assert process.wait() == 3
     assert f"Waiting for the replay server at 127.0.0.1:{port} (3 s" in process.output
     assert f"Gave up waiting for the replay server at 127.0.0.1:{port} after 4 s" in process.output
     assert "Restarting" not in process.output
@@ -65,7 +66,8 @@ def test_a_closed_port_is_reported_within_seconds_and_given_up_on(run_dir, port,
 
 def test_an_actor_gives_up_on_a_server_that_dies_while_it_collects(tmp_path, run_dir, port):
     config = tiny("sac", replay__warmup_steps=100_000, learner__max_steps=10**6)
-    config, address = config_flag(tmp_path, config), f"--server_address=127.0.0.1:{port}"
+    config = config_flag(tmp_path, config)
+    address = f"--server_address=127.0.0.1:{port}"
     with (
         role("replay_server", config, f"--run_dir={run_dir}", f"--port={port}") as server,
         role("learner", config, address, f"--run_dir={run_dir}"),
@@ -75,7 +77,7 @@ def test_an_actor_gives_up_on_a_server_that_dies_while_it_collects(tmp_path, run
             processes.await_steps(f"127.0.0.1:{port}", 100)
             time.sleep(0.5)
             server.kill_all()
-            assert actors.wait() != 0 and "Gave up waiting" in actors.output
+            assert actors.wait() == 3 and "Gave up waiting" in actors.output
 
 
 @pytest.mark.parametrize(
