@@ -32,7 +32,7 @@ EXTRAS = {
 
 setup(
     name="sluice-rl",
-    version="0.1.0",
+    version="0.2.0",
     description="A distributed replay service for reinforcement learning, on Reverb",
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -1,5 +1,6 @@
 """Feeds the training curve from the servers' episode logs."""
 
+import logging
 from collections.abc import Callable, Mapping
 
 from sluice_client.errors import Unavailable
@@ -10,6 +11,8 @@ from sluice_client.wire.state import ServerState
 from . import curve
 from .counters import Progress
 from .episode_reader import EpisodeReader
+
+_log = logging.getLogger("sluice")
 
 ReadLog = Callable[[Connection], tuple[LogHeader, bytes] | None]
 
@@ -30,10 +33,16 @@ class CurveFeed:
         self._progress = progress
         self._read_log = read_log
         self._readers = {shard: EpisodeReader(state) for shard, state in servers.items()}
+        self._warnings_given: set[str] = set()
 
     def update(self, servers: Mapping[Connection, ServerState]) -> None:
         """Brings the curve up to these states. Blocks to fetch each log that has new events."""
         for shard, state in servers.items():
+            if state.cohorts:  # Only release 0.1 fills these, and it has no episode log.
+                self._warn_once(
+                    "A server runs Sluice 0.1, from which this learner gets no training curve, so "
+                    "no stage with `at_return` will begin. Upgrade the server."
+                )
             if shard not in self._readers:
                 self._readers[shard] = EpisodeReader(state)
             reader = self._readers[shard]
@@ -46,3 +55,13 @@ class CurveFeed:
             if log is not None:
                 for cohort in reader.read(state, *log):
                     curve.add(self._progress, cohort)
+            if reader.missed_events:
+                self._warn_once(
+                    "Episodes end faster than the learner reads their results, so the training "
+                    "curve leaves some out. Replay and training are not affected."
+                )
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warnings_given:
+            self._warnings_given.add(warning)
+            _log.warning(warning)

@@ -11,15 +11,19 @@ class EpisodeReader:
     """Turns successive copies of a server's episode log into cohorts of returns.
 
     The log says when episodes began and ended. A server numbers these events from 0 each time that
-    it starts, and keeps only the latest few thousand.
+    it starts. It keeps the latest 4,096, or 32 for each live environment if that is more.
 
     Args:
         state: The server's state when the learner first saw it. Cohorts that were complete by
             then are left out, since an earlier learner may have counted them. Their events are
             still read, to know which episodes are running.
+
+    Attributes:
+        missed_events: How many events left the log before they could be read.
     """
 
     def __init__(self, state: ServerState) -> None:
+        self.missed_events = 0
         self._server_id = state.server_id
         self._first_event_to_count = state.episode_events
         self._next_event = 0
@@ -42,6 +46,9 @@ class EpisodeReader:
         if has_restarted:
             self._server_id = state.server_id
             self._first_event_to_count = 0
+            self._next_event = 0
+        first_event_wanted = max(self._next_event, self._first_event_to_count)
+        self.missed_events += max(header.first_event - first_event_wanted, 0)
         if has_restarted or header.first_event > self._next_event:
             # Some events are gone, so the episodes that were running cannot be followed.
             self._tracker = CohortTracker()

@@ -25,9 +25,17 @@ class EpisodeLog:
         self.event_count = 0
         self.live_envs = 0
         self._packed_events = bytearray()
+        self._events_given_out = 0
 
     def latest(self) -> tuple[int, bytes]:
-        """The number of the oldest event that is kept, and the packed events from that one on."""
+        """Returns the number of the oldest event that is kept, and the packed events from it on.
+
+        All that came since the last call are among them, however many. Older ones are dropped.
+        """
+        new_events = self.event_count - self._events_given_out
+        events_kept = max(_LEAST_EVENTS_KEPT, _EVENTS_KEPT_PER_ENV * self.live_envs, new_events)
+        del self._packed_events[: -events_kept * EVENT_BYTES]
+        self._events_given_out = self.event_count
         first_event = self.event_count - len(self._packed_events) // EVENT_BYTES
         return first_event, bytes(self._packed_events)
 
@@ -63,5 +71,3 @@ class EpisodeLog:
     def _append(self, event: EpisodeEvent) -> None:
         self.event_count += 1
         self._packed_events += event.pack()
-        most_events = max(_LEAST_EVENTS_KEPT, _EVENTS_KEPT_PER_ENV * self.live_envs)
-        del self._packed_events[: -most_events * EVENT_BYTES]

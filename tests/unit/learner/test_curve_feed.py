@@ -156,13 +156,41 @@ def test_an_episode_whose_end_has_left_the_log_does_not_hold_the_curve_up():
     assert learner.returns_after_reading(server) == [1]
 
 
-def test_a_log_that_has_dropped_only_what_was_read_loses_no_episode():
+def test_missed_events_are_reported_once(caplog):
+    server = Server(events_kept=8)
+    learner = Learner(server)
+    for _ in range(2):
+        server.play(1, episodes=5)
+        learner.returns_after_reading(server)
+    assert caplog.text.count("the training curve leaves some out") == 1
+
+
+def test_events_that_were_dropped_before_the_learner_started_are_not_missed(caplog):
+    server = Server(events_kept=8)
+    server.play(1, episodes=20)
+    learner = Learner(server)
+    server.play(2)
+    assert learner.returns_after_reading(server) == [2]
+    assert caplog.text == ""
+
+
+def test_a_server_of_the_first_release_is_reported_once(caplog):
+    server = Server()
+    learner = Learner(server)
+    state = server_state(server_id=server.server_id, cohorts=({"episodes": 4},))
+    learner.feed.update({server: state})
+    learner.feed.update({server: state})
+    assert caplog.text.count("Upgrade the server") == 1
+
+
+def test_a_log_that_has_dropped_only_what_was_read_loses_no_episode(caplog):
     server = Server(events_kept=4)
     learner = Learner(server)
     server.play(1, episodes=2)
     assert learner.returns_after_reading(server) == []
     server.play(3, episodes=2)
     assert learner.returns_after_reading(server) == [2]
+    assert caplog.text == ""
 
 
 def random_events(random, count):

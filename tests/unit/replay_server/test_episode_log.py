@@ -46,10 +46,18 @@ def test_an_end_flag_that_lingers_in_an_idle_entry_ends_no_episode():
     assert [event.kind for event in events_in(log)] == [EventKind.ENDED]
 
 
+def test_every_event_is_given_out_once_before_it_is_dropped():
+    log = EpisodeLog()
+    for writer in range(5000):
+        log.abandon(writer)
+    assert [event.writer for event in events_in(log)] == list(range(5000))
+
+
 def test_only_the_latest_events_are_kept_and_they_keep_their_numbers():
     log = EpisodeLog()
     for writer in range(5000):
         log.abandon(writer)
+    log.latest()
     first_event, _ = log.latest()
     assert (first_event, log.event_count) == (5000 - 4096, 5000)
     assert [event.writer for event in events_in(log)] == list(range(first_event, 5000))
@@ -60,4 +68,5 @@ def test_more_events_are_kept_for_many_environments():
     log.live_envs = 150
     for writer in range(5000):
         log.abandon(writer)
+    log.latest()
     assert len(events_in(log)) == 32 * 150
