@@ -10,16 +10,18 @@ from sluice_client.wire.blocks import BlockFormat
 
 from .block_sources import BlockSource, ReadOnceSource, SamplingSource
 from .decoding import Columns
-from .sample_pool import FetchedBlocks, SamplePool, WindowExtractor
+from .sample_pool import SamplePool, WindowExtractor
+
+_CHECK_SECONDS = 0.5  # A waiting thread looks again this often, as Ctrl-C can cut off its wake-up.
 
 
 class WindowReader:
     """Takes batches of windows from a pool, and refills the pool from a source when it runs out.
 
-    Several threads may call `take`, as each iterator over a dataset has one of its own. The pool
-    belongs to the thread that holds the lock. The source belongs to the thread that has set
-    `_fetching`, which releases the lock while it is on the network. The others wait for its blocks
-    and fetch none themselves, because a source writes every fetch into the same memory.
+    Several threads may call `take`, as each iterator over a dataset has one of its own. A thread
+    that finds the pool used up sets `_fetching`, and then has the source and the pool to itself,
+    without the lock. The others wait for its blocks and fetch none themselves, because a source
+    writes every fetch into the same memory. At other times the lock guards the pool.
     """
 
     def __init__(self, source: BlockSource, pool: SamplePool) -> None:
@@ -68,30 +70,34 @@ class WindowReader:
         Args:
             accept_fewer: Return a smaller batch when the table runs out, if there is any window.
         """
-        with self._lock:
-            while self._fetching:
-                self._fetch_ended.wait()
-            while not self._pool.fill_batch(count):
-                if not self._refill():
-                    return self._pool.pop_batch() if accept_fewer else None
-            return self._pool.pop_batch()
+        is_fetcher = False
+        try:
+            with self._lock:
+                while self._fetching:
+                    self._fetch_ended.wait(_CHECK_SECONDS)
+                if self._pool.fill_batch(count):
+                    return self._pool.pop_batch()
+                is_fetcher = True
+                self._fetching = True
+            return self._fetch_batch(count, accept_fewer=accept_fewer)
+        finally:
+            if is_fetcher:
+                self._fetching = False  # Before the lock, since Ctrl-C can end the wait for that.
+                with self._lock:
+                    self._fetch_ended.notify_all()
+
+    def _fetch_batch(self, count: int, *, accept_fewer: bool) -> Columns | None:
+        """Refills the pool until it gives the batch. The caller has set `_fetching`."""
+        while self._refill():
+            if self._pool.fill_batch(count):
+                return self._pool.pop_batch()
+        return self._pool.pop_batch() if accept_fewer else None
 
     def _refill(self) -> bool:
         """Gives the pool new blocks, and returns whether it is worth trying for the batch again."""
-        fetched = self._fetch_without_lock()
+        fetched = self._source.fetch()
         if fetched is None:
             return False
         window_count = self._pool.refill(fetched)
         # Blocks with no window leave a read-once table, but any other could give them for ever.
         return window_count > 0 or self._source.read_once
-
-    def _fetch_without_lock(self) -> FetchedBlocks | None:
-        """Is called with the lock, and returns with it, but does not hold it during the fetch."""
-        try:
-            self._fetching = True
-            self._lock.release()
-            return self._source.fetch()
-        finally:
-            self._lock.acquire()
-            self._fetching = False
-            self._fetch_ended.notify_all()

@@ -2,6 +2,8 @@
 
 import collections
 import concurrent.futures
+import queue
+import threading
 import time
 
 import numpy as np
@@ -33,6 +35,23 @@ class ScriptedSource:
         if isinstance(entry, BaseException):
             raise entry
         return FetchedBlocks(entry, keys=[0], relative_probabilities=[1.0])
+
+
+class InterruptedLock:
+    """Wraps a lock, and raises `KeyboardInterrupt` in place of one of its acquisitions."""
+
+    def __init__(self, lock, interrupted_acquisition):
+        self._lock = lock
+        self._acquisitions_left = interrupted_acquisition
+
+    def __enter__(self):
+        self._acquisitions_left -= 1
+        if self._acquisitions_left == 0:
+            raise KeyboardInterrupt
+        self._lock.acquire()
+
+    def __exit__(self, *_):
+        self._lock.release()
 
 
 def reader_of(source):
@@ -75,6 +94,19 @@ def test_an_error_during_a_fetch_loses_no_window(error_type):
     with pytest.raises(error_type):
         reader.take(7)
     assert sorted(windows_of(reader.take(7))) == pairs(7)
+
+
+@pytest.mark.parametrize("acquisition", [1, 2], ids=["before the fetch", "after the fetch"])
+def test_ctrl_c_while_waiting_for_the_lock_does_not_hang_later_reads(acquisition):
+    reader = reader_of(ScriptedSource(numbered_blocks(BLOCKS, [4, 4])))
+    reader._lock = InterruptedLock(reader._lock, acquisition)
+    with pytest.raises(KeyboardInterrupt):
+        reader.take(1)
+
+    batches = queue.SimpleQueue()
+    threading.Thread(target=lambda: batches.put(reader.take(4)), daemon=True).start()
+
+    assert len(windows_of(batches.get(timeout=10))) == 4
 
 
 def test_blocks_with_no_window_do_not_end_the_reading_of_a_read_once_table():
