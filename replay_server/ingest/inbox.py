@@ -14,6 +14,7 @@ from sluice_client.wire.tables import INBOX
 _MOST_ITEMS_AT_ONCE = 64
 _MOST_ITEMS_FETCHED_AHEAD = 32
 _ITEMS_PER_REQUEST = 1 << 30  # So many that one request lasts as long as the server.
+_CHECK_SECONDS = 0.1  # How often a wait for room in the queue looks whether the inbox has ended.
 
 
 class Inbox:
@@ -21,16 +22,14 @@ class Inbox:
 
     Reverb drops the items in flight when a sample times out. So a thread of the inbox's own makes
     a request with no deadline, and passes what it gets through a queue. That thread starts on
-    entering the context, and ends when the connection closes. One other thread calls `take`, and
-    any thread may call `end`.
-
-    Attributes:
-        ended: Whether `take` has given every item that came before the call to `end`.
+    entering the context. Leaving the context ends it, unless it is waiting for Reverb, in which
+    case closing the connection does. One other thread calls `take`, and any thread may call `end`.
     """
 
     def __init__(self, connection: Connection) -> None:
-        self.ended = False
         self._connection = connection
+        self._closed = False
+        self._has_taken_end_marker = False
         self._end_marker = secrets.token_bytes(16)
         # Holds Reverb's chunks, and last the exception that ended the fetching, if one did.
         self._fetched: queue.Queue[Any] = queue.Queue(maxsize=_MOST_ITEMS_FETCHED_AHEAD)
@@ -40,7 +39,12 @@ class Inbox:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.ended = True
+        self._closed = True
+
+    @property
+    def ended(self) -> bool:
+        """Whether it has no more to give: `take` has got as far as `end`, or it has been closed."""
+        return self._has_taken_end_marker or self._closed
 
     def end(self) -> None:
         """Ends the inbox behind the items that are in it, without waiting for them to be taken."""
@@ -64,7 +68,7 @@ class Inbox:
                 yield error
                 continue
             if data == self._end_marker:
-                self.ended = True
+                self._has_taken_end_marker = True
                 return
             yield data
 
@@ -72,9 +76,17 @@ class Inbox:
         try:
             while not self.ended:
                 for chunk in self._connection.take(INBOX, _ITEMS_PER_REQUEST):
+                    self._put_unless_ended(chunk)
                     if self.ended:
                         return
-                    self._fetched.put(chunk)
         except Exception as error:
-            if not self.ended:
-                self._fetched.put(error)
+            self._put_unless_ended(error)
+
+    def _put_unless_ended(self, item: Any) -> None:
+        """Waits for room in the queue, which never comes if the caller of `take` has failed."""
+        while not self.ended:
+            try:
+                self._fetched.put(item, timeout=_CHECK_SECONDS)
+            except queue.Full:
+                continue
+            return
