@@ -29,9 +29,11 @@ class RowWriter:
     and `BlockObserver` both write through this class.
 
     Threads: callers add rows and flush. The outbox's thread does all the network I/O, and it also
-    flushes rows that have waited too long. `_lock` guards the buffer, the flush rule, the builder
-    and the flags. It is held until a message is queued in the outbox, so messages are queued in
-    the order of their numbers. It is never held while sending, or while waiting for the server.
+    flushes rows that have waited too long. `_lock` guards every change to the buffer, the flush
+    rule, the builder's counts and the flags. It is held until a message is queued in the outbox, so
+    messages are queued in the order of their numbers. It is never held while sending, or while
+    waiting for the server. Single values are read without it: the figures in `stats`, the number
+    of the latest message, and whether there is an error to raise. `name` is set without it too.
 
     Args:
         envs: The number of environments in the batch.
@@ -134,7 +136,7 @@ class RowWriter:
                 self._flush()
         if self._outbox.needs_attention:
             self._wait_for_room()
-        if self._withheld_error is not None:  # Tested here too, to save a call for each row.
+        if self._withheld_error is not None:  # Tested here too, to spare each row the lock.
             self._raise_if_withheld()
 
     def make_available(self, *, wait: bool) -> None:
@@ -216,7 +218,8 @@ class RowWriter:
     def _wait_for_room(self) -> None:
         began = time.monotonic()
         self._outbox.wait_for_room(self._stop, self._stall_seconds)
-        self._flush_seconds += time.monotonic() - began
+        with self._lock:
+            self._flush_seconds += time.monotonic() - began
 
     def _describe_withheld(self, withheld: WithheldRow) -> DataError:
         return DataError(
@@ -226,7 +229,8 @@ class RowWriter:
         )
 
     def _raise_if_withheld(self) -> None:
-        error = self._withheld_error
-        if error is not None:
+        with self._lock:
+            error = self._withheld_error
             self._withheld_error = None
+        if error is not None:
             raise error
