@@ -26,9 +26,7 @@ from .ingest.inbox import Inbox
 from .ingest.loop import IngestLoop
 from .ingest.pipeline import Pipeline
 from .ingest.publisher import Publisher
-from .store import memory
-from .store.block_priorities import BlockPriorities
-from .store.memory_store import MemoryStore
+from .store import choice as store_choice
 
 _log = logging.getLogger("sluice")
 
@@ -44,9 +42,10 @@ class Server:
 
     Making one blocks until the saved replay has been restored.
 
-    Besides Reverb's own threads, it runs up to two. The ingest thread owns the pipeline, the
-    journal and the store. The snapshot thread owns the snapshots of plain tables. If either fails,
-    it starts a third, which shuts the server down. Any thread may call the public methods.
+    Threads: two do the server's work. The ingest thread owns the pipeline, the journal and the
+    store. The snapshot thread owns the snapshots of plain tables. If either fails, it starts
+    another, which shuts the server down. `Inbox`, `InsertStream`, gRPC and Reverb have threads of
+    their own, which touch none of those parts. Any thread may call the public methods.
 
     Args:
         spec: The tables to hold, and what to save of them.
@@ -124,7 +123,10 @@ class Server:
         return figures.of_server(state, self._connection.tables())
 
     def close(self) -> None:
-        """Blocks until the server has saved and stopped. Raises a background thread's error."""
+        """Stops the server, and waits until it has saved its replay.
+
+        If the ingest or the snapshot thread failed, this raises the error that ended it.
+        """
         atexit.unregister(self.close)
         self._shut_down()
         failure = self._failure
@@ -137,7 +139,7 @@ class Server:
         spec = self._spec
         block_format = None
         if spec.buffer is not None and spec.layout is not None:
-            block_format = memory.plan_blocks(spec.buffer, spec.layout)
+            block_format = store_choice.plan_blocks(spec.buffer, spec.layout)
         with contextlib.ExitStack() as parts:
             self.port = parts.enter_context(listener.claimed_port(port))
             self.address = f"127.0.0.1:{self.port}"
@@ -178,11 +180,9 @@ class Server:
         if self._replay_folder is not None and buffer.journaled:
             journal_folder = self._replay_folder / journal_files.FOLDER
             journal = parts.enter_context(Journal(journal_folder, buffer.capacity_steps))
-        priorities = None
-        if buffer.prioritized:
-            priorities = BlockPriorities(None if journal is None else self._replay_folder)
         stream = self._connection.open_inserts()  # It ends with the connection.
-        store = MemoryStore(self._connection, stream, buffer, priorities)
+        store_folder = None if journal is None else self._replay_folder
+        store = store_choice.make_store(buffer, self._connection, stream, store_folder)
         pipeline = Pipeline(
             store, journal, layout=self._spec.layout, silence_seconds=buffer.silence_seconds
         )

@@ -12,7 +12,7 @@ from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import EPISODE_LOG, SERVER_STATE
 from sluice_core.replay_spec import BufferSpec
 
-from ..store import memory
+from .. import process_memory
 from ..store.interface import Store
 from .pipeline import Pipeline
 
@@ -26,7 +26,8 @@ class Publisher:
     A published state never runs ahead of the tables: all that it counts can already be read.
 
     Args:
-        stream: Carries inserts to this server's own tables.
+        stream: Carries inserts to this server's own tables. The store sends its blocks through the
+            same stream, from the same thread, so a wait on it covers what both have sent.
         pipeline: The pipeline to report on.
         store: That pipeline's store.
         buffer: The buffer that the store holds.
@@ -61,7 +62,7 @@ class Publisher:
         """
         self._send_episode_log()
         self._store.commit()
-        self.wait_until_delivered()
+        self.wait_until_delivered()  # The episode log, and any blocks, arrive before the state.
         state = self._state(stopping=stopping)
         self._stream.send(chunks.bytes_request(SERVER_STATE, msgspec.json.encode(state)))
         return state
@@ -93,7 +94,7 @@ class Publisher:
             capacity_steps=self._buffer.capacity_steps,
             table_steps=self._store.table_steps,
             table_bytes=self._store.table_bytes,
-            memory_bytes=memory.resident_bytes(),
+            memory_bytes=process_memory.resident_bytes(),
             total_steps=self._pipeline.total_steps,
             durable_steps=self._pipeline.durable_steps,
             writers=self._pipeline.writer_states(),

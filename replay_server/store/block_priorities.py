@@ -1,7 +1,7 @@
 """Keeps the sampling priority of each block, and saves the priorities for a restarted server.
 
 A restored block has a new key, and may have other bounds. So a priority is saved under the rows
-that its block owns.
+(time steps of one environment) that its block owns.
 """
 
 import base64
@@ -69,7 +69,8 @@ class BlockPriorities:
     def update(self, priorities: dict[int, float]) -> dict[int, float]:
         """Takes new priorities by key, and returns those to pass on to the table.
 
-        That leaves out the blocks that are gone or on another server, and raises a priority of 0.
+        A key is left out if its block has been evicted or is on another server. A priority of 0
+        becomes a tiny positive one, so that its block can still be drawn.
         """
         applied = {
             key: max(priority, _LEAST_PRIORITY)

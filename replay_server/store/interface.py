@@ -1,4 +1,7 @@
-"""What ingest needs of a store, and the blocks that it hands to one."""
+"""What ingest needs of a store, and the blocks that it hands to one.
+
+A row is one time step of one environment, and a block is a run of rows.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -42,7 +45,12 @@ class Block(NamedTuple):
 
 
 class Store(Protocol):
-    """Holds the newest blocks of one buffer, up to its capacity. Only ingest's thread calls it."""
+    """Holds the newest blocks of one buffer, up to its capacity. Only ingest's thread calls it.
+
+    Readers never call a store. They sample the Reverb table `training_table`, and
+    `normalization_table` if the buffer feeds it. So a store must keep those tables filled, with one
+    item for each block, even if it holds most of its blocks elsewhere.
+    """
 
     @property
     def can_replace_blocks(self) -> bool:
@@ -63,7 +71,7 @@ class Store(Protocol):
         """The format of blocks for such rows. Raises `ConfigError` if they would not fit."""
 
     def put(self, block: Block) -> None:
-        """Adds a block, which readers need not see before the next `commit`. It may block.
+        """Adds a block, which readers need not see before the next `commit`. It may wait for I/O.
 
         The caller overwrites the block's columns afterwards, so a store must not keep them.
         """

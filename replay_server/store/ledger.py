@@ -34,7 +34,11 @@ class Ledger:
         self._replaced_keys: list[int] = []
 
     def add(self, block: Block, key: int, size_bytes: int) -> None:
-        """Enters a block as the newest, in place of the one that it replaces, if that is left."""
+        """Records a block as the newest in the table.
+
+        If it replaces a partial block that is still in the ledger, that one is removed, and
+        `take_replaced` gives its key.
+        """
         if block.replaces is not None and block.replaces in self._entries:
             self._replaced_keys.append(self._remove(block.replaces))
         self._entries[block.id] = _Entry(key, block.steps, size_bytes)
@@ -53,7 +57,10 @@ class Ledger:
         return keys
 
     def evict(self) -> list[int]:
-        """Removes the oldest blocks while the rest fill the capacity, and returns their keys."""
+        """Removes the oldest blocks that are beyond the capacity, and returns their keys.
+
+        A block goes only if the others hold at least `capacity_steps` without it.
+        """
         keys = []
         while self._entries:
             oldest_id = self._oldest_id()

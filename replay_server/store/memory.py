@@ -1,15 +1,18 @@
-"""Works out whether a buffer will fit in memory, since Reverb has no limit in bytes."""
+"""Sizes a buffer's blocks, and works out whether they will fit in memory.
+
+Reverb has no limit in bytes, so this is checked before anything is stored. A block is a run of rows
+(time steps of one environment), stored as one item.
+"""
 
 import math
-import os
-from collections.abc import Iterator
-from pathlib import Path
 
 from sluice_client.errors import ConfigError
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.message import MAX_MESSAGE_BYTES
 from sluice_core.replay_spec import BufferSpec
+
+from ..process_memory import limit_bytes
 
 _PROCESS_BYTES = 500e6  # An idle server takes 100 MB. The rest is for messages under way.
 _BLOCK_OVERHEAD_BYTES = 4000
@@ -49,48 +52,3 @@ def estimate_bytes(buffer: BufferSpec, blocks: BlockFormat) -> float:
     block_count = math.ceil(buffer.peak_steps / blocks.length)
     block_bytes = blocks.nbytes * _ALLOCATOR_FACTOR + _BLOCK_OVERHEAD_BYTES
     return _PROCESS_BYTES + block_count * block_bytes
-
-
-def limit_bytes(root: Path = Path("/")) -> tuple[int, str]:
-    """The memory that this process may use: the machine's, or a control group's lower limit.
-
-    Args:
-        root: The folder that holds `proc` and `sys`.
-
-    Returns:
-        The bytes, and the words that introduce them in a message, such as "this machine has".
-    """
-    machine_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = [(machine_bytes, "this machine has")]
-    limits += [(limit, "this container is limited to") for limit in _control_group_limits(root)]
-    return min(limits)
-
-
-def resident_bytes() -> int:
-    """The memory that this process occupies."""
-    resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return resident_pages * os.sysconf("SC_PAGE_SIZE")
-
-
-def _control_group_limits(root: Path) -> Iterator[int]:
-    """Yields the memory limit of each control group that this process is in, at any depth."""
-    for line in _read_or_empty(root / "proc/self/cgroup").splitlines():
-        _, controllers, group_name = line.split(":", 2)
-        if controllers == "":  # Version 2 of control groups.
-            file_name = "memory.max"
-        elif "memory" in controllers.split(","):
-            file_name = "memory.limit_in_bytes"
-        else:
-            continue
-        group = Path(group_name.lstrip("/"))
-        for folder in (group, *group.parents):
-            text = _read_or_empty(root / "sys/fs/cgroup" / controllers / folder / file_name).strip()
-            if text.isdecimal():
-                yield int(text)
-
-
-def _read_or_empty(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""

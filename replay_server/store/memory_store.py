@@ -1,4 +1,7 @@
-"""The store that keeps blocks in memory, as the items of Reverb tables."""
+"""The store that keeps blocks in memory, as the items of Reverb tables.
+
+A block is a run of rows, and a row is one time step of one environment.
+"""
 
 import functools
 import logging
@@ -76,7 +79,7 @@ class MemoryStore:
         return memory.plan_blocks(self._buffer, layout)
 
     def put(self, block: Block) -> None:
-        """Compresses a block into the next request. Blocks to commit if that has grown large."""
+        """Compresses a block into the next request. If that is then large, waits for a `commit`."""
         priority = 1.0 if self._priorities is None else self._priorities.initial(block.rows)
         key = chunks.add_whole_item(self._request, block.columns, self._table_names, priority)
         if self._priorities is not None:

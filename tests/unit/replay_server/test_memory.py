@@ -2,6 +2,7 @@ import dataclasses
 
 import pytest
 
+from replay_server import process_memory
 from replay_server.store import memory
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
@@ -21,7 +22,7 @@ def test_a_containers_memory_limit_counts(tmp_path, line, file):
     for name, text in (("proc/self/cgroup", line), (f"sys/fs/cgroup/{file}", "1000000\n")):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
-    assert memory.limit_bytes(tmp_path) == (1_000_000, "this container is limited to")
+    assert process_memory.limit_bytes(tmp_path) == (1_000_000, "this container is limited to")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,40 @@
+"""Chooses the kind of store for a buffer. The rest of the server names no kind."""
+
+from pathlib import Path
+
+from sluice_client.network.connection import Connection
+from sluice_client.network.insert_stream import InsertStream
+from sluice_client.wire.blocks import BlockFormat
+from sluice_client.wire.layout import Layout
+from sluice_core.replay_spec import BufferSpec
+
+from . import memory
+from .block_priorities import BlockPriorities
+from .interface import Store
+from .memory_store import MemoryStore
+
+
+def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
+    """Returns what `Store.plan_blocks` will, before the buffer's store exists.
+
+    Reverb's tables are made first, and their signature is the format of their blocks.
+
+    Raises:
+        ConfigError: The blocks would not fit in the store.
+    """
+    return memory.plan_blocks(buffer, layout)
+
+
+def make_store(
+    buffer: BufferSpec, connection: Connection, stream: InsertStream, folder: Path | None
+) -> Store:
+    """Makes the empty store for a buffer.
+
+    Args:
+        buffer: The buffer to hold.
+        connection: To this server's own Reverb.
+        stream: Carries inserts over that connection.
+        folder: Where the store saves what the journal cannot restore. With None, it saves nothing.
+    """
+    priorities = BlockPriorities(folder) if buffer.prioritized else None
+    return MemoryStore(connection, stream, buffer, priorities)
