@@ -15,7 +15,7 @@ from sluice_client.errors import DataError
 from sluice_core.runs import storage
 
 from . import journal_files
-from .journal_files import Index, Marks, Reading, Segment
+from .journal_files import Index, Marks, Segment, SegmentContents
 
 _log = logging.getLogger("sluice")
 
@@ -69,12 +69,12 @@ class Journal:
             storage.sync(self._folder.parent)
         index = None if is_new else self._read_index()
         self.marks = {} if index is None else index.marks
-        for reading in journal_files.read_all(self._folder, index):
-            for record in reading.records:
+        for contents in journal_files.read_all(self._folder, index):
+            for record in contents.records:
                 yield bytes(record.message)
-            number, _ = journal_files.parse_segment_name(reading.found.name)
+            number, _ = journal_files.parse_segment_name(contents.found.name)
             self._next_segment_number = number + 1
-            self._keep_intact_records(reading)
+            self._keep_intact_records(contents)
         kept_names = {segment.name for segment in self._segments}
         damaged_names = set(journal_files.segment_files(self._folder)) - kept_names
         self._write_index()
@@ -88,7 +88,7 @@ class Journal:
         """Writes a message that has this many steps. It is durable only after the next `sync`."""
         with storage.saving(self._folder):
             if self._file is not None and self._is_full(self._segments[-1]):
-                self._flush()
+                self._sync_segment()
                 self._file.close()
                 self._file = None
             if self._file is None:
@@ -111,7 +111,7 @@ class Journal:
         self.marks = marks
         evicted = self._evict_segments()
         with storage.saving(self._folder):
-            self._flush()
+            self._sync_segment()
             self._write_index()
             for segment in evicted:
                 (self._folder / segment.name).unlink(missing_ok=True)
@@ -135,7 +135,10 @@ class Journal:
         return segment.bytes >= _SEGMENT_BYTES or segment.steps >= enough_steps
 
     def _evict_segments(self) -> list[Segment]:
-        """Unlists the oldest segments while the rest fill the capacity, and returns them."""
+        """Removes the oldest segments from the list, and returns them for the caller to delete.
+
+        A segment goes only if the others hold at least `capacity_steps` without it.
+        """
         evicted = []
         steps = sum(segment.steps for segment in self._segments)
         while len(self._segments) > 1 and steps - self._segments[0].steps >= self._capacity_steps:
@@ -144,7 +147,7 @@ class Journal:
             evicted.append(oldest)
         return evicted
 
-    def _flush(self) -> None:
+    def _sync_segment(self) -> None:
         if self._file is not None:
             self._file.flush()
             os.fsync(self._file.fileno())
@@ -163,21 +166,21 @@ class Journal:
                 self._set_aside(path)
             return None
 
-    def _keep_intact_records(self, reading: Reading) -> None:
+    def _keep_intact_records(self, contents: SegmentContents) -> None:
         """Lists a restored segment or, if it is damaged, a new revision with its intact records."""
-        segment = reading.found
-        if reading.damage is None:
+        segment = contents.found
+        if contents.damage is None:
             with storage.saving(self._folder):  # A crash may have left it in the page cache only.
                 storage.sync(self._folder / segment.name)
             self._segments.append(segment)
             return
-        _log.warning("Saved replay is damaged: %s.", reading.damage)
-        if not reading.records:
+        _log.warning("Saved replay is damaged: %s.", contents.damage)
+        if not contents.records:
             return
         number, revision = journal_files.parse_segment_name(segment.name)
         segment.name = journal_files.segment_name(number, revision + 1)
         parts: list[bytes | memoryview] = []
-        for record in reading.records:
+        for record in contents.records:
             parts.append(journal_files.record_head(record.message, record.steps))
             parts.append(record.message)
         storage.write_atomically(self._folder / segment.name, b"".join(parts))

@@ -77,8 +77,8 @@ class Index:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
-    """The result of reading one segment.
+class SegmentContents:
+    """What one segment file was found to hold.
 
     Attributes:
         found: The segment's name, with the totals of its intact records.
@@ -147,7 +147,7 @@ def read_index(folder: Path) -> Index:
     )
 
 
-def read_all(folder: Path, index: Index | None) -> Iterator[Reading]:
+def read_all(folder: Path, index: Index | None) -> Iterator[SegmentContents]:
     """Reads each segment that is listed or present, oldest first, in its latest revision.
 
     Raises:
@@ -176,10 +176,10 @@ def survey(folder: Path) -> Survey:
         index = None
         problems.append(str(error))
     segments = []
-    for reading in read_all(folder, index):
-        segments.append(reading.found)
-        if reading.damage is not None and still_listed(folder, reading.found.name):
-            problems.append(reading.damage)
+    for contents in read_all(folder, index):
+        segments.append(contents.found)
+        if contents.damage is not None and still_listed(folder, contents.found.name):
+            problems.append(contents.damage)
     total_steps = None if index is None else sum(mark.steps for mark in index.marks.values())
     return Survey(segments, total_steps, problems)
 
@@ -195,7 +195,7 @@ def still_listed(folder: Path, name: str) -> bool:
         return True
 
 
-def _read_segment(path: Path, synced: Segment | None, *, may_have_grown: bool) -> Reading:
+def _read_segment(path: Path, synced: Segment | None, *, may_have_grown: bool) -> SegmentContents:
     """Reads a segment, and compares it with `synced`, its entry in the index if there is one."""
     is_missing = False
     try:
@@ -220,9 +220,9 @@ def _read_segment(path: Path, synced: Segment | None, *, may_have_grown: bool) -
     elif first_damaged_byte is not None:
         problem = f"is damaged at byte {first_damaged_byte}"
     else:
-        return Reading(found, records, damage=None)
+        return SegmentContents(found, records, damage=None)
     loss = _describe_loss(found, synced, file_bytes=len(data))
-    return Reading(found, records, damage=f"{path} {problem}: {loss}")
+    return SegmentContents(found, records, damage=f"{path} {problem}: {loss}")
 
 
 def _scan(data: bytes, end: int, synced_bytes: int, path: Path) -> tuple[list[Record], int | None]:

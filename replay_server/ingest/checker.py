@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sluice_client.errors import ConfigError, DataError
 from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.layout import Layout, RowKind, first_not_finite
+from sluice_client.wire.layout import Layout, first_not_finite, is_stored
 from sluice_client.wire.message import Message
 from sluice_core.runs.run_folder import RESUME_FIX
 
@@ -68,5 +68,5 @@ def _check_finite(message: Message) -> None:
         return
     field_name, is_not_finite = found
     # Idle and withheld rows are never stored, so their values do not matter.
-    if (message.kinds[is_not_finite] < RowKind.IDLE.value).any():
+    if is_stored(message.kinds[is_not_finite]).any():
         raise DataError(f"{field_name} is not finite")

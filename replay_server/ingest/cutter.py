@@ -1,4 +1,4 @@
-"""Cuts each environment's rows into blocks.
+"""Cuts each environment's rows (its time steps) into blocks.
 
 A block is a run of one environment's rows. It starts with a few context rows, which repeat the end
 of the block before, so that every window (a sequence that a reader takes) lies within one block.
@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sluice_client.wire.blocks import CONTEXT, INDEX, KIND, PADDING, SOURCE, BlockFormat, source_id
-from sluice_client.wire.layout import RowKind
+from sluice_client.wire.layout import RowKind, is_stored
 from sluice_client.wire.message import Message
 
 from ..store.interface import Block, RowRange
@@ -49,7 +49,7 @@ class Cutter:
         self._writers_with_new_rows.add(writer)
         open_blocks = self._open_blocks.setdefault(writer, {})
         columns = {KIND: message.kinds, **message.columns}
-        has_absent_rows = message.kinds.max(axis=0) >= RowKind.IDLE.value
+        has_absent_rows = ~is_stored(message.kinds).all(axis=0)
         for env, first_index in enumerate(message.header.first_rows):
             if env not in open_blocks:
                 open_blocks[env] = _OpenBlock(block_format, source_id(writer, env), self._block_ids)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sluice_client.errors import ConfigError
 from sluice_client.wire.blocks import INDEX, KIND, SOURCE, source_id
-from sluice_client.wire.layout import Layout, RowKind
+from sluice_client.wire.layout import Layout, RowKind, is_stored
 from sluice_client.wire.message import Message
 
 from . import rows_to_steps
@@ -58,8 +58,7 @@ class EpisodeSorter:
         rows[INDEX] = np.cumsum(has_index, axis=0) - 1 + header.first_rows
         for name, column in message.columns.items():
             rows[name] = column
-        is_step_or_reset = kinds < RowKind.IDLE.value
-        self._unsorted_rows += rows[is_step_or_reset].tobytes()
+        self._unsorted_rows += rows[is_stored(kinds)].tobytes()
         if len(self._unsorted_rows) >= BATCH_BYTES:
             self._write_sorted_rows()
 

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from replay_server.durability import identity
 from sluice.embedded_server import ReplayServer
 from sluice_client.errors import ConfigError, Interrupted
@@ -20,6 +22,7 @@ from sluice_client.network.connection import Connection
 from sluice_client.wire import message
 from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import TRAINING_TABLE
+from sluice_core.algorithms import registry
 from sluice_core.config import settings
 from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import replay_spec
@@ -49,9 +52,12 @@ class CheckedDataset(NamedTuple):
 def check_config(config: Config) -> None:
     """Raises `ConfigError` if a run with this config could not learn from a dataset."""
     if config.read_once:
+        on_policy = " or ".join(_agent_types(on_policy=True))
+        off_policy = " or ".join(_agent_types(on_policy=False))
         raise ConfigError(
-            "This config reads each step once (agent.type is ppo, or replay.read_once is set), so "
-            "it cannot learn from a dataset. Use an off-policy agent, such as sac or dqn."
+            f"This config reads each step once (agent.type is {on_policy}, or replay.read_once is "
+            "set), so it cannot learn from a dataset. "
+            f"Use an off-policy agent, such as {off_policy}."
         )
 
 
@@ -130,6 +136,19 @@ def fill_server(
             _log.info("Stopped. Without --again, the same command imports only the rest.")
             raise
     return new_steps
+
+
+def _agent_types(*, on_policy: bool) -> list[str]:
+    """The values of `agent.type` that are on-policy, or off-policy, with no other key given."""
+    agent_types = []
+    for declaration in registry.registered():
+        if any(field.required for field in msgspec.structs.fields(declaration)):
+            continue
+        agent = declaration()
+        is_on_policy = agent.replay_needs.rollout_steps is not None
+        if is_on_policy == on_policy:
+            agent_types.append(agent.type)
+    return agent_types
 
 
 def _open(name: str, task: Task) -> Iterable[Steps]:

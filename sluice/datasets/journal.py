@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from replay_server.durability import journal_files
+from replay_server.ingest.duplicates import DuplicateFilter
 from sluice_client.errors import DataError
 from sluice_client.wire import message as messages
 from sluice_client.wire.message import Message
@@ -22,13 +23,13 @@ def read_messages(folder: Path) -> Iterator[Message]:
     except DataError as error:
         _log.warning("Saved replay is damaged: %s. Reading the segments alone.", error)
         index = None
-    last_sequences: dict[int, int] = {}  # By writer, to drop a message that is there twice.
-    for reading in journal_files.read_all(folder, index):
-        if reading.damage is not None and journal_files.still_listed(folder, reading.found.name):
-            _log.warning("Saved replay is damaged: %s.", reading.damage)
-        for data, _ in reading.records:
+    duplicates = DuplicateFilter()
+    for contents in journal_files.read_all(folder, index):
+        if contents.damage is not None and journal_files.still_listed(folder, contents.found.name):
+            _log.warning("Saved replay is damaged: %s.", contents.damage)
+        for data, _ in contents.records:
             message = messages.decode(bytes(data))
             header = message.header
-            if header.sequence > last_sequences.get(header.writer, 0):
-                last_sequences[header.writer] = header.sequence
+            if not duplicates.is_duplicate(header.writer, header.sequence):
+                duplicates.record(header.writer, header.sequence)
                 yield message

@@ -1,4 +1,4 @@
-"""Sends a dataset's rows to a replay server, as a writer with one environment.
+"""Sends a dataset's rows (time steps) to a replay server, as a writer with one environment.
 
 The writer's id is a hash of the rows, and messages always end in the same places. The server
 remembers each writer's last message and drops duplicates. So a second import adds nothing, and an
@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sluice_client.errors import Unavailable, WaitTimeout
+from sluice_client.errors import Unavailable
 from sluice_client.network import control
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
@@ -28,7 +28,6 @@ from sluice_client.writing.outbox import Outbox
 from .progress import Progress
 
 _QUIET_SECONDS = 5.0  # A wait is logged once it has lasted this long.
-_STOP_CHECK_SECONDS = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,14 +98,15 @@ class Upload:
 
         A server lists a writer only once it has had a heartbeat from it, so this waits for that.
         """
-        wait = self._wait("answer")
+        what = f"the server at {self._address} to answer"
+        wait = Wait(what, stop=self._stop, quiet_seconds=_QUIET_SECONDS)
         with Connection(self._address) as connection:
             while True:
                 with contextlib.suppress(Unavailable):
                     state = control.read_server(connection)
                     if state is not None and self._writer in state.writers:
                         return state.writers[self._writer]
-                self._outbox.wait_for_room(self._stop, None)  # Raises if the outbox has failed.
+                self._outbox.raise_if_failed()
                 wait.pause()
 
     def send(self, message_rows: Iterable[np.ndarray], after: int, sent: Progress) -> None:
@@ -133,20 +133,7 @@ class Upload:
         """
         self._heartbeat = None  # One more would bring the writer back to life.
         self._outbox.put(sequence, self._encode(sequence, steps, first_row=0, closed=True))
-        wait = self._wait("save the dataset")
-        while True:  # In short turns, since the outbox's own wait does not end at Ctrl-C.
-            with contextlib.suppress(WaitTimeout):
-                self._outbox.wait_until_durable(sequence, _STOP_CHECK_SECONDS)
-                return
-            self._outbox.wait_for_room(self._stop, None)
-            wait.check()
-
-    def _wait(self, what: str) -> Wait:
-        return Wait(
-            f"the server at {self._address} to {what}",
-            stop=self._stop,
-            quiet_seconds=_QUIET_SECONDS,
-        )
+        self._outbox.wait_until_durable(sequence, None, stop=self._stop, what="the dataset")
 
     def _encode(
         self, sequence: int, steps: int, first_row: int, rows: Any = (), *, closed: bool = False

@@ -29,6 +29,11 @@ class RowKind(enum.IntEnum):
     GAP = 3  # The row was withheld, and no window may span it.
 
 
+def is_stored(kinds: np.ndarray) -> np.ndarray:
+    """Returns a mask of the rows that go into replay: steps and resets, not idle rows or gaps."""
+    return kinds < RowKind.IDLE.value
+
+
 class Field(msgspec.Struct, frozen=True, array_like=True, dict=True):
     """One column of a row, such as the value at the path ("observation", "camera") in a nest."""
 

@@ -31,10 +31,10 @@ class Outbox:
     raise the error that ended delivery, if one has: `WaitTimeout` for a server that stayed down,
     `ConfigError` for one that does not match, or `DataError` if it dropped a message.
 
-    Threads: the outbox's thread makes every network call. It owns the stream and the schedule,
+    Threads: the outbox's thread makes every request. It owns the stream and the schedule,
     except that a waiting caller sets `waiting_since`. Callers add to the queue, and only the
     outbox's thread takes from it. Both change the queue under `_changed`, which is never held
-    across a network call or a tick.
+    across a request or a tick.
 
     Args:
         writer_id: The id in the messages' headers, under which the server reports on them.
@@ -45,7 +45,7 @@ class Outbox:
 
     Attributes:
         needs_attention: Whether `wait_for_room` would block or raise. It is cheap enough to read
-            for every row.
+            at every step.
         closed: Whether delivery has been ended, by `close` or by `close_when_durable`.
     """
 
@@ -92,7 +92,7 @@ class Outbox:
 
     @property
     def round_trip_seconds(self) -> float:
-        """The measured time of a call to the server, or 0 at first."""
+        """The measured time of a request to the server, or 0 at first."""
         return self._schedule.round_trip_seconds
 
     def put(self, sequence: int, message: bytes) -> None:
@@ -100,6 +100,11 @@ class Outbox:
         with self._changed:
             self._queue.put(sequence, message)
             self._notify()
+
+    def raise_if_failed(self) -> None:
+        """Raises the error that ended delivery, if one has."""
+        if self._error is not None:
+            raise self._error
 
     def wait_for_room(self, stop: threading.Event | None, timeout_seconds: float | None) -> None:
         """Blocks while too many messages are queued.
@@ -114,12 +119,20 @@ class Outbox:
         wait = self._begin_wait("store the last flush", timeout_seconds=None)
         self._block_until(lambda: self._queue.ingested >= sequence, wait, poll_often=True)
 
-    def wait_until_durable(self, sequence: int, timeout_seconds: float | None) -> None:
+    def wait_until_durable(
+        self,
+        sequence: int,
+        timeout_seconds: float | None,
+        *,
+        stop: threading.Event | None = None,
+        what: str = "the last flush",
+    ) -> None:
         """Blocks until the server has saved the messages up to this number.
 
-        Raises `WaitTimeout` after `timeout_seconds`.
+        Raises `Interrupted` once `stop` is set, and `WaitTimeout` after `timeout_seconds`. The log
+        of a long wait calls the messages `what`.
         """
-        wait = self._begin_wait("save the last flush", timeout_seconds)
+        wait = self._begin_wait(f"save {what}", timeout_seconds, stop)
         self._block_until(lambda: self._queue.durable >= sequence, wait, poll_often=True)
 
     def close_when_durable(self, sequence: int) -> None:
@@ -146,8 +159,7 @@ class Outbox:
                     self._schedule.waiting_since = time.monotonic()
                     self._changed.notify_all()
                 while not is_done():
-                    if self._error is not None:
-                        raise self._error
+                    self.raise_if_failed()
                     wait.check()
                     self._changed.wait(_CHECK_SECONDS)
             finally:

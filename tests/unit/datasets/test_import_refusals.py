@@ -53,7 +53,7 @@ def test_what_cannot_be_imported_is_refused(tmp_path, run_dir, monkeypatch):
     (tmp_path / "torn/data/main_data.hdf5").write_bytes(b"\x89HDF")
     np.savez(tmp_path / "gears.npz", obs=[1, 2], actions=[0, 0], rewards=[0, 0], dones=[0, 1])
     for dataset, config, problem in [
-        (path, tiny("ppo"), "reads each step once"),
+        (path, tiny("ppo"), "reads each step once .*type is ppo.*such as sac or dqn"),
         (path, tiny("sac", replay__save=False), "replay.save is false"),
         (tmp_path / "gears.npz", sampled("discrete", "scalar"), r"obs\[1\] holds 2, outside"),
         (tmp_path / "torn.npz", None, "Cannot read .*torn.npz"),

@@ -56,31 +56,31 @@ def test_a_tail_that_was_not_synced_may_end_at_any_byte(tmp_path, is_listed):
     index = Index([Segment(name)], {}, growing=name) if is_listed else Index([], {}, growing=None)
     for length in range(len(data) + 1):
         (tmp_path / name).write_bytes(data[:length])
-        [reading] = journal_files.read_all(tmp_path, index)
+        [contents] = journal_files.read_all(tmp_path, index)
         whole = sum(end <= length for end in record_ends(messages))
-        assert [bytes(found.message) for found in reading.records] == messages[:whole]
-        assert reading.damage is None
+        assert [bytes(found.message) for found in contents.records] == messages[:whole]
+        assert contents.damage is None
 
 
 def test_records_past_the_listed_end_of_a_finished_segment_do_not_count(tmp_path):
     segment = Segment(journal_files.segment_name(0))
     segment.count_record(len(b"listed"), steps=1)
     (tmp_path / segment.name).write_bytes(record(b"listed") + record(b"stray"))
-    [reading] = journal_files.read_all(tmp_path, Index([segment], {}, growing=None))
-    assert (reading.found, reading.damage) == (segment, None)
+    [contents] = journal_files.read_all(tmp_path, Index([segment], {}, growing=None))
+    assert (contents.found, contents.damage) == (segment, None)
 
 
 def test_without_an_index_a_torn_tail_counts_as_damage(tmp_path):
     (tmp_path / journal_files.segment_name(0)).write_bytes(record(b"whole") + record(b"torn")[:-1])
-    [reading] = journal_files.read_all(tmp_path, index=None)
-    assert reading.damage.endswith("at byte 27: 25 bytes are lost, and 1 steps in it are intact")
+    [contents] = journal_files.read_all(tmp_path, index=None)
+    assert contents.damage.endswith("at byte 27: 25 bytes are lost, and 1 steps in it are intact")
 
 
 def test_only_the_latest_revision_of_each_segment_is_read(tmp_path):
     for number, revision in [(1, 0), (0, 10), (0, 9)]:
         path = tmp_path / journal_files.segment_name(number, revision)
         path.write_bytes(record(b"message"))
-    names = [reading.found.name for reading in journal_files.read_all(tmp_path, index=None)]
+    names = [contents.found.name for contents in journal_files.read_all(tmp_path, index=None)]
     assert names == ["00000000-10.segment", "00000001-0.segment"]
 
 
