@@ -31,10 +31,14 @@ class BlockObserver:
     writer at the first call, whose fields all later calls must have. An observer that is still
     open at exit closes itself.
 
+    One thread at a time may give it steps, since the order of the calls is the order of the steps.
+    Once the first call has returned, any thread may flush or close it.
+
     Args:
         server: An address, a `ReplayServer`, or a `reverb.Client` for the server.
         flush_interval: The most calls that are batched into one flush, or "auto".
-        timeout_seconds: How long to wait for a server that is down. None waits, and says so.
+        timeout_seconds: How long to wait for a server that is down. With None, the observer waits
+            for ever, and logs a warning now and then.
     """
 
     _spec: NestSpec  # Set at the first call, before `_writer`.

@@ -35,7 +35,8 @@ class FlushingObserver:
         flush_interval: The most calls that are batched into one flush.
         cut_at_episode_end: False lets sequences span episodes, which gives the items of
             `ReverbTrajectorySequenceObserver`.
-        timeout_seconds: How long a flush may block. None waits, and says what it waits for.
+        timeout_seconds: How long a flush may block. With None, it waits for ever, and logs a
+            warning now and then.
 
     Raises:
         ConfigError: An argument cannot work.
@@ -102,6 +103,9 @@ class FlushingObserver:
 
     def __call__(self, trajectory: Any) -> None:
         """Takes one step of one environment or of a batch, and flushes if that is due.
+
+        A call that flushes blocks until the server has confirmed the items, and raises as `flush`
+        does. Any other call only copies the step.
 
         Raises:
             DataError: Reverb cannot store the step, or its fields differ from the first step's.

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from typing import Self
 
 from sluice_client.errors import Unavailable
 from sluice_client.network.connection import Connection
@@ -36,6 +37,12 @@ class ItemSender:
         self._destination = f"{' and '.join(tables)} at {address}"
         self._stream: InsertStream | None = None
         self._lock = threading.RLock()  # A signal handler may flush in the middle of a flush.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def deliver(self, batch: ItemBatch | None, timeout_seconds: float | None) -> None:
         """Blocks until the batch, if there is one, is in its tables.

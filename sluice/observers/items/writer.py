@@ -4,7 +4,7 @@ import atexit
 import logging
 import threading
 import time
-from typing import Any
+from typing import Any, Self
 
 from sluice_client.errors import SluiceError
 
@@ -46,6 +46,12 @@ class ItemWriter:
         self._lock = threading.RLock()  # A signal handler may close in the middle of a call.
         threading.Thread(target=self._flush_when_idle, name="sluice-flush", daemon=True).start()
         atexit.register(self.close_quietly)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def is_open(self) -> bool:
@@ -93,11 +99,11 @@ class ItemWriter:
             self._closing.set()
         if self._sender.closed:
             return
-        try:
-            self._flush(timeout_seconds)
-        finally:
-            atexit.unregister(self.close_quietly)
-            self._sender.close()
+        with self._sender:
+            try:
+                self._flush(timeout_seconds)
+            finally:
+                atexit.unregister(self.close_quietly)
 
     def _check_open(self) -> None:
         if self._closing.is_set():
