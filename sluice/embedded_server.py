@@ -52,5 +52,8 @@ class ReplayServer:
         self.close()
 
     def close(self) -> None:
-        """Blocks until the server has saved and stopped. Raises a background thread's error."""
+        """Stops the server, and waits until it has saved its replay.
+
+        If the server failed while it ran, for example on a full disk, this raises that error.
+        """
         self._server.close()

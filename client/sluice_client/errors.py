@@ -2,7 +2,9 @@
 
 
 class SluiceError(Exception):
-    """The base of Sluice's errors. By itself, a failure that starting again would not cure.
+    """The base class of Sluice's errors.
+
+    It is also raised itself, for a failure that no subclass fits and a restart would not cure.
 
     Attributes:
         exit_code: The code with which a command exits when this error ends it.

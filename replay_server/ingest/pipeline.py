@@ -1,6 +1,7 @@
 """Takes each message through its stages: decode, drop duplicates, check, journal, cut, store.
 
-A message is the rows that a writer sends at once. The journal is the log of messages on disk.
+A row is one time step of one environment, and a message is the rows that a writer sends at once.
+The journal is the log of messages on disk.
 """
 
 import logging
@@ -133,7 +134,10 @@ class Pipeline:
             self.drop(error)
 
     def drop(self, error: Exception, header: Header | None = None) -> None:
-        """Logs why a message cannot be used. If `header` names its writer, that one has failed."""
+        """Logs why a message cannot be used and, given its `header`, marks its writer as failed.
+
+        A failed writer never counts as alive again, and finds the error in the server's state.
+        """
         if header is not None:
             self._liveness.mark_failed(header.writer, str(error))
             self._give_up_on(header.writer)

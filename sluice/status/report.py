@@ -24,7 +24,10 @@ _LEARNER_ACTIVITIES = ("training", "waiting")
 
 
 def compare(before: Reading, now: Reading) -> dict[str, Any]:
-    """The report on `now`, with rates since `before`. They are None if the two are the same."""
+    """Returns the report on the reading `now`, with rates measured since the reading `before`.
+
+    With only one reading, pass it as both. Every rate in the report is then None.
+    """
     shards = [_shard_entry(now, address) for address in now.addresses]
     learner = None
     mean_return = None

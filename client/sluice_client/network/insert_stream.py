@@ -47,7 +47,9 @@ class InsertStream:
     def send(self, request: Any) -> None:
         """Queues an `InsertRequest`, without blocking.
 
-        Queued requests may be merged, so `wait` for one that keeps chunks before sending another.
+        Requests that queue up are merged into one, and so are their lists of the chunks that the
+        server should keep for later items. After a request that has such a list, call `wait`
+        before sending the next.
         """
         with self._changed:
             self.pending += len(request.items)

@@ -1,13 +1,14 @@
 """Encodes and decodes messages: the rows that a writer sends at once, as one byte string.
 
 A message is a fixed prefix, a header in JSON, the kind of each row, and then each field's column.
-It covers some calls to a batch of environments, with one row for each call and environment.
-docs/formats.md has the details. Journals keep these bytes for ever.
+It covers some calls to a batch of environments, with one row (time step) for each call and
+environment. docs/formats.md has the details. Journals keep these bytes for ever.
 """
 
 import dataclasses
 import functools
 import struct
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -94,14 +95,17 @@ def _decode_layout(text: bytes) -> Layout:
     return layout
 
 
-def encode(header: Header, columns: list[np.ndarray]) -> bytes:
+def encode(header: Header, pieces: Sequence[bytes | np.ndarray]) -> bytes:
     """Returns the bytes of a message.
 
-    `columns` are the kinds and then the layout's fields, in order. Each is one contiguous array,
-    or several that follow each other.
+    Args:
+        header: The message's header.
+        pieces: Bytes or contiguous arrays, which are joined as they are to make the body. Joined,
+            they must be the kinds of the rows, and then the column of each of the layout's fields
+            in order. A column may come whole or in several pieces, such as one for each call.
     """
     text = msgspec.json.encode(header)
-    parts: list = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text, *columns]
+    parts: list = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text, *pieces]
     return b"".join(parts)
 
 
