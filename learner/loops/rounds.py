@@ -104,7 +104,8 @@ class RoundStream:
             }
             self._rounds = iter(prefetched(from_batches(self._sample_rounds, signature)))
         batches = next(self._rounds)
-        return batches if len(batches["reward"]) else None
+        any_column = next(iter(batches.values()))
+        return batches if len(any_column) else None
 
     def update_priorities(self, block_keys: np.ndarray, priorities: np.ndarray) -> None:
         """Sends new priorities for the blocks that examples came from. It does not block."""

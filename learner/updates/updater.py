@@ -121,7 +121,10 @@ class Updater:
                 errors = tf.tensor_scatter_nd_update(errors, [[index]], batch_errors[None])
             return done + 1, loss_sums + tf.ensure_shape(losses, loss_sums.shape), errors
 
-        errors_shape = (data["reward"].shape[0], self._batch_size) if self._keeps_errors else (0, 0)
+        errors_shape = (0, 0)
+        if self._keeps_errors:
+            any_column = next(iter(data.values()))  # Each is [updates, batch_size, ...].
+            errors_shape = (any_column.shape[0], self._batch_size)
         initial = (tf.zeros(()), tf.zeros(len(self._loss_names)), tf.zeros(errors_shape))
         _, loss_sums, errors = tf.while_loop(has_more, update_once, initial)
         return loss_sums / updates, errors

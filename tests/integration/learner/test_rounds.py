@@ -1,0 +1,35 @@
+"""The stream of an off-policy algorithm's batches, on a real server."""
+
+import numpy as np
+
+from learner.loops.rounds import RoundStream
+from learner.loops.transitions import TransitionExtractor
+from tests.support.in_process import system, task_of
+from tests.support.processes import tiny
+
+
+class ActionExtractor(TransitionExtractor):
+    """Makes examples that have no column called "reward"."""
+
+    def gather(self, rows, starts):
+        return {"action": super().gather(rows, starts)["action"]}
+
+
+def test_rounds_need_no_particular_column_whether_replay_is_empty_or_not(run_dir):
+    config = tiny("dqn", env={"id": "CartPole-v1"})
+    task = task_of(config)
+    with system(run_dir, config) as (learner, server):
+        blocks = learner._coordinator.blocks
+
+        def first_round():
+            extractor = ActionExtractor(blocks, task.observations, n_step=1, gamma=1.0)
+            rng = np.random.default_rng(0)
+            with RoundStream(
+                server.address, blocks, extractor, task.config, task.agent, rng
+            ) as stream:
+                return stream.next_round()
+
+        assert first_round() is None
+        learner.train()
+        batches = first_round()
+    assert batches["action"].shape == (task.agent.updates_per_publish, task.agent.batch_size)
