@@ -12,6 +12,7 @@ from .progress.counters import Progress
 if TYPE_CHECKING:
     from .coordination.coordinator import Coordinator
     from .networks.layers import Variables
+    from .updates.updater import Updater
 
 # Training in progress. It yields the metrics of each round, which is the updates that are made
 # between two publications of the policy.
@@ -48,8 +49,8 @@ class Trainer(Protocol):
     """An algorithm's networks and optimizers, and the loop that trains them.
 
     It is made as `TRAINER(task, config, devices)`, where `config` is the algorithm's declaration
-    with the run's values. If that says `can_use_several_devices`, the trainer must also have an
-    `updater`, the `Updater` that makes all its updates, for the other learners to call.
+    with the run's values. If that says `can_use_several_devices`, as it does by default, the
+    trainer must be a `MultiDeviceTrainer`.
 
     Attributes:
         weights: The variables that another run can start from, by their names in checkpoints.
@@ -73,3 +74,14 @@ class Trainer(Protocol):
         metrics, or an empty dict if it has made no update since. It must yield before it publishes
         new weights, so that the caller can first check that they are finite.
         """
+
+
+class MultiDeviceTrainer(Trainer, Protocol):
+    """A trainer whose updates can be split over GPUs, and over several learner processes.
+
+    Attributes:
+        updater: Makes all its updates. Only one of the processes runs `train`, and the others call
+            this with the data that it sends them.
+    """
+
+    updater: "Updater"

@@ -19,7 +19,7 @@ from ..loops import on_policy
 from ..loops.off_policy import OffPolicyLoop
 from ..networks.layers import Variables
 from ..progress.counters import Progress
-from ..trainer import Diverged, Rounds
+from ..trainer import Diverged, Rounds, Trainer
 from ..updates.devices import Devices
 from ..updates.updater import Batch, RoundResult
 from .custom_policy import CustomPolicy
@@ -151,4 +151,4 @@ class CustomTrainer:
         return self._agent.train(trajectory).loss
 
 
-TRAINER = CustomTrainer
+TRAINER: type[Trainer] = CustomTrainer

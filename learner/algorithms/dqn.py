@@ -29,7 +29,7 @@ from ..networks.onnx_policy import OnnxPolicy
 from ..networks.optimizers import Optimizer, soft_update
 from ..networks.perceptrons import Perceptron
 from ..progress.counters import Progress
-from ..trainer import Rounds
+from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, RoundResult, Updater
 from .time_steps import mid_episode
@@ -179,4 +179,4 @@ class DqnTrainer:
         return loss_info.loss[None], loss_info.extra.td_error
 
 
-TRAINER = DqnTrainer
+TRAINER: type[MultiDeviceTrainer] = DqnTrainer

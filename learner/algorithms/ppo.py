@@ -34,7 +34,7 @@ from ..networks.onnx_policy import OnnxPolicy
 from ..networks.optimizers import Optimizer
 from ..networks.perceptrons import ValueNetwork
 from ..progress.counters import Progress
-from ..trainer import Rounds
+from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, Updater
 from . import ppo_minibatches
@@ -303,4 +303,4 @@ def _merge_outer_axes(column: tf.Tensor) -> tf.Tensor:
     return tf.reshape(column, (-1, *column.shape[2:]))
 
 
-TRAINER = PpoTrainer
+TRAINER: type[MultiDeviceTrainer] = PpoTrainer

@@ -33,7 +33,7 @@ from ..networks.optimizers import Optimizer, soft_update
 from ..networks.perceptrons import Perceptron, ValueNetwork
 from ..private_apis import SacLosses
 from ..progress.counters import Progress
-from ..trainer import Rounds
+from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, RoundResult, Updater
 from .time_steps import mid_episode
@@ -209,4 +209,4 @@ class SacTrainer:
         return 0.5 * summed_loss, tf.add_n(absolute_errors) / 2
 
 
-TRAINER = SacTrainer
+TRAINER: type[MultiDeviceTrainer] = SacTrainer

@@ -21,7 +21,7 @@ from ..networks.onnx_policy import OnnxPolicy
 from ..networks.optimizers import Optimizer
 from ..networks.perceptrons import Perceptron
 from ..progress.counters import Progress
-from ..trainer import Rounds
+from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, Updater
 
@@ -80,4 +80,4 @@ class QLearningTrainer:
         return tf.stack([loss]), td_error
 
 
-TRAINER = QLearningTrainer
+TRAINER: type[MultiDeviceTrainer] = QLearningTrainer
