@@ -1,12 +1,18 @@
 """The command that runs a learner: `sluice learner`, or `python -m learner`.
 
+`TF_CONFIG` may name several learner processes. The first is the chief, which reads replay,
+publishes and saves. The others are its followers, which only compute their part of each update. A
+learner on its own is a chief with no followers.
+
 TensorFlow takes seconds to import, so whatever needs it is imported only when it is first used.
 By then the command has made every refusal that it can.
 """
 
 import functools
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from sluice_core.config.schema import Config
 from sluice_core.envs.task import Task, describe
@@ -22,6 +28,7 @@ from .tensorflow_import import importing_tensorflow
 
 if TYPE_CHECKING:
     from .run import Run
+    from .trainer import MultiDeviceTrainer
     from .updates.devices import Devices
 
 
@@ -40,32 +47,56 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     config = config_flags.load_config(flags)
     address = ",".join(flags.required("server_address"))
     run_dir = flags.required("run_dir")
+    tf_config = os.environ.get("TF_CONFIG", "")
 
     # The first call imports TensorFlow and sets its devices up. Later calls return the same.
-    get_devices = functools.cache(lambda: _choose_devices(config, stop))
-    if config.agent is not None and not config.agent.policy_is_onnx:
-        get_devices()  # Before the factory of a user's own agent starts TensorFlow.
+    get_devices = functools.cache(lambda: _choose_devices(config, tf_config, stop))
+    if config.agent is not None and config.agent.is_user_defined:
+        get_devices()  # `describe` runs the user's code, after which it would be too late.
     task = describe(config)
     share_cores(task)
 
-    if os.environ.get("TF_CONFIG") and not get_devices().is_chief:
-        _follow_chief(task, get_devices(), stop)
-        return 0
+    if tf_config and not get_devices().is_chief:
+        _run_as_follower(task, get_devices(), stop)
+    else:
+        _run_as_chief(task, address, run_dir, flags.metrics_port, get_devices, stop)
+    return 0
 
+
+def _run_as_chief(
+    task: Task,
+    address: str,
+    run_dir: Path,
+    metrics_endpoint: prometheus.Endpoint | None,
+    get_devices: Callable[[], "Devices"],
+    stop: StopRequest,
+) -> None:
+    """Locks the run folder, connects to the servers, and trains until the run ends."""
     with locks.locked(run_dir / run_folder.LEARNER_LOCK, "learner"):
-        points = starting_points(run_dir, task)
+        resumed, initial = starting_points(run_dir, task)
         # Under a supervisor the server is starting too, so waiting for it first would waste time.
-        if stop.supervised or config.learner.device == "gpu":
+        if stop.supervised or task.config.learner.device == "gpu":
             _import_run()
             get_devices()
         with (
             Coordinator(task, address, stop) as coordinator,
-            prometheus.serving(flags.metrics_port, coordinator.figures),
+            prometheus.serving(metrics_endpoint, coordinator.figures),
         ):
             run_class = _import_run()
-            run = run_class(task, run_dir, coordinator, get_devices(), *points)
+            run = run_class(task, run_dir, coordinator, get_devices(), resumed, initial)
             run.train()
-    return 0
+
+
+def _run_as_follower(task: Task, devices: "Devices", stop: StopRequest) -> None:
+    """Makes this process's part of each of the chief's updates, until the chief ends the run."""
+    with importing_tensorflow():
+        from .algorithms import registry
+        from .updates import followers
+    assert devices.peers is not None
+    # Choosing the devices has refused any algorithm that trains on only one.
+    trainer = cast("MultiDeviceTrainer", registry.build(task, devices))
+    variables = trainer.weights | trainer.training_state
+    followers.follow(devices.peers, task.config, trainer.updater, variables, stop)
 
 
 def share_cores(task: Task) -> None:
@@ -79,21 +110,10 @@ def share_cores(task: Task) -> None:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(half_of_cores))
 
 
-def _choose_devices(config: Config, stop: StopRequest) -> "Devices":
+def _choose_devices(config: Config, tf_config: str, stop: StopRequest) -> "Devices":
     with importing_tensorflow():
         from .updates.devices import choose
-    return choose(config, stop)
-
-
-def _follow_chief(task: Task, devices: "Devices", stop: StopRequest) -> None:
-    """Takes part in the updates that the chief of a cluster of learners leads, until it is done."""
-    with importing_tensorflow():
-        from .algorithms import registry
-        from .updates import followers
-    assert devices.peers is not None
-    agent: Any = registry.build(task, devices)
-    variables = agent.weights | agent.training_state
-    followers.follow(devices.peers, task.config, agent.updater, variables, stop)
+    return choose(config, tf_config, stop)
 
 
 def _import_run() -> "type[Run]":

@@ -116,8 +116,8 @@ class Export:
             graph = OnnxPolicy(self._act, input_specs, self.names).serialize()
             open_session(graph)  # The converter may leave in operations that ONNX Runtime lacks.
         except Exception as error:
-            if self._task.agent.policy_is_onnx:
-                raise  # Actors run this policy as ONNX, so the fault is not the user's.
+            if not self._task.agent.is_user_defined:
+                raise  # The policy is Sluice's own, so the fault is not the user's.
             reason = str(error)[:_MOST_ERROR_CHARACTERS]
             raise ConfigError(
                 f"The agent's policy does not convert to ONNX: {reason} "

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import threading
 
 import tensorflow as tf
@@ -42,28 +41,34 @@ class Devices:
         return self.peers is None or self.peers.index == 0
 
 
-def choose(config: Config, stop: threading.Event) -> Devices:
+def choose(config: Config, tf_config: str, stop: threading.Event) -> Devices:
     """Sets TensorFlow up for the devices that the config and `TF_CONFIG` ask for.
 
     Call it before anything else runs in TensorFlow. It blocks until every learner has joined.
 
+    Args:
+        config: The run's config.
+        tf_config: The text of `TF_CONFIG`, or "" if that is unset. TensorFlow reads the learners'
+            addresses from the variable itself, so the two must be the same.
+        stop: Ends the wait for the other learners.
+
     Raises:
-        ConfigError: If the devices are not there, or the agent cannot be trained on them.
+        ConfigError: If the devices are not there, or the algorithm cannot be trained on them.
         WaitTimeout: If another learner has not joined within `connect_timeout_seconds`.
         Interrupted: If `stop` is set while it waits.
     """
-    agent = config.agent
-    one_device_only = agent is not None and not agent.can_use_several_devices
+    agent_config = config.agent
+    one_device_only = agent_config is not None and not agent_config.can_use_several_devices
     gpus = claim_gpus(config.learner.device, at_most_one=one_device_only)
-    learners = cluster.parse(os.environ.get("TF_CONFIG", ""))
+    learners = cluster.parse(tf_config)
     if learners.size == 1:
         devices = _local_devices("GPU" if gpus else "CPU")
-    elif agent is not None and one_device_only:
-        raise ConfigError(f"A {agent.type} agent trains on one device. Unset TF_CONFIG.")
+    elif agent_config is not None and one_device_only:
+        raise ConfigError(f"A {agent_config.type} agent trains on one device. Unset TF_CONFIG.")
     else:
         devices = _join(learners, config.connect_timeout_seconds, stop)
-    if agent is not None:
-        _check_batch_splits(agent, devices.count)
+    if agent_config is not None:
+        _check_batch_splits(agent_config, devices.count)
     split = f", with each batch split over {devices.count} devices" if devices.count > 1 else ""
     _log.info("Training on %s%s.", _describe(config.learner.device, gpus), split)
     return devices
@@ -88,13 +93,13 @@ def _join(learners: cluster.Cluster, timeout_seconds: float, stop: threading.Eve
     return Devices(strategy, Peers(learners.size, learners.own_index))
 
 
-def _check_batch_splits(agent: Algorithm, device_count: int) -> None:
-    smallest_batch = device_count * agent.steps_per_example
-    if agent.batch_size % smallest_batch:
+def _check_batch_splits(agent_config: Algorithm, device_count: int) -> None:
+    smallest_batch = device_count * agent_config.steps_per_example
+    if agent_config.batch_size % smallest_batch:
         raise ConfigError(
-            f"agent.batch_size ({agent.batch_size}) cannot be split evenly over {device_count} "
-            f"devices. Make it a multiple of {smallest_batch}, or show fewer GPUs with "
-            "CUDA_VISIBLE_DEVICES."
+            f"agent.batch_size ({agent_config.batch_size}) cannot be split evenly over "
+            f"{device_count} devices. Make it a multiple of {smallest_batch}, or show fewer GPUs "
+            "with CUDA_VISIBLE_DEVICES."
         )
 
 

@@ -34,6 +34,7 @@ class CustomConfig(Algorithm, frozen=True, kw_only=True, tag="custom"):
 
     network_keys: ClassVar[tuple[str, ...]] = ("factory",)
     acting_keys: ClassVar[tuple[str, ...]] = ("factory", "kwargs")
+    is_user_defined: ClassVar[bool] = True
     policy_is_onnx: ClassVar[bool] = False
     can_use_several_devices: ClassVar[bool] = False
     can_use_mixed_precision: ClassVar[bool] = False

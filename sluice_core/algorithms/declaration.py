@@ -1,4 +1,7 @@
-"""The base class of an algorithm's declaration, whose fields are its `agent` config keys."""
+"""The base class of an algorithm's declaration, whose fields are its `agent` config keys.
+
+The methods get an environment's observation space as a list of leaves, one for each array in it.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -42,11 +45,28 @@ class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
     A subclass is decorated with `register`, gives `agent.type` as its `tag`, adds its config keys
     as fields, and overrides whatever differs from the defaults here.
 
+    An algorithm that trains with the learner's `OffPolicyLoop` must add two fields for it:
+
+    - `steps_per_update`: how many environment steps are collected for each gradient update. With
+      4.0, a run makes one update for every four steps after the warm-up.
+    - `updates_per_publish`: how many updates are made before the actors get new weights.
+
+    An on-policy algorithm needs neither, and sets `rollout_steps` in its `replay_needs`.
+
+    The three `_keys` attributes list field names, such as `("n_step",)`. Sluice compares those
+    fields between two configs, and refuses a difference with an error that names the key. A field
+    in none of them, such as a learning rate, may change when a run resumes.
+
     Attributes:
-        network_keys: The fields that saved weights depend on, which a resume may not change.
-        acting_keys: The fields in which the actors must agree with the server.
-        replay_keys: The fields that decide `replay_needs`, in which the learner must agree with
-            the server.
+        network_keys: The fields that decide the shapes or the meaning of the weights, such as
+            `hidden_sizes`. They must match the checkpoint that a run resumes or starts from. A
+            subclass extends its parent's: `(*BuiltInNetworks.network_keys, "dueling")`.
+        acting_keys: The fields that an actor reads to make its policy, in which every role must
+            agree with the server. An ONNX policy has none, as its graph holds all that it needs.
+        replay_keys: The fields that decide which tables the server makes and how it cuts blocks,
+            such as `n_step`. The learner must agree with the server in them.
+        is_user_defined: Whether a user's code makes the networks. Such code may start TensorFlow
+            as soon as `extra_fields` is called, and its policy may not convert to ONNX.
         policy_is_onnx: Whether the learner publishes its policy as an ONNX graph. Otherwise it
             publishes arrays, which the policy from `make_policy` loads.
         can_use_several_devices: Whether an update can be split over GPUs and hosts.
@@ -58,6 +78,7 @@ class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
     network_keys: ClassVar[tuple[str, ...]] = ()
     acting_keys: ClassVar[tuple[str, ...]] = ()
     replay_keys: ClassVar[tuple[str, ...]] = ()
+    is_user_defined: ClassVar[bool] = False
     policy_is_onnx: ClassVar[bool] = True
     can_use_several_devices: ClassVar[bool] = True
     can_use_mixed_precision: ClassVar[bool] = True

@@ -3,6 +3,7 @@
 As a program: `python -m tests.support.one_round OUTPUT.npz LOGICAL_CPUS`.
 """
 
+import os
 import sys
 import threading
 
@@ -89,5 +90,6 @@ if __name__ == "__main__":
     cpu = tf.config.list_physical_devices("CPU")[0]
     logical_cpus = [tf.config.LogicalDeviceConfiguration()] * int(sys.argv[2])
     tf.config.set_logical_device_configuration(cpu, logical_cpus)
-    devices = choose(task_of(CONFIGS["dqn"]).config, threading.Event())
+    tf_config = os.environ.get("TF_CONFIG", "")
+    devices = choose(task_of(CONFIGS["dqn"]).config, tf_config, threading.Event())
     np.savez(sys.argv[1], devices=devices.count, **one_round(devices))
