@@ -5,13 +5,24 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-Count = Annotated[int, Meta(ge=1, le=10**15)]
-CountOrZero = Annotated[int, Meta(ge=0, le=10**15)]
+MAX_COUNT = 10**15  # Far more than any run needs, and still exact as a float.
+
+# The kinds of number that a key can take. Each is a plain `int` or `float`, with bounds that
+# msgspec checks when a config is loaded: `ge` is at least, `gt` more than, and `le` at most.
+
+# A number of steps, updates or items, which may be huge.
+Count = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
+CountOrZero = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+# A small number, such as a layer's width, a sequence's length or how many actors there are.
 Size = Annotated[int, Meta(ge=1, le=65_536)]
+# A real number with no upper bound, such as a learning rate or the weight of a loss.
 Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
+# A share from 0 to 1, such as a discount or a probability.
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+# A share that may not be 0, such as how far a target network moves in one update.
 Rate = Annotated[float, Meta(gt=0, le=1)]
+# A duration, such as a time-out.
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 
 # A config key as its parts, such as ("agent", "hidden_sizes", "0").

@@ -12,7 +12,7 @@ from sluice_client.errors import ConfigError
 from sluice_core.validation import BadKey, Key
 
 from . import checks, yaml_text
-from .conversion import convert
+from .conversion import to_config
 from .schema import Config
 
 _CORE = Path(__file__).resolve().parents[1]
@@ -28,12 +28,12 @@ class Override(NamedTuple):
 
     Attributes:
         key: The dotted key, in which a list's entries are numbered from 0.
-        text: The value, as YAML.
+        value: The value as YAML text, or a number that its flag has already parsed.
         flag: The flag that gave it, which errors name.
     """
 
     key: str
-    text: str
+    value: str | int | float
     flag: str = "--set"
 
 
@@ -55,11 +55,13 @@ def load(source: Source, overrides: Sequence[Override] = ()) -> Config:
         key = tuple(override.key.strip().split("."))
         if len(key) > yaml_text.MAX_DEPTH:
             raise ConfigError(f"{override.flag}: a key may have {yaml_text.MAX_DEPTH} parts.")
-        value = yaml_text.parse(override.text, f"{override.flag} {override.key}").value
+        value = override.value
+        if isinstance(value, str):
+            value = yaml_text.parse(value, f"{override.flag} {override.key}").value
         values = _with_value(values, key, value)
         flags[key] = override.flag
     try:
-        config = convert(Config, values)
+        config = to_config(values)
         checks.check(config)
     except BadKey as error:
         place = _where_set(error.keys, name, flags, lines)

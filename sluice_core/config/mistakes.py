@@ -1,97 +1,79 @@
 """Words the error for a config value that was refused: its key, what it takes and the fix."""
 
 import difflib
-import math
+import re
 from typing import Any
 
 import msgspec
 
 from sluice_core.validation import BadKey, Key, Section
 
-from .key_types import KeyType, all_keys
+from .key_types import KeyType, all_keys, is_section, keys_of
+from .spelling import as_number
 
-_LONGEST_SHOWN_VALUE = 80
-_NAMED_VALUES = "a section of `name: value` lines"
-_EXPECTED = {
+# What a key of each base type takes, in words that follow "must be".
+EXPECTED = {
     int: "a whole number, such as 100_000 or 1e5",
     float: "a number, such as 3e-4",
     bool: "true or false",
     str: "text",
-    dict: _NAMED_VALUES,
+    dict: "a section of `name: value` lines",
     Any: "text, a number, true, false, a list or a section",
 }
 
-
-def explain(key: Key, key_type: KeyType, given: Any, value: Any) -> BadKey:
-    """Returns the error for a refused value.
-
-    Args:
-        key: The key whose value was refused.
-        key_type: What that key takes.
-        given: The value as the user typed it.
-        value: The same value in its standard form.
-    """
-    if key_type.base is Section and isinstance(value, dict):
-        return _explain_section(key, key_type, value)
-    if type(value) is key_type.base and isinstance(value, int | float):
-        bound = _broken_bound(value, key_type.bounds)
-        if bound is not None:
-            return _must_be(key, bound, value)
-    return _must_be(key, _expected(key, key_type, given), given)
+_BROKEN_BOUND = re.compile(r"Expected `\w+` (?P<sign>[<>]=?) (?P<limit>\S+?)(\.0)?")  # msgspec's.
+_SIGNS = {">=": "at least", ">": "more than", "<=": "at most", "<": "less than"}
+_LONGEST_SHOWN_VALUE = 80
 
 
-def _broken_bound(number: float, bounds: msgspec.Meta) -> str | None:
-    if isinstance(number, float) and not math.isfinite(number):
+def wrong_name(key: Key, value: Any, key_type: KeyType) -> BadKey | None:
+    """Returns the error for a section with a bad `type`, or with an unknown or a missing key."""
+    values = {} if value is None else value
+    if key_type.base is not Section or not is_section(values):
         return None
-    if bounds.ge is not None and number < bounds.ge:
-        return f"at least {bounds.ge}"
-    if bounds.gt is not None and number <= bounds.gt:
-        return f"more than {bounds.gt}"
-    if bounds.le is not None and number > bounds.le:
-        return f"at most {bounds.le}"
-    if bounds.lt is not None and number >= bounds.lt:
-        return f"less than {bounds.lt}"
-    return None
-
-
-def _expected(key: Key, key_type: KeyType, given: Any) -> str:
-    """Describes what a key takes, in words that follow "must be"."""
-    if key_type.base is None:
-        return f"one of {', '.join(key_type.words)}"
-    if key_type.words and isinstance(given, str) and given.strip().isalpha():
-        return f"a whole number or {' or '.join(key_type.words)}"
-    if key_type.base is tuple:
-        return "a list, each entry after a dash" if key[0] == "env" else "a list, such as [64, 64]"
-    if key_type.base is Section:
-        if key_type.tags or not key:
-            return _NAMED_VALUES
-        first_fields = msgspec.structs.fields(key_type.sections[0])[:2]
-        example = ", ".join(f"{field.name}: …" for field in first_fields)
-        return f"a section, such as {{{example}}}"
-    return _EXPECTED[key_type.base]
-
-
-def _explain_section(key: Key, key_type: KeyType, values: dict[Any, Any]) -> BadKey:
-    """Finds the name that is wrong or missing in a section whose values have been accepted."""
-    if not all(isinstance(name, str) for name in values):
-        return _must_be(key, _NAMED_VALUES, values)
-    fields = key_type.fields_for(values)
-    known_names = list(fields)
-    if key_type.tags:
-        choices = f"one of {', '.join(key_type.tags)}"
-        if "type" not in values:
-            return BadKey(f"{_dotted(*key, 'type')} is missing. Set it to {choices}.", key)
-        if not fields:
+    section = key_type.section_for(values)
+    if section is None:
+        choices = f"one of {', '.join(key_type.sections)}"
+        if "type" in values:
             return _must_be((*key, "type"), choices, values["type"])
-        known_names.insert(0, "type")
+        return BadKey(f"{_dotted(*key, 'type')} is missing. Set it to {choices}.", key)
+    known_names = list(keys_of(section))
     for name in values:
         if name not in known_names:
             fix = _suggestion(key, name, known_names)
             return BadKey(f"{_dotted(*key, name)} is not a known key. {fix}", (*key, name))
-    for name, field in fields.items():
-        if field.required and name not in values:
-            return BadKey(f"{_dotted(*key, name)} is missing. Add it.", key)
-    return _must_be(key, _NAMED_VALUES, values)
+    for field in msgspec.structs.fields(section):
+        if field.required and field.name not in values:
+            return BadKey(f"{_dotted(*key, field.name)} is missing. Add it.", key)
+    return None
+
+
+def wrong_value(key: Key, value: Any, key_type: KeyType, refusal: ValueError) -> BadKey:
+    """Returns the error for a value that is out of bounds, or is not of its key's type."""
+    bound = _BROKEN_BOUND.fullmatch(str(refusal))
+    if bound is not None:
+        number = as_number(value, key_type.base)
+        return _must_be(key, f"{_SIGNS[bound['sign']]} {bound['limit']}", number)
+    return _must_be(key, _expected(key, value, key_type), value)
+
+
+def _expected(key: Key, value: Any, key_type: KeyType) -> str:
+    base = key_type.base
+    if base is None:
+        return f"one of {', '.join(key_type.words)}"
+    if key_type.words and isinstance(value, str) and value.strip().isalpha():
+        return f"a whole number or {' or '.join(key_type.words)}"
+    if base is tuple:
+        return "a list, each entry after a dash" if key[0] == "env" else "a list, such as [64, 64]"
+    if base in (Section, Any) and isinstance(value, dict):  # One of its names is not text.
+        return EXPECTED[dict]
+    if base is not Section:
+        return EXPECTED[base]
+    only_section = key_type.sections.get(None)
+    if only_section is None or not key:
+        return EXPECTED[dict]
+    example = ", ".join(f"{name}: …" for name in only_section.__struct_fields__[:2])
+    return f"a section, such as {{{example}}}"
 
 
 def _suggestion(section: Key, unknown_name: str, known_names: list[str]) -> str:

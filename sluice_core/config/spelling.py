@@ -3,58 +3,58 @@
 msgspec's own lax mode does not fit: it refuses `yes`, `SAC` and "1_000", and takes 1 for true.
 """
 
+import math
 from typing import Any
 
 from sluice_core.validation import Section
 
-from .key_types import KeyType
+from .key_types import KeyType, as_word, is_section
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def respell(value: Any, key_type: KeyType) -> Any:
-    """Returns the standard form of a key's value, or the value as it is if it has none."""
+    """Returns the standard form of a key's value, and of every value inside it.
+
+    Raises `ValueError` if it has none. That includes values that msgspec would let through: NaN,
+    empty text, and sets or other objects, which would not survive being saved and compared.
+    """
     base = key_type.base
     says_none = isinstance(value, str) and value in ("none", "None") and base is not str
     if key_type.optional and (value is None or says_none):
         return None
-    if _as_word(value) in key_type.words:
-        return _as_word(value)
+    if as_word(value) in key_type.words:
+        return as_word(value)
     if base in (int, float):
-        return _as_number(value, base)
-    if base is bool:
-        return _BOOLEANS.get(str(value).lower(), value)
-    if base is str and isinstance(value, str):
+        return as_number(value, base)
+    if base is bool and str(value).lower() in _BOOLEANS:
+        return _BOOLEANS[str(value).lower()]
+    if base is str and isinstance(value, str) and value.strip():
         return value.strip()
+    if base is Any and isinstance(value, str | int | float | None):
+        return value
     if base in (dict, Section) and value is None:  # All of its keys are commented out.
         return {}
-    if base is Section and isinstance(value, dict):
-        return _as_section(value, key_type.tags)
-    return value
-
-
-def _as_section(values: dict[Any, Any], tags: tuple[str, ...]) -> dict[Any, Any]:
-    section = {}
-    for name, value in values.items():
+    entries = key_type.entries(value)
+    if base in (tuple, Any) and isinstance(value, list | tuple):
+        return [respell(item, item_type) for _, item, item_type in entries]
+    if base in (dict, Section, Any) and is_section(value):
         # msgspec refuses a name whose class is derived from `str`, such as an enum or NumPy's.
-        plain_name = str.__str__(name) if isinstance(name, str) else name
-        is_tag = name == "type" and _as_word(value) in tags
-        section[plain_name] = _as_word(value) if is_tag else value
-    return section
+        return {str.__str__(name): respell(entry, kind) for name, entry, kind in entries}
+    raise ValueError("not a value of this key's type")
 
 
-def _as_word(value: Any) -> str | None:
-    return value.strip().lower() if isinstance(value, str) else None
+def as_number(value: Any, base: type) -> Any:
+    """Makes an `int` or a `float`, as `base` says, of 1e4, of quoted digits or of NumPy's numbers.
 
-
-def _as_number(value: Any, base: type) -> Any:
-    """Makes an `int` or a `float` of 1e4, of quoted digits and of NumPy's numbers."""
-    if type(value) in (base, bool):  # A large int would lose digits as a float.
-        return value
+    Raises `ValueError` if the value is not a finite number of that kind.
+    """
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return value
-    if base is int and number.is_integer():
-        return int(number)
-    return number
+    except (TypeError, OverflowError):
+        raise ValueError("not a number") from None
+    if isinstance(value, bool) or not math.isfinite(number):
+        raise ValueError("not a finite number")
+    if base is int and not number.is_integer():
+        raise ValueError("not a whole number")
+    return value if type(value) is base else base(number)  # A large int loses digits as a float.

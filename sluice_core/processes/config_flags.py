@@ -70,8 +70,9 @@ def overrides(flags: Flags) -> list[Override]:
     """Returns the overrides that the flags ask for. A shorthand comes last, so it beats `--set`."""
     found = list(flags.set)
     for name, shorthand in _SHORTHANDS.items():
-        if name in flags and flags[name].value is not None:
-            found.append(Override(shorthand.key, str(flags[name].value), f"--{name}"))
+        value = flags[name].value if name in flags else None
+        if value is not None:
+            found.append(Override(shorthand.key, value, f"--{name}"))
     return found
 
 

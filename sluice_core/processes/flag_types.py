@@ -5,7 +5,6 @@ value, or raises a `ConfigError` that says what the flag takes. They stand in fo
 parsers, which refuse spellings that users rely on, such as `1e4` for a whole number.
 """
 
-import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -13,38 +12,29 @@ from typing import Any
 
 from sluice_client.errors import ConfigError
 from sluice_client.network.addresses import check_address, split_addresses
-from sluice_core.config import yaml_text
+from sluice_core.config import key_types, mistakes, spelling, yaml_text
 from sluice_core.monitoring.prometheus import Endpoint
+from sluice_core.validation import MAX_COUNT
 
 FlagType = Callable[[str, str], Any]
 
-_A_NUMBER = "a number, such as 3e-4"
-_A_WHOLE_NUMBER = "a whole number, such as 100_000 or 1e5"
-_MAX_COUNT = 10**15
 _MAX_PORT = 65_535
 _MAX_PORT_DIGITS = 5
 
 
 def number(flag: str, text: str) -> float:
     """Parses a finite number, spelled in any way that a config file may spell it."""
-    value = _read_number(text)
-    if value is None:
-        raise _refusal(flag, _A_NUMBER, text)
-    return float(value)
+    return _parse_number(flag, text, float)
 
 
 def whole_number(flag: str, text: str) -> int:
     """Parses a whole number, such as `20_000`, `1e4`, `1.0` or `0x10`. `010` is ten."""
-    value = _read_number(text)
-    if value is None or value != int(value):
-        raise _refusal(flag, _A_WHOLE_NUMBER, text)
-    return int(value)
+    return _parse_number(flag, text, int)
 
 
 def whole_number_or_auto(flag: str, text: str) -> int | str:
     """Parses a whole number, or the word `auto` in capitals or not."""
-    value = _read_yaml(text)
-    if isinstance(value, str) and value.strip().lower() == "auto":
+    if key_types.as_word(_read_yaml(text)) == "auto":
         return "auto"
     try:
         return whole_number(flag, text)
@@ -57,8 +47,8 @@ def count(flag: str, text: str) -> int:
     value = whole_number(flag, text)
     if value < 1:
         raise _refusal(flag, "at least 1", value)
-    if value > _MAX_COUNT:
-        raise _refusal(flag, f"at most {_MAX_COUNT}", value)
+    if value > MAX_COUNT:
+        raise _refusal(flag, f"at most {MAX_COUNT}", value)
     return value
 
 
@@ -109,19 +99,12 @@ def metrics_endpoint(flag: str, text: str) -> Endpoint:
     return Endpoint.parse(text)
 
 
-def _read_number(text: str) -> int | float | None:
-    """Returns the finite number that the text spells, or None if it spells none."""
-    value = _read_yaml(text)
-    if isinstance(value, bool):
-        return None
+def _parse_number(flag: str, text: str, base: type) -> Any:
+    """Reads an `int` or a `float` by the config's rules, so that flags and files agree."""
     try:
-        as_float = float(value)  # YAML leaves some spellings as text.
-    except (TypeError, ValueError, OverflowError):
-        return None
-    if not math.isfinite(as_float):
-        return None
-    # A float would round a large integer, such as a 63-bit seed.
-    return value if isinstance(value, int) else as_float
+        return spelling.as_number(_read_yaml(text), base)
+    except ValueError:
+        raise _refusal(flag, mistakes.EXPECTED[base], text) from None
 
 
 def _read_yaml(text: str) -> Any:
