@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import charset_normalizer
 from ruamel.yaml import YAML, nodes
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -79,6 +80,7 @@ def parse(text: str, source: str) -> Document:
     """
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
+    yaml.max_depth = MAX_DEPTH + 1  # ruamel counts the root as a level.
     # YAML forbids tabs in indentation, and ruamel also on lines that are blank.
     text = "\n".join(line.rstrip(" \t") for line in text.splitlines()) + "\n"
     try:
@@ -88,7 +90,7 @@ def parse(text: str, source: str) -> Document:
                 return Document(None, {})
             lines = _find_lines_within_limits(root, source)
             return Document(yaml.constructor.construct_document(root), lines)
-    except RecursionError:
+    except MaxDepthExceededError:
         raise ConfigError(f"{source} {_TOO_DEEP}.") from None
     except MarkedYAMLError as error:
         problem = " ".join(filter(None, (error.context, error.problem)))
@@ -114,7 +116,7 @@ def dump(values: dict[str, Any]) -> str:
 def _find_lines_within_limits(root: Any, source: str) -> dict[Key, int]:
     """Returns the line of each key, and refuses a document that is too large or repeats a key.
 
-    An alias is counted at each use, so that a small file cannot expand into a huge value.
+    An alias is counted at each use, so that a small file cannot expand into a huge or deep value.
     """
     lines: dict[Key, int] = {}
     unvisited: list[tuple[Any, Key]] = [(root, ())]

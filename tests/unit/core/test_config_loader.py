@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice_client.errors import ConfigError
-from sluice_core.config import key_types, loader
+from sluice_core.config import key_types, loader, yaml_text
 from sluice_core.config.loader import Override
 from tests.support.processes import ROOT
 
@@ -103,6 +103,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n
     ("text", "message"),
     [
         ("# " + "x" * 200_000, "131072 bytes"),
+        ("a: " + "[" * 50_000, "20 levels"),
         ("a: " + "[\n" * 50_000, "20 levels"),
         ("a: " + "[" * 25 + "]" * 25, "20 levels"),
         ("a: &a [*a]", "20 levels"),
@@ -110,11 +111,17 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n
         ("", "is empty"),
         ("- a list", "must be a section"),
     ],
-    ids=["size", "unclosed", "deep", "recursive", "aliases", "empty", "list"],
+    ids=["size", "unclosed", "unclosed lines", "deep", "recursive", "aliases", "empty", "list"],
 )
 def test_limits_are_stated_when_they_refuse(load, text, message):
     with pytest.raises(ConfigError, match=message):
         load(text)
+
+
+def test_a_value_may_be_nested_as_deep_as_the_limit_and_no_deeper():
+    assert yaml_text.parse("[" * 20 + "1" + "]" * 20, "a.yaml").value
+    with pytest.raises(ConfigError, match="20 levels"):
+        yaml_text.parse("[" * 21 + "1" + "]" * 21, "a.yaml")
 
 
 @settings(max_examples=300)
