@@ -107,3 +107,16 @@ def test_keys_that_cannot_work_together_are_refused(refused, accepted, message):
     loader.load(accepted)
     with pytest.raises(ConfigError, match=message):
         loader.load(refused)
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"replay": {"save": True}}, r"\(replay.read_once, or ppo\)"),
+        ({"replay": {"prioritized": True}}, "by sac, dqn or a SequenceStream"),
+        ({"learner": {"offline_updates": 1}}, r"or use sac or dqn\.$"),
+    ],
+)
+def test_a_refusal_names_the_algorithms_that_it_concerns(sections, message):
+    with pytest.raises(ConfigError, match=message):
+        loader.load(training("ppo", **sections))
