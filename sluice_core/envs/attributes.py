@@ -1,7 +1,6 @@
 """Finds and sets the numbers inside an environment that `env.randomize` names."""
 
 import difflib
-import importlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -114,7 +113,8 @@ def recompute_derived(env: Any) -> None:
         env.total_mass = env.masspole + env.masscart
         env.polemass_length = env.masspole * env.length
     if _is_mujoco_model(getattr(env, "model", None)):
-        mujoco = importlib.import_module("mujoco")
+        import mujoco  # It is optional, and this model shows that it is installed.
+
         scratch_state = mujoco.MjData(env.model)  # The call overwrites the state that it is given.
         mujoco.mj_setConst(env.model, scratch_state)
 

@@ -1,6 +1,5 @@
 """Makes the Gymnasium environment that a config's `env` section describes."""
 
-import importlib
 import logging
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -69,15 +68,21 @@ def _make_registered(env: EnvConfig, render: bool) -> gymnasium.Env:
 
 
 def _import_simulator(env_id: str) -> None:
-    """Imports the module that registers `env_id`, and quiets the simulator behind it."""
+    """Imports the module that registers `env_id`, and quiets the simulator behind it.
+
+    The simulators are optional, so each is imported only for an environment that needs it.
+    """
     if ":" in env_id:
         user_code.import_module(env_id.partition(":")[0])
     elif _may_be_atari(env_id):
-        ale = importlib.import_module("ale_py")  # The import registers the games.
-        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Warning)
+        import ale_py  # The import registers the games.
+
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Warning)
     spec = gymnasium.registry.get(env_id)
     if spec is not None and "mujoco" in str(spec.entry_point):
-        importlib.import_module("mujoco").set_mju_user_warning(_log_mujoco_warning)
+        import mujoco
+
+        mujoco.set_mju_user_warning(_log_mujoco_warning)
 
 
 def _may_be_atari(env_id: str) -> bool:

@@ -19,8 +19,7 @@ from tf_agents.trajectories import StepType, time_step
 from sluice_client.errors import ConfigError, SluiceError
 from sluice_client.wire.layout import Field, RowKind
 from sluice_core import user_code
-from sluice_core.spaces import leaves as spaces
-from sluice_core.spaces.leaves import Leaf
+from sluice_core.spaces.leaves import Leaf, as_input, input_dtype, is_discrete, nest
 
 
 def build(
@@ -40,7 +39,7 @@ def build(
     # Only the learner may take a GPU. It has chosen its devices already, so there this call fails.
     with contextlib.suppress(RuntimeError):
         tf.config.set_visible_devices([], "GPU")
-    observation_spec = spaces.nest(leaves, [_observation_spec(leaf) for leaf in leaves])
+    observation_spec = nest(leaves, [_observation_spec(leaf) for leaf in leaves])
     specs = (time_step.time_step_spec(observation_spec), _action_spec(action_space))
     factory = user_code.find_callable("agent.factory", factory_name)
     try:
@@ -57,18 +56,18 @@ def build(
 
 
 def _observation_spec(leaf: Leaf) -> tf.TensorSpec:
-    dtype = spaces.input_dtype(leaf.field.dtype)
+    dtype = input_dtype(leaf.field.dtype)
     shape = leaf.stacked.shape
     space = leaf.space
     if isinstance(space, Box):
         return BoundedTensorSpec(shape, dtype, _bound(space.low, dtype), _bound(space.high, dtype))
-    if spaces.is_discrete(space):
+    if is_discrete(space):
         return BoundedTensorSpec(shape, dtype, space.start, space.start + space.n - 1)
     return tf.TensorSpec(shape, dtype)
 
 
 def _action_spec(space: Any) -> BoundedTensorSpec:
-    if spaces.is_discrete(space):
+    if is_discrete(space):
         return BoundedTensorSpec((), tf.int64, 0, space.n - 1, "action")
     low = _bound(space.low, np.float32)
     high = _bound(space.high, np.float32)
@@ -93,7 +92,7 @@ def extra_fields(agent: TFAgent) -> list[Field]:
 
 def first_action(action_space: Any) -> int:
     """Returns what to add to the agent's actions, since TF-Agents counts discrete ones from 0."""
-    return int(action_space.start) if spaces.is_discrete(action_space) else 0
+    return int(action_space.start) if is_discrete(action_space) else 0
 
 
 def policy_variables(agent: TFAgent) -> list[tf.Variable]:
@@ -163,7 +162,7 @@ class UserPolicy:
         """
         if not self._has_started:
             self._start(len(observations[0]), rng)
-        inputs = [spaces.as_input(array) for array in observations]
+        inputs = [as_input(array) for array in observations]
         tensors = self._run_policy(inputs, self._step_types, self._rewards, self._state)
         action, info, next_state = tf.nest.map_structure(lambda tensor: tensor.numpy(), tensors)
         if not np.isfinite(action).all():
@@ -205,7 +204,7 @@ class UserPolicy:
 
         @tf.function(autograph=False)  # As TF-Agents compiles its policies.
         def run_policy(inputs: Any, step_types: Any, rewards: Any, state: Any) -> Any:
-            observation = spaces.nest(self._leaves, inputs)
+            observation = nest(self._leaves, inputs)
             step = policy.action(
                 time_step.TimeStep(step_types, rewards, tf.ones_like(rewards), observation),
                 tf.nest.pack_sequence_as(policy.policy_state_spec, state),
