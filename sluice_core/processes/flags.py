@@ -14,9 +14,10 @@ _HELP_WIDTH = 100
 
 
 class Flags(absl_flags.FlagValues):
-    """The absl flags of one command, apart from absl's global ones and from other commands'.
+    """The flags of one command, which are kept out of absl's global `FLAGS`.
 
-    Add the flags, call `parse`, and read each as an attribute: `flags.run_dir` is a `Path` or None.
+    Add the flags, call `parse`, and read each as an attribute. It has the type that it was added
+    with, so `flags.run_dir` is a `Path`, or None if the flag was left out.
     """
 
     def add(
