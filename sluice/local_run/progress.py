@@ -12,7 +12,7 @@ class _Sample(NamedTuple):
     steps: int
 
 
-class StepRate:
+class RecentStepRate:
     """Estimates steps a second from a run's step counts over the last twenty seconds or so."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from .progress import StepRate, progress_line
+from .progress import RecentStepRate, progress_line
 
 _log = logging.getLogger("sluice")
 
@@ -26,7 +26,7 @@ class ProgressDisplay(logging.Handler):
     def __init__(self, max_steps: int) -> None:
         super().__init__()
         self._max_steps = max_steps
-        self._rate = StepRate()
+        self._rate = RecentStepRate()
         self._latest_line = ""
         self._printed_at = time.monotonic()
         self._bar = _make_bar()

@@ -42,8 +42,7 @@ def supervise_run(
         roles: list[Child] = []
 
         def show(line: str) -> None:
-            # On a busy host it is usual for a role to wait a little while the server starts.
-            if not line.endswith(f"server at {address} (3 s so far)."):
+            if not is_first_notice_of_waiting(line, address):
                 display.show(line)
 
         def start(group: ChildGroup, name: str, package: str, own_flags: list[str]) -> Child:
@@ -73,6 +72,16 @@ def supervise_run(
             _poll_until_end(roles, address, display, stop)
         display.finish()
         return _report_end(roles, learner, run_dir, stop)
+
+
+def is_first_notice_of_waiting(line: str, address: str) -> bool:
+    """Returns whether a role's line is the first that `server_wait` logs for the run's server.
+
+    That one is not shown, since on a busy host it is usual to wait a little while the server
+    starts. A role's output reaches this process only as text, so the wording is all there is to go
+    by, and a test holds it to that of `server_wait`.
+    """
+    return line.endswith(f"server at {address} (3 s so far).")
 
 
 def _poll_until_end(

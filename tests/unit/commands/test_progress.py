@@ -1,24 +1,24 @@
 """The figures in the progress line of `sluice train`."""
 
-from sluice.local_run.progress import StepRate, progress_line
+from sluice.local_run.progress import RecentStepRate, progress_line
 
 
 def test_the_rate_is_zero_until_the_count_rises():
-    rate = StepRate()
+    rate = RecentStepRate()
     assert rate.update(500, now=0) == 0
     assert rate.update(500, now=1) == 0
     assert rate.update(700, now=2) == 100
 
 
 def test_the_rate_falls_while_the_count_stands_still():
-    rate = StepRate()
+    rate = RecentStepRate()
     rate.update(0, now=0)
     assert rate.update(100, now=1) == 100
     assert rate.update(100, now=50) == 2
 
 
 def test_a_slow_start_is_forgotten_after_twenty_seconds():
-    rate = StepRate()
+    rate = RecentStepRate()
     rate.update(0, now=0)
     rates = [rate.update(10 * second, now=100 + second) for second in range(1, 30)]
     assert rates[0] < 1
@@ -26,7 +26,7 @@ def test_a_slow_start_is_forgotten_after_twenty_seconds():
 
 
 def test_a_learner_that_resumes_from_further_back_starts_the_rate_anew():
-    rate = StepRate()
+    rate = RecentStepRate()
     rate.update(0, now=0)
     rate.update(1000, now=1)
     assert rate.update(600, now=2) == 0
