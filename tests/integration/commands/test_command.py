@@ -20,11 +20,21 @@ def imported_packages(process):
     return set(re.findall(r"^import time:.*\| +(\w+)", process.output, re.MULTILINE))
 
 
+def tensorflow_imports(process):
+    """The imported modules with "tensorflow" anywhere in their names, except Sluice's own.
+
+    So `tensorflow_probability` counts, and `sluice.doctor.tensorflow_import` does not.
+    """
+    modules = re.findall(r"^import time:.*\| +(\S*tensorflow\S*)", process.output, re.MULTILINE)
+    return [module for module in modules if not module.startswith(("sluice.", "learner."))]
+
+
 def test_help_lists_every_command_and_loads_no_library():
     process = finished("--help", env=LIST_IMPORTS).succeeds()
     assert re.findall(r"^  (\S+)", process.stdout, re.MULTILINE) == list(COMMANDS)
     assert "sluice" in imported_packages(process)
-    assert not imported_packages(process) & {"numpy", "tensorflow", "absl", "sluice_core"}
+    assert not imported_packages(process) & {"numpy", "absl", "sluice_core"}
+    assert tensorflow_imports(process) == []
 
 
 @pytest.mark.parametrize("package", ["actors", "learner", "replay_server"])
@@ -32,14 +42,14 @@ def test_a_roles_own_help_needs_no_tensorflow(package):
     with processes.role(package, "--help", env=LIST_IMPORTS) as process:
         assert f"Usage: python -m {package}" in process.succeeds().stdout
     assert "numpy" in imported_packages(process)
-    assert "tensorflow" not in imported_packages(process)
+    assert tensorflow_imports(process) == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_needs_no_tensorflow_and_its_flags_are_documented(command):
     process = finished(command, "--help", env=LIST_IMPORTS).succeeds()
     assert "numpy" in imported_packages(process)
-    assert "tensorflow" not in imported_packages(process)
+    assert tensorflow_imports(process) == []
     flags = re.findall(r"^ +(--\w+):", process.stdout, re.MULTILINE)
     manual = (ROOT / "docs/interface.md").read_text()
     row = next(line for line in manual.splitlines() if line.startswith(f"| `sluice {command}`"))
@@ -80,7 +90,7 @@ def test_a_usage_error_exits_2_before_anything_starts(tmp_path, arguments, messa
     process = finished(*arguments.split(), cwd=tmp_path, env=LIST_IMPORTS)
     assert process.wait() == 2 and message in process.output
     assert "Traceback" not in process.output
-    assert "tensorflow" not in imported_packages(process)
+    assert tensorflow_imports(process) == []
     assert not list(tmp_path.iterdir())
 
 

@@ -86,9 +86,19 @@ def users_folder(tmp_path):
     return tmp_path
 
 
-def test_a_users_own_modules_do_not_shadow_ours_and_their_environment_is_found(
-    users_folder, run_dir
-):
+def test_a_users_own_modules_do_not_shadow_ours_and_their_environment_is_found(tmp_path, run_dir):
+    for name in ROLES:
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
+    shutil.copy(processes.ROOT / "tests/toy_envs.py", tmp_path / "mine.py")
+    config = config_flag(tmp_path, tiny("ppo", env={"id": "mine:Counting-v0"}))
+    options = {"cwd": tmp_path, "env": {"PYTHONPATH": ".", "TF_USE_LEGACY_KERAS": "1"}}
+    finished("train", config, f"--run_dir={run_dir}", **options).succeeds()
+    script = "from sluice import BlockObserver, FlushingObserver, ReplayServer"
+    with processes.Process(sys.executable, "-c", script, cwd=tmp_path) as user:
+        user.succeeds()
+
+
+def test_an_environment_can_import_the_users_modules_that_have_roles_names(users_folder, run_dir):
     toy_envs = (processes.ROOT / "tests/toy_envs.py").read_text()
     (users_folder / "mine.py").write_text(toy_envs + NOTE_USERS_MODULES)
     config = config_flag(users_folder, tiny("ppo", env={"id": "mine:Counting-v0"}))
