@@ -34,18 +34,18 @@ class _Limits(NamedTuple):
     max_diff: float
 
 
-def build(spec: ReplaySpec, blocks: BlockFormat | None) -> list[Any]:
+def build(spec: ReplaySpec, block_format: BlockFormat | None) -> list[Any]:
     """Makes every table of a server, as objects of Reverb's compiled module.
 
     Args:
         spec: The buffer and the plain tables to hold.
-        blocks: The format of the buffer's blocks, if it is known. It gives their tables a
+        block_format: The format of the buffer's blocks, if it is known. It gives their tables a
             signature, from which Reverb's own client learns the names of the columns.
     """
     plain_tables = [_table(name, config) for name, config in spec.plain_tables.items()]
     if spec.buffer is None:
         return plain_tables
-    signature = None if blocks is None else _signature(blocks)
+    signature = None if block_format is None else _signature(block_format)
     return [
         _table(TRAINING_TABLE, _training_table_config(spec.buffer), signature),
         _table(NORMALIZATION_TABLE, _READ_ONCE, signature),
@@ -70,8 +70,11 @@ def _training_table_config(buffer: BufferSpec) -> TableConfig:
     )
 
 
-def _signature(blocks: BlockFormat) -> bytes:
-    columns = {field.name: (field.dtype, (blocks.rows, *field.shape)) for field in blocks.fields}
+def _signature(block_format: BlockFormat) -> bytes:
+    columns = {
+        field.name: (field.dtype, (block_format.rows, *field.shape))
+        for field in block_format.fields
+    }
     return chunks.signature(columns)
 
 

@@ -31,7 +31,7 @@ _SEGMENT_NAME = re.compile(r"\d+-\d+\.segment")
 class Mark(NamedTuple):
     """How far one writer had got: its last message's sequence number, and its steps in all."""
 
-    sequence: int
+    sequence_number: int
     steps: int
 
 
@@ -142,7 +142,10 @@ def read_index(folder: Path) -> Index:
     content = storage.read_record(folder / INDEX, VERSION)
     return Index(
         segments=[Segment(**entry) for entry in content["segments"]],
-        marks={writer: Mark(sequence, steps) for writer, sequence, steps in content["marks"]},
+        marks={
+            writer: Mark(sequence_number, steps)
+            for writer, sequence_number, steps in content["marks"]
+        },
         growing=content["growing"],
     )
 

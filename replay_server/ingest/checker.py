@@ -1,4 +1,7 @@
-"""Checks that a decoded message may be stored in the buffer."""
+"""Checks that a decoded message may be stored in the buffer.
+
+A row is one time step of one environment.
+"""
 
 from collections.abc import Callable
 
@@ -32,7 +35,7 @@ class MessageChecker:
             ConfigError: It is the first message, and the store has no room for rows like its own.
         """
         header = message.header
-        if header.calls and not header.sequence:
+        if header.calls and not header.sequence_number:
             raise DataError("it has rows but no sequence number")
         block_format = self._block_format_for(message.layout)
         if message.layout != block_format.layout:

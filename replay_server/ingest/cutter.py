@@ -74,7 +74,7 @@ class Cutter:
         yield from self.make_available(writer)
         self._open_blocks.pop(writer, None)
 
-    def has_open_blocks(self, writer: int) -> bool:
+    def has_unavailable_rows(self, writer: int) -> bool:
         """Whether the writer has sent rows since its rows were last made available."""
         return writer in self._writers_with_new_rows
 

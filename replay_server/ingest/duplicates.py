@@ -9,17 +9,17 @@ class DuplicateFilter:
     that jumps ahead skips only messages that nobody has any more.
 
     Attributes:
-        last_sequences: The last accepted sequence number, by writer. Callers only read it.
+        last_sequence_numbers: The last accepted number, by writer. Callers only read it.
     """
 
     def __init__(self) -> None:
-        self.last_sequences: dict[int, int] = {}
+        self.last_sequence_numbers: dict[int, int] = {}
 
-    def is_duplicate(self, writer: int, sequence: int) -> bool:
+    def is_duplicate(self, writer: int, sequence_number: int) -> bool:
         """Whether the message has been accepted before. A heartbeat, numbered 0, never has."""
-        return 0 < sequence <= self.last_sequences.get(writer, 0)
+        return 0 < sequence_number <= self.last_sequence_numbers.get(writer, 0)
 
-    def record(self, writer: int, sequence: int) -> None:
+    def record(self, writer: int, sequence_number: int) -> None:
         """Notes that the message was accepted, which makes it and all before it duplicates."""
-        if sequence > self.last_sequences.get(writer, 0):
-            self.last_sequences[writer] = sequence
+        if sequence_number > self.last_sequence_numbers.get(writer, 0):
+            self.last_sequence_numbers[writer] = sequence_number

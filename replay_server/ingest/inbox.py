@@ -51,7 +51,7 @@ class Inbox:
         self._connection.open_inserts().send(chunks.bytes_request(INBOX, self._end_marker))
 
     def take(self, timeout_seconds: float) -> Iterator[bytes | DataError]:
-        """Blocks until an item comes or the time is up, and yields it with some that follow it.
+        """Waits until an item comes or the time is up, and yields it with some that follow it.
 
         An item that is not a byte string is yielded as a `DataError`. A failure to fetch is raised.
         """

@@ -20,7 +20,7 @@ _MOST_SECONDS_COUNTED_PER_PASS = 0.5
 class IngestLoop:
     """Feeds the inbox's messages to the pipeline, and publishes the server's state after them.
 
-    Making one blocks until the journal has been restored and the first state sent. From then on,
+    Making one waits until the journal has been restored and the first state sent. From then on,
     the thread that calls `run` owns the pipeline, the store and the publisher. Other threads may
     only read `state` and set `stopping`.
 
@@ -40,7 +40,7 @@ class IngestLoop:
         self.state: ServerState = publisher.publish(stopping=False)
 
     def run(self, inbox: Inbox) -> None:
-        """Blocks until the inbox has ended and all that was in it is saved.
+        """Waits until the inbox has ended and all that was in it is saved.
 
         Raises:
             SluiceError: The journal cannot be written, or Reverb has failed.

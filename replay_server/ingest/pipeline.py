@@ -68,26 +68,26 @@ class Pipeline:
         self._cutter = Cutter(can_replace_blocks=store.can_replace_blocks)
         self._store = store
         self._steps = StepCounter()
-        self._synced_sequences: dict[int, int] = {}
+        self._synced_sequence_numbers: dict[int, int] = {}
         self._dropped_messages = 0
 
     def receive(self, data: bytes, now: float) -> None:
         """Takes one message from a writer through every stage. A bad one is logged and dropped.
 
-        Blocks while the journal or the store is busy, and raises `SluiceError` if either fails.
+        Waits while the journal or the store is busy, and raises `SluiceError` if either fails.
         """
         header = None
         try:
             header = messages.decode_header(data)
             self._record_arrival(header, now)
-            if self._duplicates.is_duplicate(header.writer, header.sequence):
+            if self._duplicates.is_duplicate(header.writer, header.sequence_number):
                 return
             message = messages.decode(data, header)
             block_format = self._checker.check(message)
         except (DataError, ConfigError) as error:
             self.drop(error, header)
             return
-        if self._journal is not None and header.sequence:  # A heartbeat is not saved.
+        if self._journal is not None and header.sequence_number:  # A heartbeat is not saved.
             self._journal.append(data, message.steps)
         self._put(self._cutter.cut(message, block_format))
         self._record_accepted(header)
@@ -103,14 +103,14 @@ class Pipeline:
     def restore(self, now: float) -> None:
         """Takes the journal's messages through the same stages, except for journaling them.
 
-        Blocks until all of them have been read. Raises `ConfigError` if they are another run's.
+        Waits until all of them have been read. Raises `ConfigError` if they are another run's.
         """
         if self._journal is None:
             return
         for data in self._journal.restore():
             message = messages.decode(data)
             header = message.header
-            if self._duplicates.is_duplicate(header.writer, header.sequence):
+            if self._duplicates.is_duplicate(header.writer, header.sequence_number):
                 continue
             block_format = self._checker.check_restored(message)
             self._put(self._cutter.cut(message, block_format))
@@ -120,7 +120,7 @@ class Pipeline:
                 self._put(self._cutter.remove_writer(header.writer))
         # The marks also cover the messages that have been evicted or damaged.
         for writer, mark in self._journal.marks.items():
-            self._duplicates.record(writer, mark.sequence)
+            self._duplicates.record(writer, mark.sequence_number)
             self._steps.record(writer, mark.steps)
         for writer in self._liveness.listed_writers():
             self._put(self._cutter.make_available(writer))
@@ -163,17 +163,17 @@ class Pipeline:
             self._put(self._cutter.remove_writer(writer))
 
     def sync(self, now: float) -> None:
-        """Blocks until every accepted message is on the disk, if there is a journal."""
+        """Waits until every accepted message is on the disk, if there is a journal."""
         self.synced_at = now
         if self._journal is None:
             return
-        sequences = dict(self._duplicates.last_sequences)
+        sequence_numbers = dict(self._duplicates.last_sequence_numbers)
         marks = {
-            writer: Mark(sequence, self._steps.steps_of(writer))
-            for writer, sequence in sequences.items()
+            writer: Mark(sequence_number, self._steps.steps_of(writer))
+            for writer, sequence_number in sequence_numbers.items()
         }
         self._journal.sync(marks)
-        self._synced_sequences = sequences
+        self._synced_sequence_numbers = sequence_numbers
         self.durable_steps = self._steps.total
 
     @property
@@ -192,16 +192,20 @@ class Pipeline:
 
     def _writer_state(self, writer: int) -> WriterState:
         status = self._liveness.status(writer)
-        sequence = self._duplicates.last_sequences.get(writer, 0)
+        sequence_number = self._duplicates.last_sequence_numbers.get(writer, 0)
         # Without a journal, a message is as safe as it will ever be once it has been accepted.
-        durable = sequence if self._journal is None else self._synced_sequences.get(writer, 0)
+        durable = (
+            sequence_number
+            if self._journal is None
+            else self._synced_sequence_numbers.get(writer, 0)
+        )
         return WriterState(
             name=status.name,
             envs=status.envs,
-            sequence=sequence,
+            sequence=sequence_number,
             durable=durable,
             steps=self._steps.steps_of(writer),
-            has_open_blocks=self._cutter.has_open_blocks(writer),
+            has_open_blocks=self._cutter.has_unavailable_rows(writer),
             alive=status.alive,
             problem=status.problem,
             silent_seconds=status.silent_seconds,
@@ -215,7 +219,7 @@ class Pipeline:
         self._liveness.record_message(header, now)
 
     def _record_accepted(self, header: Header) -> None:
-        self._duplicates.record(header.writer, header.sequence)
+        self._duplicates.record(header.writer, header.sequence_number)
         if not header.imported:
             self._steps.record(header.writer, header.steps)
 

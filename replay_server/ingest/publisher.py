@@ -55,7 +55,7 @@ class Publisher:
         self._published_events = 0
 
     def publish(self, *, stopping: bool) -> ServerState:
-        """Blocks until readers can have all that was stored, then sends the state and returns it.
+        """Waits until readers can have all that was stored, then sends the state and returns it.
 
         Args:
             stopping: Whether to tell clients that the server is about to close.
@@ -68,7 +68,7 @@ class Publisher:
         return state
 
     def wait_until_delivered(self) -> None:
-        """Blocks until the tables hold all that has been sent."""
+        """Waits until the tables hold all that has been sent."""
         wait = Wait("Reverb to take the server's state")
         while not self._stream.wait(_POLL_SECONDS):
             wait.check()

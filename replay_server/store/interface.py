@@ -77,7 +77,7 @@ class Store(Protocol):
         """
 
     def commit(self) -> None:
-        """Blocks until readers can have all that was put, less what was evicted or replaced."""
+        """Waits until readers can have all that was put, less what was evicted or replaced."""
 
     def update_priorities(self, priorities: dict[int, float]) -> None:
         """Gives blocks new priorities, by the keys that readers saw. Ignores unknown keys."""

@@ -25,18 +25,18 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
     Raises:
         ConfigError: One block would be too large to send, or all of them too large for memory.
     """
-    blocks = BlockFormat(
+    block_format = BlockFormat(
         layout,
         context=buffer.context_rows,
         length=buffer.choose_block_length(layout.row_bytes),
         frame_stack=buffer.frame_stack,
     )
-    if blocks.nbytes > MAX_MESSAGE_BYTES:
+    if block_format.nbytes > MAX_MESSAGE_BYTES:
         raise ConfigError(
-            f"A block of {blocks.rows} rows would take {blocks.nbytes} bytes, and the limit is "
-            f"{MAX_MESSAGE_BYTES}. Lower replay.block_length or replay.sequence_length."
+            f"A block of {block_format.rows} rows would take {block_format.nbytes} bytes, and the "
+            f"limit is {MAX_MESSAGE_BYTES}. Lower replay.block_length or replay.sequence_length."
         )
-    needed = estimate_bytes(buffer, blocks)
+    needed = estimate_bytes(buffer, block_format)
     limit, limited_by = limit_bytes()
     if buffer.check_memory and needed > limit:
         raise ConfigError(
@@ -44,11 +44,11 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
             f"{layout.row_bytes} bytes a step, but {limited_by} {limit / 1e9:.1f} GB. Lower it or, "
             "if the observations compress well, set replay.check_memory to false."
         )
-    return blocks
+    return block_format
 
 
-def estimate_bytes(buffer: BufferSpec, blocks: BlockFormat) -> float:
+def estimate_bytes(buffer: BufferSpec, block_format: BlockFormat) -> float:
     """The memory that a server needs when the buffer is at its fullest, if no row compresses."""
-    block_count = math.ceil(buffer.peak_steps / blocks.length)
-    block_bytes = blocks.nbytes * _ALLOCATOR_FACTOR + _BLOCK_OVERHEAD_BYTES
+    block_count = math.ceil(buffer.peak_steps / block_format.length)
+    block_bytes = block_format.nbytes * _ALLOCATOR_FACTOR + _BLOCK_OVERHEAD_BYTES
     return _PROCESS_BYTES + block_count * block_bytes

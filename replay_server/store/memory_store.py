@@ -93,7 +93,7 @@ class MemoryStore:
             self.commit()
 
     def commit(self) -> None:
-        """Blocks until the tables hold what was put, less what was evicted or replaced."""
+        """Waits until the tables hold what was put, less what was evicted or replaced."""
         if self._request.items:
             self._stream.send(self._request)
             self._request = reverb_protocol.InsertRequest()
@@ -112,7 +112,7 @@ class MemoryStore:
             self._delete(table, ledger.take_replaced() + evicted_keys, wait)
 
     def update_priorities(self, priorities: dict[int, float]) -> None:
-        """Blocks until the training table has the new priorities of the blocks that it holds."""
+        """Waits until the training table has the new priorities of the blocks that it holds."""
         if self._priorities is None:
             return
         applied = self._priorities.update(priorities)

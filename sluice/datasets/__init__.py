@@ -5,4 +5,6 @@ called steps here (`steps.py`). The modules convert between the two in this orde
 
 - Export: `journal` -> `episode_sorter` and `rows_to_steps` -> a format's `write`.
 - Import: a format's `Reader` and `columns` -> `steps_to_rows` -> `upload`.
+
+Start with `exporting.py` or `importing.py`, each of which drives one direction.
 """

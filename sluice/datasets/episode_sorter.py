@@ -1,4 +1,7 @@
-"""Sorts a journal's messages, in which environments are interleaved, into episodes."""
+"""Sorts a journal's messages, in which environments are interleaved, into episodes.
+
+A row is one time step of one environment.
+"""
 
 import collections
 from collections.abc import Iterator

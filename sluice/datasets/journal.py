@@ -30,6 +30,6 @@ def read_messages(folder: Path) -> Iterator[Message]:
         for data, _ in contents.records:
             message = messages.decode(bytes(data))
             header = message.header
-            if not duplicates.is_duplicate(header.writer, header.sequence):
-                duplicates.record(header.writer, header.sequence)
+            if not duplicates.is_duplicate(header.writer, header.sequence_number):
+                duplicates.record(header.writer, header.sequence_number)
                 yield message

@@ -1,4 +1,4 @@
-"""Pairs the consecutive rows of one environment into a dataset's steps.
+"""Pairs the consecutive rows (time steps) of one environment into a dataset's steps.
 
 A step needs two rows: one for the observation that it starts from, and one for the observation
 that it leads to. Rows may be missing, through eviction, damage or a failed environment, and no

@@ -82,7 +82,7 @@ class Upload:
         self._writer = writer
         self._layout = layout
         self._stop = stop
-        self._heartbeat: bytes | None = self._encode(sequence=0, steps=0, first_row=0)
+        self._heartbeat: bytes | None = self._encode(sequence_number=0, steps=0, first_row=0)
         self._outbox = Outbox(
             address, writer, compatibility, timeout_seconds, lambda: self._heartbeat
         )
@@ -114,35 +114,45 @@ class Upload:
 
         Messages are numbered from 1. `sent` counts the steps of all, those skipped included.
         """
-        sequence = 0
+        sequence_number = 0
         first_row = 0
-        for sequence, rows in enumerate(message_rows, 1):
+        for sequence_number, rows in enumerate(message_rows, 1):
             sent.add(_count_steps(rows))
-            if sequence > after:
-                self._outbox.put(sequence, self._encode(sequence, sent.steps, first_row, rows))
+            if sequence_number > after:
+                self._outbox.put(
+                    sequence_number, self._encode(sequence_number, sent.steps, first_row, rows)
+                )
                 self._outbox.wait_for_room(self._stop, None)
             first_row += len(rows)
-        self.finish(sequence + 1, sent.steps)
+        self.finish(sequence_number + 1, sent.steps)
 
-    def finish(self, sequence: int, steps: int) -> None:
+    def finish(self, sequence_number: int, steps: int) -> None:
         """Tells the server that the writer has closed, and blocks until that is durable.
 
         Args:
-            sequence: The number for that last message.
+            sequence_number: The number for that last message.
             steps: All the steps of the dataset.
         """
         self._heartbeat = None  # One more would bring the writer back to life.
-        self._outbox.put(sequence, self._encode(sequence, steps, first_row=0, closed=True))
-        self._outbox.wait_until_durable(sequence, None, stop=self._stop, what="the dataset")
+        self._outbox.put(
+            sequence_number, self._encode(sequence_number, steps, first_row=0, closed=True)
+        )
+        self._outbox.wait_until_durable(sequence_number, None, stop=self._stop, what="the dataset")
 
     def _encode(
-        self, sequence: int, steps: int, first_row: int, rows: Any = (), *, closed: bool = False
+        self,
+        sequence_number: int,
+        steps: int,
+        first_row: int,
+        rows: Any = (),
+        *,
+        closed: bool = False,
     ) -> bytes:
         """Encodes a message. `rows` is a structured array, or empty if it is only a header."""
         header = message.Header(
             writer=self._writer,
             name="import-replay",
-            sequence=sequence,
+            sequence_number=sequence_number,
             steps=steps,
             calls=len(rows),
             first_rows=(first_row,),

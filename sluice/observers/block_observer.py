@@ -68,7 +68,7 @@ class BlockObserver:
             self._close_quietly()
 
     def __call__(self, trajectory: Any) -> None:
-        """Takes one step of one environment or of a batch. Blocks while the server is behind.
+        """Takes one step of one environment or of a batch. Waits while the server is behind.
 
         Raises:
             DataError: The step's fields are not numbers, or differ from the first step's. Or a
@@ -83,12 +83,12 @@ class BlockObserver:
         writer.append(_KIND_OF_STEP_TYPE[step_types, ...], values)
 
     def flush(self) -> None:
-        """Blocks until every step so far can be sampled. Raises delivery errors as a call does."""
+        """Waits until every step so far can be sampled. Raises delivery errors as a call does."""
         if self._writer is not None:
             self._writer.make_available(wait=True)
 
     def close(self) -> None:
-        """Blocks until every step can be sampled and, if the server keeps a journal, is saved.
+        """Waits until every step can be sampled and, if the server keeps a journal, is saved.
 
         Raises errors of delivery as a call does, and the observer is closed in any case.
         """

@@ -92,12 +92,12 @@ def write_journal(run_dir, config, calls, fill, calls_a_message=4):
     save_config(run_dir, config)
     with Journal(run_dir / "replay/journal", 10**9) as saved:
         assert not list(saved.restore())
-        for sequence, start in enumerate(range(0, len(calls), calls_a_message), 1):
+        for sequence_number, start in enumerate(range(0, len(calls), calls_a_message), 1):
             part = slice(start, start + calls_a_message)
             header = message.Header(
                 writer=1,
                 name="test",
-                sequence=sequence,
+                sequence_number=sequence_number,
                 steps=0,
                 calls=len(kinds[part]),
                 first_rows=tuple((kinds[:start] != RowKind.IDLE).sum(axis=0).tolist()),

@@ -13,25 +13,27 @@ NUMBERED = Layout("trajectory", (Field(("number",), "int64"),))
 NUMBERS_PER_ENV = 10_000
 
 
-def cut(blocks, columns, source=0, own_rows=None):
+def cut(block_format, columns, source=0, own_rows=None):
     """Cuts one environment's columns into blocks, as docs/formats.md describes them.
 
     `own_rows` is how many rows each block owns. By default all but the last are full.
     """
     row_count = len(columns[KIND])
     if own_rows is None:
-        firsts = range(0, row_count, blocks.length)
-        own_rows = [min(blocks.length, row_count - first) for first in firsts]
+        firsts = range(0, row_count, block_format.length)
+        own_rows = [min(block_format.length, row_count - first) for first in firsts]
     result = []
     first = 0
     for count in own_rows:
-        block = {f.name: np.zeros((blocks.rows, *f.shape), f.dtype) for f in blocks.fields}
+        block = {
+            f.name: np.zeros((block_format.rows, *f.shape), f.dtype) for f in block_format.fields
+        }
         block[INDEX][:] = PADDING
         block[KIND][:] = RowKind.IDLE
         block[SOURCE][:] = source
-        block[CONTEXT][: blocks.context] = True
-        for index in range(max(first - blocks.context, 0), first + count):
-            position = blocks.context + index - first
+        block[CONTEXT][: block_format.context] = True
+        for index in range(max(first - block_format.context, 0), first + count):
+            position = block_format.context + index - first
             block[INDEX][position] = index
             for name, column in columns.items():
                 block[name][position] = column[index]
@@ -40,14 +42,14 @@ def cut(blocks, columns, source=0, own_rows=None):
     return result
 
 
-def numbered_blocks(blocks, own_rows, env=0):
+def numbered_blocks(block_format, own_rows, env=0):
     """Blocks of `NUMBERED` rows, whose numbers start at `env * NUMBERS_PER_ENV`."""
     row_count = sum(own_rows)
     columns = {
         KIND: np.full(row_count, RowKind.STEP),
         "number": env * NUMBERS_PER_ENV + np.arange(row_count),
     }
-    return cut(blocks, columns, env, own_rows)
+    return cut(block_format, columns, env, own_rows)
 
 
 @st.composite
@@ -55,16 +57,16 @@ def numbered_tables(draw):
     """A block format, a window's length, blocks in any order, and every window that they hold."""
     window_rows = draw(st.integers(1, 4))
     context = window_rows - 1 + draw(st.integers(0, 2))
-    blocks = BlockFormat(NUMBERED, context, length=draw(st.integers(1, 6)))
-    block_sizes = st.lists(st.integers(1, blocks.length), min_size=1, max_size=4)
+    block_format = BlockFormat(NUMBERED, context, length=draw(st.integers(1, 6)))
+    block_sizes = st.lists(st.integers(1, block_format.length), min_size=1, max_size=4)
     table = []
     windows = []
     for env, own_rows in enumerate(draw(st.lists(block_sizes, min_size=1, max_size=3))):
-        table += numbered_blocks(blocks, own_rows, env)
+        table += numbered_blocks(block_format, own_rows, env)
         for index in range(sum(own_rows) - window_rows + 1):
             first = env * NUMBERS_PER_ENV + index
             windows.append(tuple(range(first, first + window_rows)))
-    return blocks, window_rows, draw(st.permutations(table)), windows
+    return block_format, window_rows, draw(st.permutations(table)), windows
 
 
 def end_to_end(table):

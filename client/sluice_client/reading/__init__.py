@@ -3,10 +3,19 @@
 A block is a run of one environment's rows (time steps), stored as one Reverb item. A window is a
 sequence of rows that a reader takes from a block. The data passes through these modules in order:
 
-1. `block_sources` chooses blocks and fetches them. A new way to sample blocks goes there.
+1. `block_samplers` chooses blocks and fetches them.
 2. `decoding` turns them into NumPy columns.
-3. `sample_pool` shuffles their windows into batches. A new way to choose windows goes there.
+3. `sample_pool` shuffles their windows into batches.
 4. A `WindowExtractor`, such as the one in `trajectories`, gives each window its fields.
 
 `window_reader` joins those steps. `sequence_reader` adds connecting, waiting and priorities.
+
+A new way to choose blocks is a `BlockSampler`, and a new way to choose windows is a change to
+`SamplePool`. `WindowReader.for_table` makes both. It has two callers, which must pass on any new
+option: `SequenceReader._open_windows` for a user's `SequenceStream`, and `RoundStream.__init__` for
+Sluice's off-policy learner. The on-policy learner, and so PPO, uses neither: it takes whole
+rollouts with `read_once_fetcher`.
+
+Within one server, the Reverb table's own sampler decides the odds of each block. The server
+chooses that in `replay_server/backend/tables.py`.
 """

@@ -1,4 +1,7 @@
-"""Turns blocks, as Reverb sends them, into NumPy columns."""
+"""Turns blocks, as Reverb sends them, into NumPy columns.
+
+A block is a run of rows, and a row is one time step of one environment.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,17 +22,19 @@ class BlockDecoder:
     The columns that are named in `without` are skipped.
     """
 
-    def __init__(self, blocks: BlockFormat, capacity: int, without: Sequence[str] = ()) -> None:
-        self._block_rows = blocks.rows
+    def __init__(
+        self, block_format: BlockFormat, capacity: int, without: Sequence[str] = ()
+    ) -> None:
+        self._block_rows = block_format.rows
         self._block_count = 0
         # Both are keyed by the column's position in a chunk.
         self._fields = {
             position: field
-            for position, field in enumerate(blocks.fields)
+            for position, field in enumerate(block_format.fields)
             if field.name not in without
         }
         self._buffers = {
-            position: np.empty((capacity, blocks.rows * field.nbytes), np.uint8)
+            position: np.empty((capacity, block_format.rows * field.nbytes), np.uint8)
             for position, field in self._fields.items()
         }
         self._nonempty_buffers = [
@@ -60,9 +65,9 @@ class BlockDecoder:
         }
 
 
-def decode(blocks: BlockFormat, chunks: Sequence[Any]) -> Columns:
+def decode(block_format: BlockFormat, chunks: Sequence[Any]) -> Columns:
     """Returns the rows of the blocks in `chunks`, laid end to end in memory of their own."""
-    decoder = BlockDecoder(blocks, len(chunks))
+    decoder = BlockDecoder(block_format, len(chunks))
     for chunk in chunks:
         decoder.add(chunk)
     return decoder.columns()

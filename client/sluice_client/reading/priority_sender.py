@@ -69,7 +69,7 @@ class PrioritySender:
                 self._thread.start()
 
     def close(self) -> None:
-        """Ends the thread, and blocks for a few seconds at most while it delivers what is left."""
+        """Ends the thread, and waits for a few seconds at most while it delivers what is left."""
         with self._changed:
             self._closed = True
             self._changed.notify()
@@ -85,7 +85,7 @@ class PrioritySender:
                 self._shards.each(functools.partial(_deliver, update))
 
     def _take_unsent(self) -> dict[int, float]:
-        """Blocks until there are priorities to deliver. Returns none only after `close`."""
+        """Waits until there are priorities to deliver. Returns none only after `close`."""
         with self._changed:
             self._changed.wait_for(lambda: self._unsent or self._closed)
             unsent = self._unsent

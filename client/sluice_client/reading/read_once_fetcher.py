@@ -28,7 +28,7 @@ class ReadOnceFetcher:
     Args:
         address: The server's address, for messages.
         table_size: Returns how many blocks the table holds.
-        request_blocks: Yields the given number of blocks, and blocks until the table has them.
+        request_blocks: Yields the given number of blocks, and waits until the table has them.
         silence_seconds: How long a request may bring nothing from an empty table before `take`
             concludes that another reader got there first.
     """
@@ -81,7 +81,7 @@ class ReadOnceFetcher:
         return self._request
 
     def _await_request(self, request: threading.Thread, wait: Wait) -> bool:
-        """Blocks until the request ends. Returns False if another reader took its blocks."""
+        """Waits until the request ends. Returns False if another reader took its blocks."""
         arrived_count = 0
         last_arrival = time.monotonic()
         while request.is_alive():

@@ -1,6 +1,7 @@
 """Shuffles the windows of fetched blocks into batches, with no I/O.
 
-A block is a run of one environment's rows, and a window is a sequence of rows inside a block.
+A row is one time step of one environment, a block is a run of rows, and a window is a sequence of
+rows inside a block.
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,11 @@ class FetchedBlocks(NamedTuple):
 
 
 class WindowExtractor(Protocol):
-    """Finds the windows in blocks that are laid end to end, and turns them into examples."""
+    """Finds the windows in blocks that are laid end to end, and turns them into examples.
+
+    `rows` always has the fields of the layout, `KIND` and `INDEX`. It has `SOURCE` and `CONTEXT`
+    only if the table is read once, since other tables are decoded without them to save time.
+    """
 
     def starts(self, rows: Columns) -> np.ndarray:
         """Returns the position in `rows` of the first row of each window that is worth reading."""
@@ -44,7 +49,7 @@ class SamplePool:
     turn until the batch is full, and then `pop_batch`. A pool is not thread-safe.
 
     Args:
-        blocks: The format of the blocks.
+        block_format: The format of the blocks.
         extractor: Finds and copies the windows.
         rng: Shuffles them.
         with_probabilities: Add the columns `KEY` and `RELATIVE_PROBABILITY` to each batch.
@@ -52,13 +57,13 @@ class SamplePool:
 
     def __init__(
         self,
-        blocks: BlockFormat,
+        block_format: BlockFormat,
         extractor: WindowExtractor,
         rng: np.random.Generator,
         *,
         with_probabilities: bool = False,
     ) -> None:
-        self._blocks = blocks
+        self._block_format = block_format
         self._extractor = extractor
         self._rng = rng
         self._with_probabilities = with_probabilities
@@ -109,13 +114,13 @@ class SamplePool:
 
     def blank_batch(self) -> Columns:
         """Returns a batch of one window of zeros, which shows each column's dtype and shape."""
-        blocks = self._blocks
+        block_format = self._block_format
         rows = {
-            field.name: np.zeros((blocks.rows, *field.shape), field.dtype)
-            for field in blocks.fields
+            field.name: np.zeros((block_format.rows, *field.shape), field.dtype)
+            for field in block_format.fields
         }
         block = FetchedBlocks(rows, keys=[0], relative_probabilities=[1.0])
-        start = blocks.frame_stack - 1  # The earlier frames of its stack lie before it.
+        start = block_format.frame_stack - 1  # The earlier frames of its stack lie before it.
         return self._gather(rows, self._per_block_columns(block), np.array([start]))
 
     def _gather(self, rows: Columns, per_block: Columns, starts: np.ndarray) -> Columns:
@@ -123,7 +128,7 @@ class SamplePool:
         windows = self._extractor.gather(rows, starts)
         if not per_block:
             return windows
-        block_numbers = starts // self._blocks.rows
+        block_numbers = starts // self._block_format.rows
         return windows | {name: values[block_numbers] for name, values in per_block.items()}
 
     def _per_block_columns(self, fetched: FetchedBlocks) -> Columns:

@@ -27,7 +27,7 @@ _log = logging.getLogger("sluice")
 class SequenceReader:
     """Reads shuffled sequences from a table as NumPy arrays, and sends their priorities back.
 
-    Making one blocks until a server answers. It raises `WaitTimeout` if none does in time, and
+    Making one waits until a server answers. It raises `WaitTimeout` if none does in time, and
     `ConfigError` if the table cannot give such sequences. A server may not know the format of its
     rows until something is written to it, so the `WindowReader` is made as soon as one does.
 
@@ -97,7 +97,7 @@ class SequenceReader:
         self._shards.close()
 
     def await_fields(self) -> Sequence[Field]:
-        """Blocks until a server knows the format of its rows, and returns the fields of a step.
+        """Waits until a server knows the format of its rows, and returns the fields of a step.
 
         Raises `WaitTimeout` at the time-out, and `Interrupted` if the reader is closed.
         """
@@ -108,7 +108,7 @@ class SequenceReader:
         return self._fields
 
     def take(self, count: int, *, until_empty: bool = False) -> Columns | None:
-        """Blocks until it has `count` sequences, and returns them as arrays by field name.
+        """Waits until it has `count` sequences, and returns them as arrays by field name.
 
         From a prioritized table come also each sequence's "key" and importance "weight". Returns
         None if the reader is closed while it waits, and raises `WaitTimeout` at the time-out.
@@ -153,7 +153,7 @@ class SequenceReader:
         return retry(attempt, wait)
 
     def _await_server(self) -> ServerState:
-        """Blocks for the state of one shard, and prefers one that knows the format of its rows."""
+        """Waits for the state of one shard, and prefers one that knows the format of its rows."""
         states = control.await_shards(self._shards, self._timeout_seconds).values()
         return max(states, key=lambda state: state.blocks is not None)
 

@@ -1,4 +1,7 @@
-"""Turns windows of rows into the fields of a TF-Agents `Trajectory`, without TensorFlow."""
+"""Turns windows of rows into the fields of a TF-Agents `Trajectory`, without TensorFlow.
+
+A row is one time step of one environment, and a window is a sequence of consecutive rows.
+"""
 
 import numpy as np
 
@@ -26,7 +29,7 @@ class TrajectoryExtractor:
     taken from it. So each step takes its observation from one row and all else from the next.
 
     Args:
-        blocks: The format of the blocks.
+        block_format: The format of the blocks.
         length: The steps in a trajectory.
         stride: A trajectory starts only at a row whose number is a multiple of this.
 
@@ -34,23 +37,23 @@ class TrajectoryExtractor:
         fields: The fields of one step of a trajectory.
     """
 
-    def __init__(self, blocks: BlockFormat, length: int, stride: int) -> None:
-        self._blocks = blocks
+    def __init__(self, block_format: BlockFormat, length: int, stride: int) -> None:
+        self._block_format = block_format
         self._length = length
         self._stride = stride
-        self._has_actor_rows = blocks.layout.alignment == "gymnasium"
+        self._has_actor_rows = block_format.layout.alignment == "gymnasium"
         # The trajectory's field for each column that is copied, by the column's name.
         self._copied: dict[str, Field]
         if self._has_actor_rows:
             self._copied = {
-                field.name: _trajectory_field(field, blocks.frame_stack)
-                for field in blocks.layout.fields
+                field.name: _trajectory_field(field, block_format.frame_stack)
+                for field in block_format.layout.fields
                 if field.name not in _EPISODE_END_FLAGS
             }
             self.fields = [*self._copied.values(), *_DERIVED_FIELDS]
         else:
-            self._copied = {field.name: field for field in blocks.layout.fields}
-            self.fields = list(blocks.layout.fields)
+            self._copied = {field.name: field for field in block_format.layout.fields}
+            self.fields = list(block_format.layout.fields)
 
     def starts(self, rows: Columns) -> np.ndarray:
         """Returns the position in `rows` of the first row of each trajectory.
@@ -59,7 +62,7 @@ class TrajectoryExtractor:
         observation to the next episode's first.
         """
         extra_row = int(self._has_actor_rows)
-        starts = self._blocks.window_starts(rows, self._length + extra_row)
+        starts = self._block_format.window_starts(rows, self._length + extra_row)
         if self._stride > 1:
             starts = starts[rows[INDEX][starts] % self._stride == 0]
         is_step = rows[KIND] == RowKind.STEP.value
@@ -74,7 +77,7 @@ class TrajectoryExtractor:
         """Returns the trajectories at `starts`, as arrays of shape [len(starts), length, ...]."""
         observation_rows = starts[:, None] + np.arange(self._length)
         action_rows = observation_rows + 1 if self._has_actor_rows else observation_rows
-        frame_rows = self._blocks.frames(rows, observation_rows)
+        frame_rows = self._block_format.frames(rows, observation_rows)
         batch = {}
         for name, field in self._copied.items():
             positions = frame_rows if field.path[0] == "observation" else action_rows

@@ -1,4 +1,4 @@
-"""Joins a source of blocks to a sample pool, to give batches of windows to any thread."""
+"""Joins a sampler of blocks to a sample pool, to give batches of windows to any thread."""
 
 import threading
 from typing import Self
@@ -8,7 +8,7 @@ import numpy as np
 from sluice_client.network.shards import Shards
 from sluice_client.wire.blocks import BlockFormat
 
-from .block_sources import BlockSource, ReadOnceSource, SamplingSource
+from .block_samplers import BlockSampler, ReadOnceSampler, WithReplacementSampler
 from .decoding import Columns
 from .sample_pool import SamplePool, WindowExtractor
 
@@ -16,16 +16,16 @@ _CHECK_SECONDS = 0.5  # A waiting thread looks again this often, as Ctrl-C can c
 
 
 class WindowReader:
-    """Takes batches of windows from a pool, and refills the pool from a source when it runs out.
+    """Takes batches of windows from a pool, and refills the pool from a sampler when it runs out.
 
     Several threads may call `take`, as each iterator over a dataset has one of its own. A thread
-    that finds the pool used up sets `_fetching`, and then has the source and the pool to itself,
-    without the lock. The others wait for its blocks and fetch none themselves, because a source
+    that finds the pool used up sets `_fetching`, and then has the sampler and the pool to itself,
+    without the lock. The others wait for its blocks and fetch none themselves, because a sampler
     writes every fetch into the same memory. At other times the lock guards the pool.
     """
 
-    def __init__(self, source: BlockSource, pool: SamplePool) -> None:
-        self._source = source
+    def __init__(self, sampler: BlockSampler, pool: SamplePool) -> None:
+        self._sampler = sampler
         self._pool = pool
         self._lock = threading.Lock()
         self._fetch_ended = threading.Condition(self._lock)
@@ -36,7 +36,7 @@ class WindowReader:
         cls,
         shards: Shards,
         table: str,
-        blocks: BlockFormat,
+        block_format: BlockFormat,
         extractor: WindowExtractor,
         *,
         read_once: bool,
@@ -44,13 +44,13 @@ class WindowReader:
         rng: np.random.Generator,
     ) -> Self:
         """Makes a reader of `table` on `shards`. `SamplePool` describes the other arguments."""
-        source: BlockSource
+        sampler: BlockSampler
         if read_once:
-            source = ReadOnceSource(shards, table, blocks)
+            sampler = ReadOnceSampler(shards, table, block_format)
         else:
-            source = SamplingSource(shards, table, blocks, rng)
-        pool = SamplePool(blocks, extractor, rng, with_probabilities=with_probabilities)
-        return cls(source, pool)
+            sampler = WithReplacementSampler(shards, table, block_format, rng)
+        pool = SamplePool(block_format, extractor, rng, with_probabilities=with_probabilities)
+        return cls(sampler, pool)
 
     @property
     def held(self) -> int:
@@ -64,7 +64,7 @@ class WindowReader:
     def take(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
         """Returns a batch of `count` windows, or None if the table cannot fill one yet.
 
-        It blocks while blocks are fetched, and raises `Unavailable` if no shard answers. After None
+        It waits while blocks are fetched, and raises `Unavailable` if no shard answers. After None
         or an error, the windows that were gathered so far are kept for the next call.
 
         Args:
@@ -95,9 +95,9 @@ class WindowReader:
 
     def _refill(self) -> bool:
         """Gives the pool new blocks, and returns whether it is worth trying for the batch again."""
-        fetched = self._source.fetch()
+        fetched = self._sampler.fetch()
         if fetched is None:
             return False
         window_count = self._pool.refill(fetched)
         # Blocks with no window leave a read-once table, but any other could give them for ever.
-        return window_count > 0 or self._source.read_once
+        return window_count > 0 or self._sampler.read_once

@@ -47,7 +47,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The writer's id, which is new each time that its process starts, and its label in logs.
     writer: Annotated[int, msgspec.Meta(ge=0, lt=1 << WRITER_BITS)]
     name: Annotated[str, msgspec.Meta(max_length=300)]
-    sequence: _Count  # The message's number, from 1. A heartbeat has 0, and is not stored.
+    # The message's number, from 1. A heartbeat has 0, and is not stored.
+    sequence_number: _Count = msgspec.field(name="sequence")
     steps: _Count  # All the steps that the writer has sent, this message included.
     calls: _Count  # The calls to the environments that this message covers.
     # For each environment, the number of its first row here among all of its rows.

@@ -1,6 +1,9 @@
 """The write path, which turns rows into numbered messages and delivers each to a server once.
 
 A row is one time step of one environment, and a message holds the rows that a writer sends at once.
+A call is what a writer is given at once: one row for each environment of a batch. Whatever goes to
+the server is a request.
+
 A row passes through these modules in order:
 
 1. `row_writer` takes it from the caller, and drives the other parts.

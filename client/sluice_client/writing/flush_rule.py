@@ -1,4 +1,7 @@
-"""Decides when a writer flushes, that is, when it sends its buffered rows as one message."""
+"""Decides when a writer flushes, that is, when it sends its buffered rows as one message.
+
+A row is one time step of one environment.
+"""
 
 from typing import Literal
 
@@ -19,7 +22,7 @@ class FlushRule:
     """A flush is due when the buffer holds `max_calls` calls, or at `deadline`.
 
     A call is one row for each environment of a batch. The writer compares with these attributes
-    itself, because a method call for each row would slow it. Times are in seconds, on any one
+    itself, because going through a method each time would slow it. Times are in seconds, on any one
     clock. The rule is not thread-safe.
 
     Args:

@@ -1,4 +1,7 @@
-"""Numbers and encodes the messages of one writer."""
+"""Numbers and encodes the messages of one writer.
+
+A row is one time step of one environment, and a call is one row for each environment of a batch.
+"""
 
 from collections.abc import Callable
 
@@ -41,7 +44,7 @@ class MessageBuilder:
 
     Attributes:
         name: What the server calls this writer in its log and status.
-        sequence: The number of the latest message, or 0 before the first.
+        sequence_number: The number of the latest message, or 0 before the first.
         steps: The steps in all messages so far. Resets and withheld rows are not steps.
         latest_calls: The calls in the latest message that had any.
     """
@@ -50,7 +53,7 @@ class MessageBuilder:
         self, writer_id: int, name: str, layout: Layout, read_stats: Callable[[], dict[str, float]]
     ) -> None:
         self.name = name
-        self.sequence = 0
+        self.sequence_number = 0
         self.steps = 0
         self.latest_calls = 0
         self._writer_id = writer_id
@@ -75,7 +78,7 @@ class MessageBuilder:
             closed: Tells the server that this is the writer's last message.
         """
         calls = len(rows.kinds)
-        self.sequence += 1
+        self.sequence_number += 1
         self.steps += np.count_nonzero(rows.kinds == _STEP)
         if calls:
             self.latest_calls = calls
@@ -87,7 +90,7 @@ class MessageBuilder:
         header = message.Header(
             writer=self._writer_id,
             name=self.name,
-            sequence=self.sequence,
+            sequence_number=self.sequence_number,
             steps=self.steps,
             calls=calls,
             first_rows=first_rows,
@@ -104,7 +107,7 @@ class MessageBuilder:
         header = message.Header(
             writer=self._writer_id,
             name=self.name,
-            sequence=0,
+            sequence_number=0,
             steps=self.steps,
             calls=0,
             first_rows=first_rows,

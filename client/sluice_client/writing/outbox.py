@@ -67,7 +67,7 @@ class Outbox:
         self._queue = ResendQueue()
         self._schedule = PollSchedule()
         self._stream: InsertStream | None = None
-        self._last_sequence = math.inf
+        self._last_sequence_number = math.inf
         self._error: Exception | None = None
         self._changed = threading.Condition()
         threading.Thread(target=self._run, name="sluice-outbox", daemon=True).start()
@@ -95,10 +95,10 @@ class Outbox:
         """The measured time of a request to the server, or 0 at first."""
         return self._schedule.round_trip_seconds
 
-    def put(self, sequence: int, message: bytes) -> None:
+    def put(self, sequence_number: int, message: bytes) -> None:
         """Queues the message with this number. Follow it with `wait_for_room` to bound memory."""
         with self._changed:
-            self._queue.put(sequence, message)
+            self._queue.put(sequence_number, message)
             self._notify()
 
     def raise_if_failed(self) -> None:
@@ -114,14 +114,14 @@ class Outbox:
         wait = self._begin_wait("take more messages", timeout_seconds, stop)
         self._block_until(lambda: not self.needs_attention, wait, poll_often=False)
 
-    def wait_until_ingested(self, sequence: int) -> None:
+    def wait_until_ingested(self, sequence_number: int) -> None:
         """Blocks until the server's tables hold the messages up to this number."""
         wait = self._begin_wait("store the last flush", timeout_seconds=None)
-        self._block_until(lambda: self._queue.ingested >= sequence, wait, poll_often=True)
+        self._block_until(lambda: self._queue.ingested >= sequence_number, wait, poll_often=True)
 
     def wait_until_durable(
         self,
-        sequence: int,
+        sequence_number: int,
         timeout_seconds: float | None,
         *,
         stop: threading.Event | None = None,
@@ -133,11 +133,11 @@ class Outbox:
         of a long wait calls the messages `what`.
         """
         wait = self._begin_wait(f"save {what}", timeout_seconds, stop)
-        self._block_until(lambda: self._queue.durable >= sequence, wait, poll_often=True)
+        self._block_until(lambda: self._queue.durable >= sequence_number, wait, poll_often=True)
 
-    def close_when_durable(self, sequence: int) -> None:
+    def close_when_durable(self, sequence_number: int) -> None:
         """Has the outbox close itself once the server has saved the message with this number."""
-        self._last_sequence = sequence
+        self._last_sequence_number = sequence_number
 
     def close(self) -> None:
         """Ends the thread and the connection at once, whatever has not been delivered."""
@@ -188,7 +188,7 @@ class Outbox:
                 self._poll_and_tick_if_due()
                 self._send_queued()
                 outage = None
-                if self._queue.durable >= self._last_sequence:
+                if self._queue.durable >= self._last_sequence_number:
                     self.close()
             except Unavailable:
                 self._close_stream()

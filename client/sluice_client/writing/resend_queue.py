@@ -8,7 +8,7 @@ _MAX_KEPT_BYTES = 256 << 20
 
 
 class _Kept(NamedTuple):
-    sequence: int
+    sequence_number: int
     message: bytes
 
 
@@ -50,9 +50,9 @@ class ResendQueue:
         """Whether the writer should wait before it adds more. `put` accepts more regardless."""
         return len(self._unsent) >= _MAX_UNSENT or self._kept_bytes >= _MAX_KEPT_BYTES
 
-    def put(self, sequence: int, message: bytes) -> None:
+    def put(self, sequence_number: int, message: bytes) -> None:
         """Adds a message, whose number must be higher than all before it."""
-        self._unsent.append(_Kept(sequence, message))
+        self._unsent.append(_Kept(sequence_number, message))
         self._kept_bytes += len(message)
 
     def next_unsent(self) -> bytes | None:
@@ -91,6 +91,6 @@ class ResendQueue:
         self.durable = durable
         # After a rewind, a message can be both durable and unsent.
         for kept in (self._sent, self._unsent):
-            while kept and kept[0].sequence <= durable:
+            while kept and kept[0].sequence_number <= durable:
                 released = kept.popleft()
                 self._kept_bytes -= len(released.message)

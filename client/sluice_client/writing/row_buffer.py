@@ -1,4 +1,7 @@
-"""Holds copies of a writer's rows until they are sent, and finds the rows that must not be sent."""
+"""Holds copies of a writer's rows until they are sent, and finds the rows that must not be sent.
+
+A row is one time step of one environment.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple

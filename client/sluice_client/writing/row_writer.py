@@ -78,7 +78,7 @@ class RowWriter:
         self._stall_seconds = stall_seconds
         self._caller_stats = stats
         self._flush_seconds = 0.0  # Spent in flushing, and in waiting for room.
-        self._has_open_blocks = False  # The server may be holding rows until their block is full.
+        self._server_may_hold_rows = False  # It keeps them from readers until a block is full.
         self._closed = False
         self._withheld_error: DataError | None = None  # Not yet raised to the caller.
         self._lock = threading.Lock()
@@ -146,11 +146,11 @@ class RowWriter:
         Raises `DataError` and `SluiceError` as `append` does.
         """
         with self._lock:
-            has_unavailable_rows = self._has_open_blocks or not self._buffer.is_empty
+            has_unavailable_rows = self._server_may_hold_rows or not self._buffer.is_empty
             if has_unavailable_rows and not self._closed:
                 self._flush(make_available=True)
         if wait:
-            self._outbox.wait_until_ingested(self._builder.sequence)
+            self._outbox.wait_until_ingested(self._builder.sequence_number)
         elif self._outbox.needs_attention:
             self._wait_for_room()
         self._raise_if_withheld()
@@ -161,7 +161,7 @@ class RowWriter:
             if not self._closed:
                 self._closed = True
                 self._flush(closed=True)
-                self._outbox.close_when_durable(self._builder.sequence)
+                self._outbox.close_when_durable(self._builder.sequence_number)
 
     def close(self, timeout_seconds: float | None = None) -> None:
         """Flushes for the last time, and blocks until the server has saved every message.
@@ -172,7 +172,7 @@ class RowWriter:
         self.finish()
         if not self._outbox.closed:
             with self._outbox:
-                self._outbox.wait_until_durable(self._builder.sequence, timeout_seconds)
+                self._outbox.wait_until_durable(self._builder.sequence_number, timeout_seconds)
         self._raise_if_withheld()
 
     def stats(self) -> dict[str, float]:
@@ -196,9 +196,9 @@ class RowWriter:
         message = self._builder.build(
             rows, self._buffer.first_rows, began, make_available=make_available, closed=closed
         )
-        self._outbox.put(self._builder.sequence, message)
+        self._outbox.put(self._builder.sequence_number, message)
         self._buffer.release(rows)
-        self._has_open_blocks = not (make_available or closed)
+        self._server_may_hold_rows = not (make_available or closed)
         ended = time.monotonic()
         self._rule.record_flush(ended)
         self._flush_seconds += ended - began
@@ -211,7 +211,7 @@ class RowWriter:
             if not self._buffer.is_empty and time.monotonic() >= self._rule.deadline:
                 self._flush()
             is_idle = self._buffer.is_empty and self._rule.is_idle(time.monotonic())
-            if is_idle and self._has_open_blocks and self._make_available_when_idle:
+            if is_idle and self._server_may_hold_rows and self._make_available_when_idle:
                 self._flush(make_available=True)
             return self._builder.heartbeat(self._buffer.first_rows)
 

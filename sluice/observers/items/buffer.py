@@ -1,4 +1,7 @@
-"""Collects the windows of a batch of environments, and decides when they are flushed."""
+"""Collects the windows of a batch of environments, and decides when they are flushed.
+
+A row is one time step of one environment, and a window is a sequence of consecutive rows.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -88,15 +88,15 @@ def test_capacity_is_in_steps_however_often_the_writer_flushes():
         assert steps.sampled_windows(server, batches=2) == [(n - 1, n) for n in range(40, 105)]
 
 
-def row_message(sequence, reward=1.0, writer=1):
+def row_message(sequence_number, reward=1.0, writer=1):
     layout = message.encode_layout(Layout("gymnasium", (Field(("reward",), "float32"),)))
     header = message.Header(
         writer=writer,
         name="test",
-        sequence=sequence,
-        steps=sequence,
+        sequence_number=sequence_number,
+        steps=sequence_number,
         calls=1,
-        first_rows=(sequence - 1,),
+        first_rows=(sequence_number - 1,),
         layout=layout,
         make_available=True,
     )

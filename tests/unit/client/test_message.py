@@ -26,7 +26,7 @@ def framed(header=HEADER, version=b"\1\0"):
 def test_format_one_is_written_and_read_as_documented():
     layout = message.encode_layout(Layout("gymnasium", (Field(("reward",), "float32"),)))
     header = message.Header(
-        writer=5, name="w", sequence=1, steps=1, calls=2, first_rows=(0,), layout=layout
+        writer=5, name="w", sequence_number=1, steps=1, calls=2, first_rows=(0,), layout=layout
     )
     assert message.encode(header, [np.uint8([1, 0]), np.float32([0, 1])]) == framed()
     decoded = message.decode(framed())

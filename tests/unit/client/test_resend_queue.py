@@ -11,8 +11,8 @@ def queue_of(count, server_id=1):
     """A queue that knows its server, and holds the messages b"1", b"2" and so on."""
     queue = ResendQueue()
     queue.rewind_if_restarted(server_id)
-    for sequence in range(1, count + 1):
-        queue.put(sequence, b"%d" % sequence)
+    for sequence_number in range(1, count + 1):
+        queue.put(sequence_number, b"%d" % sequence_number)
     return queue
 
 
@@ -74,9 +74,9 @@ def test_the_queue_is_full_at_eight_unsent_messages():
 def test_sent_messages_fill_the_queue_at_256_mib_until_they_are_durable():
     queue = ResendQueue()
     mebibyte = bytes(1 << 20)
-    for sequence in range(1, 257):
+    for sequence_number in range(1, 257):
         assert not queue.is_full
-        queue.put(sequence, mebibyte)
+        queue.put(sequence_number, mebibyte)
         queue.mark_sent()
     queue.acknowledge(ingested=256, durable=0)
     assert queue.is_full
@@ -92,9 +92,9 @@ class ModelServer:
         self.messages = []
         self.saved_count = 0
 
-    def receive(self, sequence):
-        if sequence > self.ingested:
-            self.messages.append(sequence)
+    def receive(self, sequence_number):
+        if sequence_number > self.ingested:
+            self.messages.append(sequence_number)
 
     def save(self):
         self.saved_count = len(self.messages)

@@ -73,14 +73,14 @@ def test_each_message_holds_the_calls_since_the_last_and_counts_what_came_before
     buffer = RowBuffer(LAYOUT, envs=2)
     builder = new_builder()
     earlier_calls = []
-    for sequence, calls in enumerate(flushes, 1):
+    for sequence_number, calls in enumerate(flushes, 1):
         written = [columns_of(len(earlier_calls) + number) for number in range(len(calls))]
         for count, (kinds, columns) in enumerate(zip(calls, written, strict=True), 1):
             assert add(buffer, kinds, columns) == count
         decoded = flush(buffer, builder)
 
         assert buffer.is_empty
-        assert decoded.header.sequence == sequence
+        assert decoded.header.sequence_number == sequence_number
         assert decoded.kinds.tolist() == [list(kinds) for kinds in calls]
         for name, column in decoded.columns.items():
             assert column.tolist() == [columns[name].tolist() for columns in written]
@@ -168,9 +168,9 @@ def test_a_heartbeat_takes_no_number_and_counts_only_flushed_steps(buffer, build
     flush(buffer, builder)
     add(buffer)
     header = message.decode(builder.heartbeat(buffer.first_rows)).header
-    assert (header.writer, header.sequence, header.calls, header.steps) == (7, 0, 0, 2)
+    assert (header.writer, header.sequence_number, header.calls, header.steps) == (7, 0, 0, 2)
     assert header.stats == {"speed": 1.0}
-    assert flush(buffer, builder).header.sequence == 2
+    assert flush(buffer, builder).header.sequence_number == 2
 
 
 def test_a_call_takes_its_rows_and_a_byte_for_each_kind():

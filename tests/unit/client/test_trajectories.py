@@ -43,9 +43,9 @@ def actor_rows(episodes):
 
 
 def trajectories(episodes, length, stride=1, frame_stack=1, block_length=3):
-    blocks = BlockFormat(LAYOUT, length + frame_stack - 1, block_length, frame_stack)
-    rows = end_to_end(cut(blocks, actor_rows(episodes)))
-    extractor = TrajectoryExtractor(blocks, length, stride)
+    block_format = BlockFormat(LAYOUT, length + frame_stack - 1, block_length, frame_stack)
+    rows = end_to_end(cut(block_format, actor_rows(episodes)))
+    extractor = TrajectoryExtractor(block_format, length, stride)
     batch = extractor.gather(rows, extractor.starts(rows))
     described = {field.name: (field.dtype, field.shape) for field in extractor.fields}
     assert described == {name: (array.dtype.name, array.shape[2:]) for name, array in batch.items()}

@@ -1,4 +1,4 @@
-"""The reader that refills a sample pool, with a scripted source in place of a server."""
+"""The reader that refills a sample pool, with a scripted sampler in place of a server."""
 
 import collections
 import concurrent.futures
@@ -16,10 +16,10 @@ from sluice_client.reading.window_reader import WindowReader
 from sluice_client.wire.blocks import BlockFormat
 from tests.support.wire_examples import NUMBERED, numbered_blocks, windows_of
 
-BLOCKS = BlockFormat(NUMBERED, context=1, length=4)
+BLOCK_FORMAT = BlockFormat(NUMBERED, context=1, length=4)
 
 
-class ScriptedSource:
+class ScriptedSampler:
     """Each fetch gives the next block of a script, or raises the next error."""
 
     def __init__(self, script, read_once=True):
@@ -54,9 +54,9 @@ class InterruptedLock:
         self._lock.release()
 
 
-def reader_of(source):
-    extractor = TrajectoryExtractor(BLOCKS, length=2, stride=1)
-    return WindowReader(source, SamplePool(BLOCKS, extractor, np.random.default_rng(0)))
+def reader_of(sampler):
+    extractor = TrajectoryExtractor(BLOCK_FORMAT, length=2, stride=1)
+    return WindowReader(sampler, SamplePool(BLOCK_FORMAT, extractor, np.random.default_rng(0)))
 
 
 def pairs(count):
@@ -64,33 +64,33 @@ def pairs(count):
 
 
 def test_it_fetches_only_what_a_batch_needs():
-    source = ScriptedSource(numbered_blocks(BLOCKS, [4, 4, 4]))
-    assert sorted(windows_of(reader_of(source).take(7))) == pairs(7)
-    assert len(source.script) == 1
+    sampler = ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4, 4, 4]))
+    assert sorted(windows_of(reader_of(sampler).take(7))) == pairs(7)
+    assert len(sampler.script) == 1
 
 
 def test_windows_that_cannot_fill_a_batch_are_kept_until_more_arrive():
-    first, second = numbered_blocks(BLOCKS, [4, 4])
-    source = ScriptedSource([first])
-    reader = reader_of(source)
+    first, second = numbered_blocks(BLOCK_FORMAT, [4, 4])
+    sampler = ScriptedSampler([first])
+    reader = reader_of(sampler)
     assert reader.take(7) is None
     assert reader.held == 3
 
-    source.script.append(second)
+    sampler.script.append(second)
 
     assert sorted(windows_of(reader.take(7))) == pairs(7)
 
 
 def test_a_last_batch_may_be_smaller_but_is_never_empty():
-    reader = reader_of(ScriptedSource(numbered_blocks(BLOCKS, [4])))
+    reader = reader_of(ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4])))
     assert sorted(windows_of(reader.take(7, accept_fewer=True))) == pairs(3)
     assert reader.take(7, accept_fewer=True) is None
 
 
 @pytest.mark.parametrize("error_type", [Unavailable, KeyboardInterrupt])
 def test_an_error_during_a_fetch_loses_no_window(error_type):
-    first, second = numbered_blocks(BLOCKS, [4, 4])
-    reader = reader_of(ScriptedSource([first, error_type(), second]))
+    first, second = numbered_blocks(BLOCK_FORMAT, [4, 4])
+    reader = reader_of(ScriptedSampler([first, error_type(), second]))
     with pytest.raises(error_type):
         reader.take(7)
     assert sorted(windows_of(reader.take(7))) == pairs(7)
@@ -98,7 +98,7 @@ def test_an_error_during_a_fetch_loses_no_window(error_type):
 
 @pytest.mark.parametrize("acquisition", [1, 2], ids=["before the fetch", "after the fetch"])
 def test_ctrl_c_while_waiting_for_the_lock_does_not_hang_later_reads(acquisition):
-    reader = reader_of(ScriptedSource(numbered_blocks(BLOCKS, [4, 4])))
+    reader = reader_of(ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4, 4])))
     reader._lock = InterruptedLock(reader._lock, acquisition)
     with pytest.raises(KeyboardInterrupt):
         reader.take(1)
@@ -110,28 +110,28 @@ def test_ctrl_c_while_waiting_for_the_lock_does_not_hang_later_reads(acquisition
 
 
 def test_blocks_with_no_window_do_not_end_the_reading_of_a_read_once_table():
-    reader = reader_of(ScriptedSource(numbered_blocks(BLOCKS, [1, 2])))
+    reader = reader_of(ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [1, 2])))
     assert sorted(windows_of(reader.take(2))) == pairs(2)
 
 
 def test_a_sampled_table_whose_blocks_have_no_window_is_not_asked_again_and_again():
-    source = ScriptedSource(numbered_blocks(BLOCKS, [1]) * 10, read_once=False)
-    assert reader_of(source).take(1) is None
-    assert len(source.script) == 9
+    sampler = ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [1]) * 10, read_once=False)
+    assert reader_of(sampler).take(1) is None
+    assert len(sampler.script) == 9
 
 
 def test_the_lock_is_free_during_a_fetch():
-    source = ScriptedSource(numbered_blocks(BLOCKS, [4]))
-    reader = reader_of(source)
+    sampler = ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4]))
+    reader = reader_of(sampler)
     was_locked = []
-    source.during_fetch = lambda: was_locked.append(reader._lock.locked())
+    sampler.during_fetch = lambda: was_locked.append(reader._lock.locked())
     reader.take(1)
     assert was_locked == [False]
 
 
 def test_threads_get_each_window_once_and_never_fetch_at_the_same_time():
-    source = ScriptedSource(numbered_blocks(BLOCKS, [4] * 50))
-    reader = reader_of(source)
+    sampler = ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4] * 50))
+    reader = reader_of(sampler)
     fetching = []
 
     def take_a_while_alone():
@@ -147,7 +147,7 @@ def test_threads_get_each_window_once_and_never_fetch_at_the_same_time():
             windows += windows_of(batch)
         return windows
 
-    source.during_fetch = take_a_while_alone
+    sampler.during_fetch = take_a_while_alone
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         shares = list(threads.map(read_until_empty, [1, 3, 5, 11]))
 

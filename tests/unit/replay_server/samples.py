@@ -24,7 +24,7 @@ def header(**fields):
     defaults = {
         "writer": 1,
         "name": "test",
-        "sequence": 0,
+        "sequence_number": 0,
         "steps": 0,
         "calls": 0,
         "first_rows": (0,),

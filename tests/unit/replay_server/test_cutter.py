@@ -43,10 +43,10 @@ def test_a_block_is_yielded_when_it_fills_and_repeats_the_end_of_the_one_before(
     table = Table(context=2, length=4)
     table.write("rssTrsssss")
     assert table.outline() == [". . 0 1 2 3", "2 3 4 5 6 7"]
-    assert table.cutter.has_open_blocks(1)
+    assert table.cutter.has_unavailable_rows(1)
     table.make_available()
     assert table.outline()[2:] == ["6 7 8 9 . ."]
-    assert not table.cutter.has_open_blocks(1)
+    assert not table.cutter.has_unavailable_rows(1)
     assert [block.steps for block in table.blocks.values()] == [3, 3, 2]
 
 
@@ -93,7 +93,7 @@ def test_making_one_writers_rows_available_leaves_the_others():
     table.write("s", writer=2)
     table.make_available(writer=2)
     assert [block.rows for block in table.blocks.values()] == [RowRange(source_id(2, 0), 0, 0)]
-    assert table.cutter.has_open_blocks(1)
+    assert table.cutter.has_unavailable_rows(1)
 
 
 def calls_of(env_count):

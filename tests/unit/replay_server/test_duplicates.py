@@ -8,10 +8,10 @@ from replay_server.ingest.step_counter import StepCounter
 def accepted(arrivals):
     duplicates = DuplicateFilter()
     passed = []
-    for writer, sequence in arrivals:
-        if not duplicates.is_duplicate(writer, sequence):
-            duplicates.record(writer, sequence)
-            passed.append((writer, sequence))
+    for writer, sequence_number in arrivals:
+        if not duplicates.is_duplicate(writer, sequence_number):
+            duplicates.record(writer, sequence_number)
+            passed.append((writer, sequence_number))
     return passed
 
 

@@ -99,4 +99,4 @@ def test_the_journal_keeps_just_the_capacity_and_the_marks_count_what_it_evicted
     assert (survey.total_steps, survey.problems) == (50, [])
     with Journal(folder, 30) as journal:
         assert list(journal.restore()) == [b"3", b"4", b"5"]
-        assert journal.marks == {7: Mark(sequence=5, steps=50)}
+        assert journal.marks == {7: Mark(sequence_number=5, steps=50)}

@@ -45,8 +45,8 @@ def test_blocks_grow_with_a_huge_table_of_small_steps(capacity, row_bytes, lengt
 )
 def test_blocks_have_the_context_of_a_sequence_and_outweigh_it(changes, context, length):
     buffer = buffer_with(**{"capacity_steps": 1000, "longest_sequence": 1, **changes})
-    blocks = memory.plan_blocks(buffer, LAYOUT)
-    assert (blocks.context, blocks.length) == (context, length)
+    block_format = memory.plan_blocks(buffer, LAYOUT)
+    assert (block_format.context, block_format.length) == (context, length)
 
 
 def test_a_buffer_too_large_for_memory_is_refused_unless_the_check_is_off():

@@ -48,10 +48,16 @@ def started(journal=None, layout=LAYOUT):
     return pipeline, store
 
 
-def numbered(sequence, **options):
+def numbered(sequence_number, **options):
     """Writer 1's message of this number, where every message has three steps."""
-    first_rows = (3 * (sequence - 1),)
-    return encoded("sss", sequence=sequence, steps=3 * sequence, first_rows=first_rows, **options)
+    first_rows = (3 * (sequence_number - 1),)
+    return encoded(
+        "sss",
+        sequence_number=sequence_number,
+        steps=3 * sequence_number,
+        first_rows=first_rows,
+        **options,
+    )
 
 
 def event_kinds(pipeline):
@@ -67,8 +73,8 @@ def folder(tmp_path):
 def test_a_resent_message_is_journaled_stored_and_counted_once(folder):
     with Journal(folder, 1000) as journal:
         pipeline, store = started(journal)
-        for sequence in (1, 2, 1, 2, 3):
-            pipeline.receive(numbered(sequence), now=0)
+        for sequence_number in (1, 2, 1, 2, 3):
+            pipeline.receive(numbered(sequence_number), now=0)
         pipeline.receive(encoded("", steps=9), now=0)  # A heartbeat.
         pipeline.sync(now=0)
     assert store.rows == [(0, 3), (4, 7)]
@@ -136,7 +142,7 @@ def test_a_writer_can_have_its_rows_stored_before_their_block_is_full():
     [
         (numbered(2, reward=np.inf), "reward is not finite"),
         (numbered(2)[:-1], "where its header promises"),
-        (encoded("sss", sequence=0), "it has rows but no sequence number"),
+        (encoded("sss", sequence_number=0), "it has rows but no sequence number"),
     ],
     ids=["not finite", "truncated", "not numbered"],
 )
@@ -170,7 +176,7 @@ def test_the_first_message_decides_a_layout_that_was_not_given():
 
 def test_rows_that_are_idle_or_withheld_need_not_be_finite():
     pipeline, _ = started()
-    pipeline.receive(encoded(".x", sequence=1, reward=np.nan), now=0)
+    pipeline.receive(encoded(".x", sequence_number=1, reward=np.nan), now=0)
     assert pipeline.writer_states()[1].problem is None
 
 
@@ -185,13 +191,13 @@ def test_an_episode_reaches_the_log_once_though_its_message_is_resent():
     pipeline, _ = started()
     result = Episode(env=0, total_reward=1.0, steps=2)
     for _ in range(2):
-        pipeline.receive(encoded("rsT", sequence=1, steps=2, episodes=(result,)), now=0)
+        pipeline.receive(encoded("rsT", sequence_number=1, steps=2, episodes=(result,)), now=0)
     assert event_kinds(pipeline) == [EventKind.BEGAN, EventKind.ENDED]
 
 
 def test_imported_rows_are_stored_but_are_neither_steps_nor_episodes_of_the_run():
     pipeline, store = started()
-    pipeline.receive(encoded("rsss", sequence=1, steps=3, imported=True), now=0)
+    pipeline.receive(encoded("rsss", sequence_number=1, steps=3, imported=True), now=0)
     assert store.rows == [(0, 3)]
     assert (pipeline.total_steps, event_kinds(pipeline)) == (0, [])
 
@@ -241,8 +247,8 @@ def test_a_restored_pipeline_has_every_row_and_carries_on_where_it_was(folder):
         pipeline, store = started(journal)
         assert store.rows == [(0, 3), (4, 5)]
         assert (pipeline.writer_states()[1].durable, pipeline.durable_steps) == (2, 6)
-        for sequence in (1, 2, 3):
-            pipeline.receive(numbered(sequence), now=0)
+        for sequence_number in (1, 2, 3):
+            pipeline.receive(numbered(sequence_number), now=0)
     assert store.rows == [(0, 3), (4, 7)]
     assert pipeline.total_steps == 9
 
@@ -259,8 +265,8 @@ def test_a_writer_whose_messages_were_all_evicted_is_still_counted_and_not_store
 def test_a_message_that_is_twice_in_the_journal_is_restored_once(folder):
     with Journal(folder, 1000) as journal:
         list(journal.restore())
-        for sequence in (1, 2, 2):
-            journal.append(numbered(sequence), steps=3)
+        for sequence_number in (1, 2, 2):
+            journal.append(numbered(sequence_number), steps=3)
         journal.sync({})
     with Journal(folder, 1000) as journal:
         _, store = started(journal)

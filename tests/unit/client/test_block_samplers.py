@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice_client.errors import Unavailable
-from sluice_client.reading.block_sources import (
-    ReadOnceSource,
-    SamplingSource,
+from sluice_client.reading.block_samplers import (
+    ReadOnceSampler,
+    WithReplacementSampler,
     blocks_per_fetch,
     draws_per_shard,
 )
@@ -18,7 +18,7 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Field, Layout
 from tests.support.wire_examples import NUMBERED, NUMBERS_PER_ENV, as_chunk, numbered_blocks
 
-BLOCKS = BlockFormat(NUMBERED, context=0, length=1)  # So a block is known by its one number.
+BLOCK_FORMAT = BlockFormat(NUMBERED, context=0, length=1)  # So a block is known by its one number.
 
 
 class ListShard:
@@ -27,7 +27,7 @@ class ListShard:
     address = "a list"
 
     def __init__(self, size, env=0, probabilities=None):
-        self.chunks = [as_chunk(block) for block in numbered_blocks(BLOCKS, [1] * size, env)]
+        self.chunks = [as_chunk(block) for block in numbered_blocks(BLOCK_FORMAT, [1] * size, env)]
         self._probabilities = probabilities or [1 / size for _ in range(size)]
 
     def tables(self):
@@ -53,8 +53,10 @@ class ListShards:
         return {shard: call(shard) for shard in among or self.connections}
 
 
-def sampling_source(*shards):
-    return SamplingSource(ListShards(*shards), "table", BLOCKS, np.random.default_rng(0))
+def sampling_sampler(*shards):
+    return WithReplacementSampler(
+        ListShards(*shards), "table", BLOCK_FORMAT, np.random.default_rng(0)
+    )
 
 
 @pytest.mark.parametrize(("row_bytes", "expected"), [(8, 256), (10 << 20, 12), (200 << 20, 1)])
@@ -72,20 +74,20 @@ def test_draws_are_at_most_twice_the_table_and_none_goes_to_an_empty_shard(sizes
 
 
 def test_shards_are_drawn_from_in_proportion_to_their_sizes():
-    source = sampling_source(ListShard(15, env=0), ListShard(0, env=1), ListShard(135, env=2))
-    envs = np.concatenate([source.fetch().rows["number"] // NUMBERS_PER_ENV for _ in range(20)])
+    sampler = sampling_sampler(ListShard(15, env=0), ListShard(0, env=1), ListShard(135, env=2))
+    envs = np.concatenate([sampler.fetch().rows["number"] // NUMBERS_PER_ENV for _ in range(20)])
     assert np.bincount(envs) / len(envs) == pytest.approx([0.1, 0, 0.9], abs=0.015)
 
 
 def test_an_empty_table_gives_no_blocks():
-    assert sampling_source(ListShard(0)).fetch() is None
-    assert ReadOnceSource(ListShards(ListShard(0)), "table", BLOCKS).fetch() is None
+    assert sampling_sampler(ListShard(0)).fetch() is None
+    assert ReadOnceSampler(ListShards(ListShard(0)), "table", BLOCK_FORMAT).fetch() is None
 
 
 def test_a_table_that_is_emptied_between_counting_and_drawing_gives_no_blocks():
     shard = ListShard(3)
     shard.draw = lambda table, count, timeout_seconds: []
-    assert sampling_source(shard).fetch() is None
+    assert sampling_sampler(shard).fetch() is None
 
 
 def test_a_blocks_probability_is_relative_to_uniform_sampling_of_its_own_shard():
@@ -93,9 +95,9 @@ def test_a_blocks_probability_is_relative_to_uniform_sampling_of_its_own_shard()
     uniform = ListShard(4, env=1)
     numbers = [0, 1, 10_000, 10_001, 10_002, 10_003]
     chunks = dict(zip(numbers, prioritized.chunks + uniform.chunks, strict=True))
-    source = sampling_source(prioritized, uniform)
+    sampler = sampling_sampler(prioritized, uniform)
     for _ in range(3):
-        fetched = source.fetch()
+        fetched = sampler.fetch()
         drawn = fetched.rows["number"].tolist()
         assert fetched.keys == [chunks[number].key for number in drawn]
         assert fetched.relative_probabilities == [{0: 0.5, 1: 1.5}.get(n, 1) for n in drawn]
@@ -103,15 +105,15 @@ def test_a_blocks_probability_is_relative_to_uniform_sampling_of_its_own_shard()
 
 def test_a_read_once_table_gives_each_block_once_and_its_shards_share_the_limit():
     shards = ListShards(ListShard(150, env=0), ListShard(3, env=1))
-    source = ReadOnceSource(shards, "table", BLOCKS)
+    sampler = ReadOnceSampler(shards, "table", BLOCK_FORMAT)
 
-    fetches = [fetched.rows["number"].tolist() for fetched in iter(source.fetch, None)]
+    fetches = [fetched.rows["number"].tolist() for fetched in iter(sampler.fetch, None)]
 
     assert fetches == [[*range(128), 10_000, 10_001, 10_002], [*range(128, 150)]]
 
 
 def test_a_read_once_table_does_not_count_as_empty_while_a_shard_is_down():
-    source = ReadOnceSource(ListShards(ListShard(1), down=["absent"]), "table", BLOCKS)
-    assert source.fetch().rows["number"].tolist() == [0]
+    sampler = ReadOnceSampler(ListShards(ListShard(1), down=["absent"]), "table", BLOCK_FORMAT)
+    assert sampler.fetch().rows["number"].tolist() == [0]
     with pytest.raises(Unavailable, match="The shard at absent may hold more"):
-        source.fetch()
+        sampler.fetch()

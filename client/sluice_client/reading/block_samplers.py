@@ -1,7 +1,7 @@
 """The ways to get blocks out of a table: sampling them, or taking each one once.
 
-A block is a run of one environment's rows, stored as one Reverb item. A table may be spread over
-several servers, its shards.
+A block is a run of rows (time steps of one environment), stored as one Reverb item. A table may be
+spread over several servers, its shards.
 """
 
 import math
@@ -27,21 +27,21 @@ _DRAW_TIMEOUT_SECONDS = 120.0
 _SHARD_DRAW_TIMEOUT_SECONDS = 30.0  # Shorter, since the other shards can stand in.
 
 
-class BlockSource(Protocol):
+class BlockSampler(Protocol):
     """Chooses blocks from a table and fetches them, for one thread at a time."""
 
     read_once: bool  # Whether the blocks that it fetches leave the table.
 
     def fetch(self) -> FetchedBlocks | None:
-        """Returns some blocks, or None if the table is empty. Blocks while they arrive.
+        """Returns some blocks, or None if the table is empty. Waits for them to arrive.
 
         The rows are valid until the next call. Raises `Unavailable` if no shard answers.
         """
 
 
-def blocks_per_fetch(blocks: BlockFormat) -> int:
+def blocks_per_fetch(block_format: BlockFormat) -> int:
     """Returns the most blocks to fetch at once: enough to mix well, within a limit on memory."""
-    that_fit = _MOST_BYTES_PER_FETCH // blocks.nbytes
+    that_fit = _MOST_BYTES_PER_FETCH // block_format.nbytes
     return max(min(_MOST_BLOCKS_PER_FETCH, that_fit), 1)
 
 
@@ -52,8 +52,8 @@ def draws_per_shard(sizes: Sequence[int], most: int, rng: np.random.Generator) -
     return rng.multinomial(draws, np.array(sizes) / total_size).tolist()
 
 
-class SamplingSource:
-    """A `BlockSource` that draws blocks with replacement, and leaves them in the table.
+class WithReplacementSampler:
+    """A `BlockSampler` that draws blocks with replacement, and leaves them in the table.
 
     Within a shard, the table's own sampler chooses them, uniformly or by priority.
     """
@@ -61,13 +61,13 @@ class SamplingSource:
     read_once = False
 
     def __init__(
-        self, shards: Shards, table: str, blocks: BlockFormat, rng: np.random.Generator
+        self, shards: Shards, table: str, block_format: BlockFormat, rng: np.random.Generator
     ) -> None:
         self._shards = shards
         self._table = table
         self._rng = rng
-        self._most_blocks = blocks_per_fetch(blocks)
-        self._decoder = BlockDecoder(blocks, self._most_blocks, without=(SOURCE, CONTEXT))
+        self._most_blocks = blocks_per_fetch(block_format)
+        self._decoder = BlockDecoder(block_format, self._most_blocks, without=(SOURCE, CONTEXT))
 
     def fetch(self) -> FetchedBlocks | None:
         """Draws from each shard that answers, in proportion to how many blocks it holds."""
@@ -93,18 +93,18 @@ class SamplingSource:
         return FetchedBlocks(self._decoder.columns(), keys, relative_probabilities)
 
 
-class ReadOnceSource:
-    """A `BlockSource` for a table that gives each block out once and then drops it."""
+class ReadOnceSampler:
+    """A `BlockSampler` for a table that gives each block out once and then drops it."""
 
     read_once = True
 
-    def __init__(self, shards: Shards, table: str, blocks: BlockFormat) -> None:
+    def __init__(self, shards: Shards, table: str, block_format: BlockFormat) -> None:
         self._shards = shards
-        self._blocks = blocks
+        self._block_format = block_format
         self._fetchers = {
             shard: ReadOnceFetcher.for_table(shard, table) for shard in shards.connections
         }
-        self._most_per_shard = math.ceil(blocks_per_fetch(blocks) / len(self._fetchers))
+        self._most_per_shard = math.ceil(blocks_per_fetch(block_format) / len(self._fetchers))
 
     def fetch(self) -> FetchedBlocks | None:
         """Takes blocks from each shard that answers.
@@ -115,7 +115,7 @@ class ReadOnceSource:
         chunks = [chunk for of_shard in taken.values() for chunk in of_shard]
         if chunks:
             keys = [chunk.key for chunk in chunks]
-            return FetchedBlocks(decode(self._blocks, chunks), keys, [1.0] * len(chunks))
+            return FetchedBlocks(decode(self._block_format, chunks), keys, [1.0] * len(chunks))
         down = self._shards.down
         if down:
             raise Unavailable(f"The shard at {down[0]} may hold more, and does not answer.")
