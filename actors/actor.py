@@ -204,7 +204,8 @@ class Actor:
         seconds = _POLL_SECONDS_PER_ACTOR * actor_count
         if self._config.rollout_steps:
             return seconds
-        # Off-policy actors are rounds ahead of the learner, so they need not ask as often.
+        # An off-policy learner grants steps well before it needs them, so an actor that hears of a
+        # grant late does not hold it up.
         return max(seconds, self._grant_waits.seconds / 2)
 
     def _close_writers(self) -> None:

@@ -1,4 +1,7 @@
-"""Steps several environments together, and replaces those that fail."""
+"""Steps several environments together, and replaces those that fail.
+
+One call of `EnvBatch.step` either steps or resets each environment, and so gives a row for each.
+"""
 
 import contextlib
 import logging

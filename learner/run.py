@@ -1,4 +1,7 @@
-"""A learner's run: train in rounds, and between them check, log, save and evaluate."""
+"""A learner's run: train in rounds, and between them check, log, save and evaluate.
+
+A round is the updates that are made between two publications of the policy.
+"""
 
 import contextlib
 import logging
@@ -22,7 +25,7 @@ from .progress.counters import Progress
 from .reporting import system_figures
 from .reporting.evaluator import Evaluator
 from .reporting.metrics import MetricsLog
-from .reporting.step_rate import StepRate
+from .reporting.throughput import ThroughputMeter
 from .saving import state
 from .saving.starts import count_start
 from .trainer import Diverged
@@ -43,10 +46,11 @@ class _Moment(NamedTuple):
 
 
 class Run:
-    """One start of the learner on a run folder, whose lock the caller holds.
+    """Carries a training run on from its latest checkpoint, until it ends or this process stops.
 
-    Making one builds the algorithm, restores it, and claims the server; `train` does the rest. When
-    several learner processes share the updates, only the chief has a `Run`.
+    Making one builds the algorithm, restores it, and claims the server; `train` does the rest. The
+    caller holds the run folder's lock. When several learner processes share the updates, only the
+    first of them, the chief, has a `Run`.
 
     Args:
         task: The config, with the environment's spaces.
@@ -79,11 +83,11 @@ class Run:
         coordinator.refuse_rival()
 
         # The folder is untouched up to here, so a refusal leaves it as it was.
-        self._start = count_start(run_dir, resumed)
+        self._start_number = count_start(run_dir, resumed)
         save_config(run_dir, task.config)
-        self._metrics = MetricsLog(run_dir, self._start, self._progress.env_steps)
+        self._metrics = MetricsLog(run_dir, self._start_number, self._progress.env_steps)
         self._evaluator = Evaluator(run_dir, task.config, self._metrics.write_evaluation)
-        self._step_rate = StepRate(self._progress.env_steps, time.monotonic())
+        self._throughput = ThroughputMeter(self._progress.env_steps, time.monotonic())
         self._losses: dict[str, float] = {}
         self._last_logged = self._moment()
         self._last_saved = self._moment()
@@ -91,7 +95,7 @@ class Run:
         self._system_figures_logged_at = 0.0
 
         curriculum.advance(self._progress, task.config)
-        coordinator.begin(self._progress, self._start)
+        coordinator.begin(self._progress, self._start_number)
         if resumed is None:
             self._save()
         else:
@@ -163,7 +167,12 @@ class Run:
         self._last_saved = self._moment()
         replay_steps = self._coordinator.table_steps(TRAINING_TABLE)
         self._checkpoint = state.save(
-            self._run_dir, self._task, self._trainer, self._progress, self._start, replay_steps
+            self._run_dir,
+            self._task,
+            self._trainer,
+            self._progress,
+            self._start_number,
+            replay_steps,
         )
 
     def _log_metrics(self) -> None:
@@ -172,7 +181,7 @@ class Run:
             "env_steps": progress.env_steps,
             "updates": progress.updates,
             "mean_return": curve.mean_return(progress),
-            "steps_per_second": self._step_rate.measure(progress.env_steps, time.monotonic()),
+            "steps_per_second": self._throughput.measure(progress.env_steps, time.monotonic()),
             "actors": len(self._coordinator.actors),
             "replay_steps": self._coordinator.table_steps(TRAINING_TABLE),
             "dropped_steps": progress.dropped_steps,

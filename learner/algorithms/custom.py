@@ -1,4 +1,8 @@
-"""Trains a user's own TF-Agents agent, by handing trajectories from replay to its `train`."""
+"""Trains a user's own TF-Agents agent, by handing trajectories from replay to its `train`.
+
+An on-policy agent trains on one rollout at a time: the steps that the actors took with one version
+of its policy.
+"""
 
 from typing import Any
 
@@ -12,7 +16,7 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_core.algorithms.custom import CustomConfig
 from sluice_core.envs.task import Task
 from sluice_core.policies import user_agent
-from sluice_core.spaces import leaves as spaces
+from sluice_core.spaces import leaves
 
 from ..coordination.coordinator import Coordinator
 from ..loops import on_policy
@@ -37,17 +41,17 @@ class CustomTrainer:
         self.rng = np.random.default_rng(task.config.seed)
         self._task = task
         self._config = config
-        self._agent = user_agent.build(
+        self._custom_agent = user_agent.build(
             config.factory, config.kwargs, task.observations, task.action_space
         )
         longest = task.config.replay.sequence_length
-        self._sequence_length = self._agent.train_sequence_length or longest
+        self._sequence_length = self._custom_agent.train_sequence_length or longest
         if self._sequence_length > longest:
             raise ConfigError(
                 f"The agent trains on sequences of {self._sequence_length}, but "
                 f"replay.sequence_length is {longest}. Raise it."
             )
-        self.policy = CustomPolicy(self._agent, task)
+        self.policy = CustomPolicy(self._custom_agent, task)
         self._traced_update = self._trace_update()
         # Which of a user's variables are an optimizer's is not known, so all count as weights.
         self.weights = self._find_variables()
@@ -124,7 +128,7 @@ class CustomTrainer:
         run.
         """
         by_handle = {id(variable.handle): variable for variable in self._traced_update.variables}
-        variables = user_agent.policy_variables(self._agent)
+        variables = user_agent.policy_variables(self._custom_agent)
         for handle in self._traced_update.captured_inputs:
             if id(handle) in by_handle:
                 variables.append(by_handle[id(handle)])
@@ -133,22 +137,23 @@ class CustomTrainer:
 
     def _update(self, batch: Batch) -> tf.Tensor:
         """Gives the agent one batch as a `Trajectory`, and returns its loss."""
-        leaves = self._task.observations
+        observation_leaves = self._task.observations
         observation = [
-            tf.cast(batch[leaf.field.name], spaces.input_dtype(leaf.field.dtype)) for leaf in leaves
+            tf.cast(batch[leaf.field.name], leaves.input_dtype(leaf.field.dtype))
+            for leaf in observation_leaves
         ]
-        info_spec = self._agent.collect_policy.info_spec
+        info_spec = self._custom_agent.collect_policy.info_spec
         info = [batch[f"policy_info/{index}"] for index in range(len(tf.nest.flatten(info_spec)))]
         trajectory = Trajectory(
             step_type=batch["step_type"],
-            observation=spaces.nest(leaves, observation),
+            observation=leaves.nest(observation_leaves, observation),
             action=batch["action"] - user_agent.first_action(self._task.action_space),
             policy_info=tf.nest.pack_sequence_as(info_spec, info),
             next_step_type=batch["next_step_type"],
             reward=batch["reward"],
             discount=batch["discount"],
         )
-        return self._agent.train(trajectory).loss
+        return self._custom_agent.train(trajectory).loss
 
 
 TRAINER: type[Trainer] = CustomTrainer

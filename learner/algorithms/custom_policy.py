@@ -10,7 +10,7 @@ from tf_agents.trajectories import StepType, TimeStep
 from sluice_core.envs.task import Task
 from sluice_core.policies import user_agent
 from sluice_core.policies.policy import NEXT_STATE, STATE
-from sluice_core.spaces import leaves as spaces
+from sluice_core.spaces import leaves
 
 from ..networks import features
 
@@ -25,10 +25,10 @@ class CustomPolicy:
         inputs: The spec of each argument of `act`.
     """
 
-    def __init__(self, agent: TFAgent, task: Task) -> None:
-        self._agent = agent
+    def __init__(self, custom_agent: TFAgent, task: Task) -> None:
+        self._custom_agent = custom_agent
         self._task = task
-        self._state_specs = tf.nest.flatten(agent.policy.policy_state_spec)
+        self._state_specs = tf.nest.flatten(custom_agent.policy.policy_state_spec)
         self._state_sizes = [math.prod(spec.shape) for spec in self._state_specs]
         self.inputs = features.signature(task.observations)
         if self._state_specs:
@@ -36,21 +36,21 @@ class CustomPolicy:
 
     def serialize(self) -> bytes:
         """Returns the current values of the variables that the agent's policies read."""
-        return user_agent.serialize(self._agent)
+        return user_agent.serialize(self._custom_agent)
 
     def act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         """Runs the agent's `policy`, the one for evaluation, as if in the middle of an episode."""
-        leaves = self._task.observations
+        observation_leaves = self._task.observations
         batch_size = tf.shape(inputs[0])[0]
         time_step = TimeStep(
             step_type=tf.fill([batch_size], StepType.MID),
             reward=tf.zeros(batch_size),
             discount=tf.ones(batch_size),
-            observation=spaces.nest(leaves, inputs[: len(leaves)]),
+            observation=leaves.nest(observation_leaves, inputs[: len(observation_leaves)]),
         )
         state_parts = self._split_state(inputs[-1]) if self._state_specs else []
-        state = tf.nest.pack_sequence_as(self._agent.policy.policy_state_spec, state_parts)
-        step = self._agent.policy.action(time_step, state)
+        state = tf.nest.pack_sequence_as(self._custom_agent.policy.policy_state_spec, state_parts)
+        step = self._custom_agent.policy.action(time_step, state)
         outputs = {"action": step.action + user_agent.first_action(self._task.action_space)}
         if self._state_specs:
             outputs[NEXT_STATE] = self._join_state(step.state)

@@ -90,7 +90,7 @@ class DqnTrainer:
         self._q_network = _QNetwork(pair_spec, _ONLINE, self._action_count, config)
         target_network = _QNetwork(pair_spec, _TARGET, self._action_count, config)
         agent_class = DdqnAgent if config.double else DqnAgent
-        self._agent = agent_class(
+        self._tf_agent = agent_class(
             time_step.time_step_spec(pair_spec),
             BoundedTensorSpec((), tf.int64, 0, self._action_count - 1),
             q_network=self._q_network,
@@ -99,8 +99,8 @@ class DqnTrainer:
             td_errors_loss_fn=_ERROR_LOSSES[config.loss],
             gamma=1.0,  # Each transition's discount has gamma in it, once for each of its steps.
         )
-        online = self._q_network.named_variables("q") | self._features.trained
-        target = target_network.named_variables("target") | self._target_features.trained
+        online = self._q_network.named_variables("q") | self._features.encoder_weights
+        target = target_network.named_variables("target") | self._target_features.encoder_weights
         soft_update(target, online, tau=1)
 
         self._learning_rate = tf.Variable(config.learning_rate, trainable=False)
@@ -174,7 +174,7 @@ class DqnTrainer:
                 action_step=PolicyStep(batch["action"] - self._first_action),
                 next_time_step=mid_episode(next_pair, batch["reward"], batch["discount"]),
             )
-            loss_info = self._agent.loss(transition, weights=batch.get("weight"))
+            loss_info = self._tf_agent.loss(transition, weights=batch.get("weight"))
         self._optimizer.minimize(tape, loss_info.loss)
         return loss_info.loss[None], loss_info.extra.td_error
 

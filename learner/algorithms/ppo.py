@@ -1,7 +1,8 @@
 """Trains proximal policy optimization, on the loss of TF-Agents' `PPOClipAgent`.
 
-Each rollout gets generalized advantage estimates A and returns R = A + V(s), and is then trained on
-for some epochs. With ratio = pi(a | s) / pi_old(a | s), and A normalized within each minibatch:
+A rollout is the steps that the actors took with one version of the policy. Each gets generalized
+advantage estimates A and returns R = A + V(s), and is then trained on for some epochs. With
+ratio = pi(a | s) / pi_old(a | s), and A normalized within each minibatch:
 
     policy loss = -min(ratio * A, clip(ratio, 1 - clip_ratio, 1 + clip_ratio) * A)
     value loss  = value_coefficient * (V(s) - R) ** 2
@@ -41,6 +42,10 @@ from . import ppo_minibatches
 from .ppo_heads import CategoricalActor, GaussianActor
 from .time_steps import mid_episode
 
+# Two of the columns that updates train on. They go to other learner processes under these names.
+OLD_LOG_PROBABILITY = "acted"  # Of the action, under the policy that the actor had.
+FOLLOWS_PREVIOUS = "carried"  # Whether a step comes right after the one before it, in one episode.
+
 _ADAM_EPSILON = 1e-5
 _IMAGES_AT_ONCE = 128  # Limits the memory that a pass over a whole rollout takes.
 
@@ -78,7 +83,7 @@ class PpoTrainer:
         self._actor = actor_class(input_spec, task.action_space, config)
         self._critic = ValueNetwork(input_spec, 1, config, output_gain=1.0)
         action_spec = self._actor.action_spec
-        self._agent = PPOClipAgent(
+        self._tf_agent = PPOClipAgent(
             time_step.time_step_spec(input_spec),
             action_spec,
             optimizer=tf.keras.optimizers.Adam(),  # Unused, as only the agent's loss is.
@@ -92,7 +97,7 @@ class PpoTrainer:
         )
 
         trained = self._actor.named_variables("actor") | self._critic.named_variables("critic")
-        trained |= self._features.trained
+        trained |= self._features.encoder_weights
         if self._gru is not None:
             trained |= layers.named_variables("memory", self._gru.layers)
         self._learning_rate = tf.Variable(config.learning_rate, trainable=False)
@@ -143,30 +148,30 @@ class PpoTrainer:
     def learn(self, rollout: on_policy.Rollout) -> tuple[dict[str, float], int]:
         """Trains on one rollout for all the epochs. Returns the metrics and how many updates."""
         rows = rollout.rows
-        steps = rollout.steps
+        step_rows = rollout.steps
         # A row holds an action and what came of it, so the action's observation is a row earlier.
-        observation = observations(rollout.blocks, self._task.observations, rows, steps - 1)
-        actions = self._actor.from_replay(rows["action"][steps])
-        old_log_probabilities = rows[LOG_PROBABILITY.name][steps]
+        observation = observations(rollout.blocks, self._task.observations, rows, step_rows - 1)
+        actions = self._actor.from_replay(rows["action"][step_rows])
+        old_log_probabilities = rows[LOG_PROBABILITY.name][step_rows]
         if self._gru is None:
-            states = np.zeros((len(steps), 0), np.float32)
+            states = np.zeros((len(step_rows), 0), np.float32)
         else:
-            states = rows[STATE_COLUMN][steps]
+            states = rows[STATE_COLUMN][step_rows]
 
         predictions = self._predict(observation, states, actions)
         advantages = self._advantages(rollout, predictions, actions)
 
         data = {f"observation/{index}": array for index, array in enumerate(observation)}
         data["action"] = actions
-        data["acted"] = old_log_probabilities
+        data[OLD_LOG_PROBABILITY] = old_log_probabilities
         data["advantage"] = advantages
         data["return"] = advantages + predictions.values
         if self._gru is not None:
             data["state"] = states
-            data["carried"] = np.roll(rollout.continues, 1)  # Whether it follows the step before.
-        if len(steps) < self._config.rollout_steps:
+            data[FOLLOWS_PREVIOUS] = np.roll(rollout.continues, 1)
+        if len(step_rows) < self._config.rollout_steps:
             data = _padded(data, self._config.rollout_steps)
-        minibatches = ppo_minibatches.shuffle(len(steps), self._config, self.rng)
+        minibatches = ppo_minibatches.shuffle(len(step_rows), self._config, self.rng)
         data[ppo_minibatches.INDICES] = minibatches.indices
         losses, _ = self.updater(data, minibatches.updates)
 
@@ -183,51 +188,57 @@ class PpoTrainer:
         self, rollout: on_policy.Rollout, predictions: _Predictions, actions: np.ndarray
     ) -> np.ndarray:
         rows = rollout.rows
-        steps = rollout.steps
+        step_rows = rollout.steps
         continues = rollout.continues
         # Most steps lead to the next step's observation, whose value is known. The others end an
         # episode or an environment's part of the rollout, and their own observation is valued.
         next_values = np.roll(predictions.values, -1)
         ends = np.flatnonzero(~continues)
-        final_observation = observations(rollout.blocks, self._task.observations, rows, steps[ends])
+        final_observation = observations(
+            rollout.blocks, self._task.observations, rows, step_rows[ends]
+        )
         final = self._predict(final_observation, predictions.next_states[ends], actions[ends])
         next_values[ends] = final.values
 
-        rewards = rows["reward"][steps]
+        rewards = rows["reward"][step_rows]
         if self._config.normalize_rewards:
             rewards = self._reward_scaler.scale(rewards)
         return targets.advantages(
             rewards=rewards,
             values=predictions.values,
             next_values=next_values,
-            terminated=rows["terminated"][steps],
+            terminated=rows["terminated"][step_rows],
             continues=continues,
             gamma=self._config.gamma,
             gae_lambda=self._config.gae_lambda,
         )
 
     def _update(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
-        """One gradient step. Returns the losses, and ones for the errors, which PPO has none of."""
-        steps = batch
+        """Makes one gradient step, and returns the losses and a placeholder.
+
+        `Updater` expects an error for each example, to make priorities of. PPO's replay is never
+        prioritized, so it returns ones.
+        """
+        flat_batch = batch
         if self._gru is not None:  # From [sequences, steps, ...] to [sequences * steps, ...].
-            steps = {name: _merge_outer_axes(column) for name, column in batch.items()}
-        leaf_count = len(self._features.signature)
-        observation = [steps[f"observation/{index}"] for index in range(leaf_count)]
-        ones = tf.ones_like(steps["return"])
+            flat_batch = {name: _merge_outer_axes(column) for name, column in batch.items()}
+        array_count = len(self._features.signature)
+        observation = [flat_batch[f"observation/{index}"] for index in range(array_count)]
+        ones = tf.ones_like(flat_batch["return"])
         with tf.GradientTape() as tape:
             features = self._features(observation)
             if self._gru is not None:
-                states = self._gru.unroll(features, batch["state"], batch["carried"])
+                states = self._gru.unroll(features, batch["state"], batch[FOLLOWS_PREVIOUS])
                 features = tf.concat([features, states], axis=1)
-            loss_info = self._agent.get_loss(
+            loss_info = self._tf_agent.get_loss(
                 mid_episode(features, reward=ones, discount=ones),  # The loss reads neither.
-                actions=steps["action"],
-                act_log_probs=steps["acted"],
-                returns=steps["return"],
-                normalized_advantages=steps["advantage"],
+                actions=flat_batch["action"],
+                act_log_probs=flat_batch[OLD_LOG_PROBABILITY],
+                returns=flat_batch["return"],
+                normalized_advantages=flat_batch["advantage"],
                 action_distribution_parameters=None,  # Only a KL penalty would need them.
                 weights=ones,
-                train_step=self._agent.train_step_counter,
+                train_step=self._tf_agent.train_step_counter,
                 debug_summaries=False,
                 training=True,
             )
@@ -250,10 +261,10 @@ class PpoTrainer:
 
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         """Samples the policy. Its inputs are the observation, noise and, if recurrent, a state."""
-        leaf_count = len(self._features.signature)
-        noise = inputs[leaf_count]
+        array_count = len(self._features.signature)
+        noise = inputs[array_count]
         state = None if self._gru is None else inputs[-1]
-        features, next_state = self._encode(inputs[:leaf_count], state)
+        features, next_state = self._encode(inputs[:array_count], state)
         action, log_probability = self._actor.act(features, noise)
         outputs = {"action": action, LOG_PROBABILITY.name: log_probability}
         if self._gru is not None:
@@ -265,7 +276,8 @@ class PpoTrainer:
     ) -> _Predictions:
         """Runs `_forward` on any number of steps, a part at a time if they have images."""
         step_count = len(actions)
-        part_size = _IMAGES_AT_ONCE if self._features.trained else step_count
+        has_encoders = bool(self._features.encoder_weights)
+        part_size = _IMAGES_AT_ONCE if has_encoders else step_count
         results = []
         for start in range(0, step_count, part_size):
             part = slice(start, start + part_size)
@@ -295,7 +307,7 @@ class PpoTrainer:
 
 
 def _padded(data: dict[str, np.ndarray], length: int) -> dict[str, np.ndarray]:
-    """Repeats a short rollout up to the usual length, so that the round is compiled only once."""
+    """Repeats a short rollout up to the usual length, so that the updates compile only once."""
     return {name: np.resize(column, (length, *column.shape[1:])) for name, column in data.items()}
 
 

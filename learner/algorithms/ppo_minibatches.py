@@ -1,4 +1,7 @@
-"""How PPO's epochs go through a rollout: which steps make up each update's minibatch."""
+"""How PPO's epochs go through a rollout: which steps make up each update's minibatch.
+
+A rollout is the steps of one version of the policy, and a round is all the updates made on it.
+"""
 
 import math
 from typing import NamedTuple

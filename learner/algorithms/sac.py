@@ -86,7 +86,7 @@ class SacTrainer:
             ValueNetwork((features_spec, action_spec), 1, config) for _ in range(4)
         )
         target_entropy = config.target_entropy
-        self._agent = SacLosses(
+        self._tf_agent = SacLosses(
             time_step.time_step_spec(features_spec),
             action_spec,
             actor_network=self._actor,
@@ -104,9 +104,9 @@ class SacTrainer:
         targets = target_1.named_variables("target_1") | target_2.named_variables("target_2")
         soft_update(targets, critics, tau=1)
 
-        critics_and_encoders = critics | self._features.trained
+        critics_and_encoders = critics | self._features.encoder_weights
         actor = self._actor.named_variables("actor")
-        temperature = {"log_temperature": self._agent.log_temperature}
+        temperature = {"log_temperature": self._tf_agent.log_temperature}
         rate = config.learning_rate
         self._critic_optimizer = Optimizer("critic_optimizer", critics_and_encoders, rate)
         self._actor_optimizer = Optimizer("actor_optimizer", actor, rate)
@@ -149,7 +149,7 @@ class SacTrainer:
         noise = self.rng.standard_normal(noise_shape, np.float32)
         losses, errors = self.updater(batches | {"noise": noise}, updates)
         self._untrained.assign(0.0)
-        temperature = float(np.exp(self._agent.log_temperature.numpy()))
+        temperature = float(np.exp(self._tf_agent.log_temperature.numpy()))
         return RoundResult(losses | {"temperature": temperature}, errors)
 
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -167,7 +167,7 @@ class SacTrainer:
         next_features = self._features(observations_in(batch, "after"))
         next_step = mid_episode(next_features, batch["reward"], batch["discount"])
 
-        self._agent.sampled = self._actor.sample(next_features, next_noise)
+        self._tf_agent.sampled = self._actor.sample(next_features, next_noise)
         with tf.GradientTape() as tape:
             features = self._features(observations_in(batch, "before"))
             step = mid_episode(features, batch["reward"], batch["discount"])
@@ -177,9 +177,9 @@ class SacTrainer:
         with tf.GradientTape(persistent=True) as tape:
             features = tf.stop_gradient(features)
             step = mid_episode(features, batch["reward"], batch["discount"])
-            self._agent.sampled = self._actor.sample(features, noise)
-            actor_loss = self._agent.actor_loss(step)
-            temperature_loss = self._agent.alpha_loss(step)
+            self._tf_agent.sampled = self._actor.sample(features, noise)
+            actor_loss = self._tf_agent.actor_loss(step)
+            temperature_loss = self._tf_agent.alpha_loss(step)
         self._actor_optimizer.minimize(tape, actor_loss)
         self._temperature_optimizer.minimize(tape, temperature_loss)
         return tf.stack([critic_loss, actor_loss, temperature_loss]), td_error
@@ -198,7 +198,7 @@ class SacTrainer:
         flat_action = tf.reshape(batch["action"], (-1, self._action_size))
         # A dimension whose bounds are equal has a scale of zero.
         action = tf.math.divide_no_nan(flat_action - self._action_center, self._action_scale)
-        summed_loss = self._agent.critic_loss(
+        summed_loss = self._tf_agent.critic_loss(
             step,
             action,
             next_step,

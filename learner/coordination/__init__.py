@@ -5,7 +5,7 @@
 - `server_watcher.py` reads the servers' states;
 - `step_counter.py` counts the steps that those states report;
 - `grants.py` keeps account of the steps that each actor is allowed;
-- `publisher.py` and `shard_writer.py` write the policy and the grants to the servers;
+- `publisher.py` and `shard_publisher.py` send the policy and the grants to the servers;
 - `heartbeat.py` writes them again and again, to show that the learner is alive;
 - `rivals.py` notices a second learner on the same server.
 """

@@ -18,15 +18,26 @@ class Announcement:
 
     It is frozen, so that a thread which publishes it cannot pair one policy with the version or the
     grants of another. Only `progress` goes on changing, so that each heartbeat has fresh counters.
+
+    Attributes:
+        learner_id: A random number that tells this learner process from any other.
+        max_steps: The run's `learner.max_steps`.
+        start_number: How many learners ran on the run folder before this one.
+        progress: The run's counters.
+        status: "running", or how the run ended.
+        policy_version: The version of `policy`, or -1 before there is one.
+        policy: The serialized policy, already wrapped in the Reverb request that inserts it into
+            a server's table. It is None before there is one.
+        grants: The total steps that each actor may have taken, by its writer's id.
     """
 
     learner_id: int
     max_steps: int
-    start: int = 0  # How many learners ran on the run folder before this one.
+    start_number: int = 0
     progress: Progress = dataclasses.field(default_factory=Progress)
     status: Literal["running"] | EndStatus = "running"
     policy_version: int = -1
-    policy: Any = None  # The request that inserts the policy into a server's table.
+    policy: Any = None
     grants: Mapping[int, Grant] = dataclasses.field(default_factory=dict)
 
     @property
@@ -40,7 +51,7 @@ class Announcement:
             learner_id=self.learner_id,
             beat=beat,
             status=self.status,
-            start=self.start,
+            start=self.start_number,
             policy_version=self.policy_version,
             grants={actor: grant for actor, grant in self.grants.items() if actor in writers},
             env_steps=self.progress.env_steps,

@@ -39,8 +39,10 @@ _WAIT_FOR_ALL_ACTORS_SECONDS = 5.0
 class Coordinator:
     """Gives a training loop the servers' states, and gives the actors its policy and grants.
 
-    A grant is the number of steps that an actor may take. The learner never talks to an actor
-    directly: both write to small tables on the replay servers, and poll them.
+    A loop gives each actor an *allowance*: how many steps it may take beyond those that it has
+    delivered. What is published is a *grant*: the total that it may have taken since it started.
+    The learner never talks to an actor directly: both write to small tables on the replay servers,
+    and poll them.
 
     Making one blocks until a server is up, and raises `ConfigError` if that runs something else.
 
@@ -87,20 +89,24 @@ class Coordinator:
     # Starting and ending a run.
 
     def refuse_rival(self) -> None:
-        """Raises `ConfigError` if another learner is alive. Telling may block for two seconds."""
+        """Raises `ConfigError` if another learner is alive on the server.
+
+        If the server holds the state of a running learner, this blocks for up to two seconds, to
+        see whether that state still changes.
+        """
         time.sleep(self._rivals.seconds_left_to_watch(time.monotonic()))
         self.refresh()
         if self._rivals.is_taken(self._read_learner_state()):
             raise self._rival_error()
 
-    def begin(self, progress: Progress, start: int) -> None:
+    def begin(self, progress: Progress, start_number: int) -> None:
         """Counts steps and episodes into `progress` from here on, and starts the heartbeat.
 
         Args:
             progress: The run's counters, which are also published.
-            start: How many learners ran on the run folder before this one.
+            start_number: How many learners ran on the run folder before this one.
         """
-        self._announce(progress=progress, start=start)
+        self._announce(progress=progress, start_number=start_number)
         self._step_counter = StepCounter(progress)
         self._observe_steps()
         self._curve_feed = CurveFeed(progress, self.servers, control.read_episode_log)
@@ -177,7 +183,8 @@ class Coordinator:
     def blocks(self) -> BlockFormat:
         """The format of the blocks in replay. It may change when a server restarts."""
         blocks = next(iter(self.servers.values())).blocks
-        assert blocks is not None  # The server has an agent, or it was refused.
+        # Only a server whose config has no `agent` lacks a format, and `refresh` refuses that one.
+        assert blocks is not None
         return blocks
 
     def table_steps(self, table: str) -> int:
@@ -193,7 +200,7 @@ class Coordinator:
     def set_policy(self, model: bytes) -> None:
         """Makes `model` the actors' policy, under the run's current `policy_version`.
 
-        It does not block. The next `grant`, `refresh` or heartbeat publishes the policy.
+        It does not block. The next `allow_steps`, `refresh` or heartbeat publishes the policy.
         """
         announcement = self._publisher.announcement
         version = announcement.progress.policy_version
@@ -201,12 +208,12 @@ class Coordinator:
         request = chunks.bytes_request(POLICY, msgspec.json.encode(header), model)
         self._announce(policy_version=version, policy=request)
 
-    def grant(self, steps: dict[int, int]) -> None:
-        """Allows these actors that many more steps than they have delivered, and others none.
+    def allow_steps(self, allowances: dict[int, int]) -> None:
+        """Grants each of these actors its delivered steps plus its allowance, and others nothing.
 
         If the grants or the policy have changed, it blocks until the servers that answer have both.
         """
-        has_changed = self._ledger.allow(steps, self._step_counter.delivered)
+        has_changed = self._ledger.allow(allowances, self._step_counter.delivered)
         if has_changed:
             self._announce(grants=self._ledger.grants())
         if has_changed or not self._publisher.policy_is_published:

@@ -1,6 +1,7 @@
 """Keeps account of grants: the steps that the learner allows each actor to take.
 
-Actors are named by their writers' ids throughout.
+A grant is a total since the actor started. An allowance is the part of it that the actor has not
+yet delivered. Actors are named by their writers' ids throughout.
 """
 
 from collections.abc import Iterable, Mapping
@@ -22,13 +23,13 @@ class GrantLedger:
         self.actor_numbers: dict[int, int] = {}
         self._limits: dict[int, int] = {}
 
-    def allow(self, steps: Mapping[int, int], delivered: Mapping[int, int]) -> bool:
-        """Allows these actors that many steps beyond those delivered, and all others none.
+    def allow(self, allowances: Mapping[int, int], delivered: Mapping[int, int]) -> bool:
+        """Limits each of these actors to its delivered steps plus its allowance, and drops others.
 
         Returns:
             Whether that changed the limits.
         """
-        limits = {actor: delivered[actor] + more for actor, more in steps.items()}
+        limits = {actor: delivered[actor] + more for actor, more in allowances.items()}
         if limits == self._limits:
             return False
         for actor in limits:

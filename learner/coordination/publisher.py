@@ -12,15 +12,15 @@ from sluice_client.wire.state import ServerState
 from sluice_core.monitoring.stopwatch import Stopwatch
 
 from .announcement import Announcement
-from .shard_writer import ShardWriter
+from .shard_publisher import ShardPublisher
 
 
 class Publisher:
     """Publishes the newest announcement to every server, whichever thread asks for it.
 
-    The publisher's own thread owns the shard writers and the count of beats, and makes every write,
-    one after another. It reads `announcement` when a write begins, not when the write is asked for.
-    So a heartbeat can never put an older policy or grant over a newer one.
+    The publisher's own thread owns each `ShardPublisher` and the count of beats, and makes every
+    write, one after another. It reads `announcement` when a write begins, not when the write is
+    asked for. So a heartbeat can never put an older policy or grant over a newer one.
 
     Attributes:
         announcement: What to publish. Only the training thread replaces it, and any may read it.
@@ -37,7 +37,9 @@ class Publisher:
         self._shards = shards
         self._stopwatch = stopwatch
         self._servers: Mapping[Connection, ServerState] = {}  # The training thread replaces it.
-        self._writers = {shard: ShardWriter(shard, stop) for shard in shards.connections}
+        self._shard_publishers = {
+            shard: ShardPublisher(shard, stop) for shard in shards.connections
+        }
         self._beat = 0
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "sluice-publish")
 
@@ -55,7 +57,9 @@ class Publisher:
     def policy_is_published(self) -> bool:
         """Whether every server that is serving has confirmed the announcement's policy."""
         policy = self.announcement.policy
-        return all(self._writers[shard].confirmed_policy is policy for shard in self._servers)
+        return all(
+            self._shard_publishers[shard].confirmed_policy is policy for shard in self._servers
+        )
 
     def set_servers(
         self, servers: Mapping[Connection, ServerState], newly_serving: Iterable[Connection]
@@ -66,7 +70,7 @@ class Publisher:
         there is one, this blocks until a write that is under way has ended.
         """
         for shard in newly_serving:
-            self._thread.submit(self._writers[shard].reset).result()
+            self._thread.submit(self._shard_publishers[shard].reset).result()
         self._servers = servers
 
     def publish(self) -> bool:
@@ -86,9 +90,9 @@ class Publisher:
         self._beat += 1
 
         def write(shard: Connection) -> None:
-            writers = servers[shard].writers if shard in servers else {}
-            state = announcement.as_state(writers, self._beat, self._stopwatch.read())
-            self._writers[shard].write(announcement.policy, state)
+            replay_writers = servers[shard].writers if shard in servers else {}
+            state = announcement.as_state(replay_writers, self._beat, self._stopwatch.read())
+            self._shard_publishers[shard].publish(announcement.policy, state)
 
         # The run's end is also news for a shard that has come back since the servers were set.
         is_running = announcement.status == "running"

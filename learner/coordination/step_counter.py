@@ -19,7 +19,9 @@ class StepCounter:
         self.delivered: dict[int, int] = {}
         self._progress = progress
         self._new_steps = 0
-        self._shard_steps: dict[str, int] = {}  # Each server's latest total, by its replay's name.
+        # Each server's latest total. The key is its `run_id`, which a restart on another address
+        # does not change, or its address if it has none.
+        self._shard_steps: dict[str, int] = {}
 
     def observe(self, address: str, state: ServerState) -> None:
         """Takes note of the latest state of the server at `address`."""

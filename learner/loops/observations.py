@@ -1,4 +1,7 @@
-"""Takes observations out of replay's rows, in the form that the networks take."""
+"""Takes observations out of replay's rows, in the form that the networks take.
+
+That form is a list with one entry for each leaf, which is one array of a nested observation.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The loop of every off-policy agent: grant steps, sample, update, and publish the policy.
+"""The loop of every off-policy algorithm: grant steps, sample, update, and publish the policy.
 
 It works in rounds. A round is up to `agent.updates_per_publish` updates, whose batches are sampled
 together and trained on in one call. The actors collect all the while.
@@ -35,7 +35,7 @@ class OffPolicyLoop:
 
     Args:
         config: The run's config.
-        agent: The algorithm's own section of it.
+        agent_config: Its `agent` section.
         trainer: Has the policy to publish, and the random stream that sampling is seeded from.
         learn: Makes a round's gradient updates.
         coordinator: The link to the servers and the actors.
@@ -45,14 +45,14 @@ class OffPolicyLoop:
     def __init__(
         self,
         config: Config,
-        agent: OffPolicyConfig,
+        agent_config: OffPolicyConfig,
         trainer: Trainer,
         learn: Learn,
         coordinator: Coordinator,
         progress: Progress,
     ) -> None:
         self._config = config
-        self._agent = agent
+        self._agent_config = agent_config
         self._trainer = trainer
         self._learn = learn
         self._coordinator = coordinator
@@ -88,7 +88,7 @@ class OffPolicyLoop:
         coordinator = self._coordinator
         progress = self._progress
         max_steps = self._config.learner.max_steps
-        pace = Pace(self._agent.steps_per_update, stream.updates_per_round, max_steps)
+        pace = Pace(self._agent_config.steps_per_update, stream.updates_per_round, max_steps)
         wait = None  # Set while the learner is idle.
         while coordinator.blocks == stream.blocks:
             new_steps = coordinator.count_new_steps()
@@ -163,17 +163,19 @@ class OffPolicyLoop:
             return  # Steps in open blocks still count as missing, and must not be granted twice.
         envs = sum(actor.envs for actor in actors)
         unused_steps = self._coordinator.unused_steps()
-        self._coordinator.grant(pace.grants(self._progress, unused_steps, envs))
+        self._coordinator.allow_steps(pace.allowances(self._progress, unused_steps, envs))
 
     def _open_stream(self, make_extractor: Callable[[BlockFormat], WindowExtractor]) -> RoundStream:
         rng = np.random.default_rng(self._trainer.rng.integers(2**63))
         address = self._coordinator.shards.address
         blocks = self._coordinator.blocks
-        return RoundStream(address, blocks, make_extractor(blocks), self._config, self._agent, rng)
+        return RoundStream(
+            address, blocks, make_extractor(blocks), self._config, self._agent_config, rng
+        )
 
     def _missing_steps(self) -> int:
         """How many more steps replay must hold to end the warm-up. It is 0 or less after that."""
-        needed = max(self._config.replay.warmup_steps, self._agent.batch_size)
+        needed = max(self._config.replay.warmup_steps, self._agent_config.batch_size)
         return needed - self._coordinator.table_steps(TRAINING_TABLE)
 
     def _importance_exponent(self) -> float:

@@ -1,7 +1,8 @@
-"""The loop of every on-policy agent: publish the policy, collect a rollout with it, and train.
+"""The loop of every on-policy algorithm: publish the policy, collect a rollout, and train on it.
 
-The actors stand still while the learner trains, because it grants them exactly one rollout's steps
-for each version of the policy. Reading a block takes it out of its table.
+A rollout is the steps that all actors together take with one version of the policy. The actors
+stand still while the learner trains, because it grants them exactly one rollout's steps for each
+version. Reading a block takes it out of its table.
 """
 
 from collections.abc import Iterator
@@ -67,7 +68,7 @@ def _collect(
     while True:
         coordinator.await_actors()
         envs = {writer_id: actor.envs for writer_id, actor in coordinator.actors.items()}
-        coordinator.grant(divide_rollout(missing_steps, envs, coordinator.actor_numbers))
+        coordinator.allow_steps(divide_rollout(missing_steps, envs, coordinator.actor_numbers))
         _await_granted_steps(coordinator, wait_estimator)
         fetched = _take_all(coordinator, TRAINING_TABLE)
         if fetched is None:

@@ -62,7 +62,7 @@ class Pace:
             return self._updates_per_round
         return owed if progress.env_steps >= self._max_steps else 0
 
-    def grants(self, progress: Progress, unused: dict[int, int], envs: int) -> dict[int, int]:
+    def allowances(self, progress: Progress, unused: dict[int, int], envs: int) -> dict[int, int]:
         """Returns how many steps each actor may take beyond those that it has delivered.
 
         Args:
@@ -89,12 +89,12 @@ class Pace:
 
 def _top_up(unused: dict[int, int], free_steps: int, most_each: int) -> dict[int, int]:
     """Spreads `free_steps` evenly over the actors, raising none above `most_each`."""
-    grants = dict(unused)
+    allowances = dict(unused)
     # The fullest come first, so that what they have no room for goes to the others.
     fullest_first = sorted(unused, key=lambda actor: unused[actor], reverse=True)
     for served, actor in enumerate(fullest_first):
         even_part = math.ceil(free_steps / (len(unused) - served))
         more = max(min(most_each - unused[actor], even_part), 0)
-        grants[actor] += more
+        allowances[actor] += more
         free_steps -= more
-    return grants
+    return allowances

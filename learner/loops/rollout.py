@@ -1,4 +1,4 @@
-"""A rollout: the steps that an on-policy agent trains on at once, and how it is put together."""
+"""Puts a rollout together: the steps that an on-policy algorithm trains on at once."""
 
 import dataclasses
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Samples an off-policy agent's batches from replay, a round of them at a time.
+"""Samples an off-policy algorithm's batches from replay, a round of them at a time.
 
 A round is the run of updates between two publications of the policy. Its batches cross into
 TensorFlow together, because each crossing costs a millisecond.
@@ -58,11 +58,11 @@ class RoundStream:
         blocks: BlockFormat,
         extractor: WindowExtractor,
         config: Config,
-        agent: OffPolicyConfig,
+        agent_config: OffPolicyConfig,
         rng: np.random.Generator,
     ) -> None:
         self.blocks = blocks
-        self._batch_size = agent.batch_size
+        self._batch_size = agent_config.batch_size
         # It is quiet, since the coordinator reports the shards that are down.
         self._shards = Shards(address.split(","), quiet=True)
         self._reader = WindowReader.for_table(
@@ -77,7 +77,9 @@ class RoundStream:
         self._blank_example = self._reader.blank()
         example_bytes = sum(array.nbytes for array in self._blank_example.values())
         self.updates_per_round = group_size(
-            agent.batch_size * example_bytes, agent.updates_per_publish, _MOST_ROUND_BYTES
+            agent_config.batch_size * example_bytes,
+            agent_config.updates_per_publish,
+            _MOST_ROUND_BYTES,
         )
         self._priority_sender = PrioritySender(self._shards)
         self._closed = threading.Event()

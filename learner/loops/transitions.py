@@ -1,8 +1,8 @@
-"""Makes the n-step transitions that off-policy agents train on, from replay's rows.
+"""Makes the n-step transitions that off-policy algorithms train on, from replay's rows.
 
 A row holds an action, and the reward and the observation that it led to. So the action in row i + 1
 was chosen from the observation in row i. An episode begins with a reset row, which has only an
-observation.
+observation. A leaf is one of the arrays that an observation consists of.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,6 +1,7 @@
 """Turns an observation of any space into one vector of floats, which a perceptron can take.
 
-An observation is given as a list of arrays, one for each leaf of its nested space.
+An observation is given as a list of arrays, its leaves: one for each space at the bottom of a nest
+of `Dict` and `Tuple` spaces, or just one if its space is not nested.
 """
 
 import math
@@ -41,19 +42,20 @@ class Features:
     Attributes:
         signature: The specs of the observations that it takes.
         size: The length of the vector that it gives.
-        trained: The encoders' weights. It is empty if no leaf has an encoder.
+        encoder_weights: The only variables here that gradients change. It is empty if no leaf has
+            an encoder.
         statistics: The normalizers' variables, which no gradient changes.
     """
 
     def __init__(
         self, leaves: Sequence[Leaf], encoder: str, *, normalize: bool, name: str = "encoder"
     ) -> None:
-        """`encoder` is the config's `agent.encoder`, and `name` begins the names in `trained`."""
+        """`encoder` is `agent.encoder`, and `name` begins the names in `encoder_weights`."""
         self._leaves = leaves
         self._encoders: dict[str, Encoder] = {}
         self._moments: dict[str, RunningMoments] = {}
         self.signature = signature(leaves)
-        self.trained: layers.Variables = {}
+        self.encoder_weights: layers.Variables = {}
         self.statistics: layers.Variables = {}
         encoder_kinds = images.choose_encoders(leaves, encoder)
         for leaf in leaves:
@@ -61,7 +63,7 @@ class Features:
             if column in encoder_kinds:
                 network = Encoder(encoder_kinds[column], *_image_shape(leaf))
                 self._encoders[column] = network
-                self.trained |= layers.named_variables(f"{name}/{column}", network.layers)
+                self.encoder_weights |= layers.named_variables(f"{name}/{column}", network.layers)
             elif normalize and isinstance(leaf.space, spaces.Box) and leaf.field.dtype != "uint8":
                 moments = RunningMoments((math.prod(leaf.field.shape),))
                 self._moments[column] = moments

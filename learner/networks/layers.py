@@ -44,10 +44,12 @@ class Layer(tf.Module):
         """Makes the weights.
 
         Args:
-            shape: The kernel's: [inputs, outputs], or [height, width, inputs, outputs].
-            gain: If given, the kernel starts orthogonal with this gain, and not Glorot-uniform.
-            stride: If given, the layer is a convolution.
-            padding: A convolution's, as `tf.nn.conv2d` takes it.
+            shape: The shape of the kernel. It is [inputs, outputs] for a dense layer, and
+                [height, width, inputs, outputs] for a convolution.
+            gain: If given, the kernel starts as a random orthogonal matrix times this. Otherwise
+                it starts Glorot-uniform.
+            stride: If given, the layer is a convolution with this stride.
+            padding: How a convolution pads its input, "VALID" or "SAME". A dense layer ignores it.
         """
         super().__init__()
         initializers = tf.keras.initializers
@@ -92,21 +94,25 @@ class Gru(tf.Module):
         candidate = tf.tanh(input_new + reset_gate * state_new)
         return update_gate * state + (1 - update_gate) * candidate
 
-    def unroll(self, inputs: tf.Tensor, stored_states: tf.Tensor, carried: tf.Tensor) -> tf.Tensor:
+    def unroll(
+        self, inputs: tf.Tensor, stored_states: tf.Tensor, follows_previous: tf.Tensor
+    ) -> tf.Tensor:
         """Returns the state after each step of some sequences, [sequences * steps, state_size].
 
         Args:
             inputs: [sequences * steps, input_size].
             stored_states: The state that the actor had before each step, [sequences, steps,
-                state_size]. It is used at a sequence's start, and wherever `carried` is false.
-            carried: Whether a step's state comes from the step before it, [sequences, steps].
+                state_size]. A sequence starts from it, as does a step that does not follow on.
+            follows_previous: Whether a step goes on from the step before it, [sequences, steps].
         """
         sequences, steps, state_size = stored_states.shape
         inputs_by_step = tf.unstack(tf.reshape(inputs, (sequences, steps, -1)), axis=1)
         state = stored_states[:, 0]
         states = []
         for step, step_inputs in enumerate(inputs_by_step):
-            previous_state = tf.where(carried[:, step, None], state, stored_states[:, step])
+            previous_state = tf.where(
+                follows_previous[:, step, None], state, stored_states[:, step]
+            )
             state = self(step_inputs, previous_state)
             states.append(state)
         return tf.reshape(tf.stack(states, axis=1), (-1, state_size))

@@ -17,7 +17,7 @@ class Progress:
         env_steps: The environment steps that count towards `learner.max_steps`.
         updates: The gradient updates made.
         policy_version: How many times the policy has been trained and handed to the actors.
-        dropped_steps: The steps that an on-policy agent received and did not train on.
+        dropped_steps: The steps that an on-policy algorithm received and did not train on.
         stage: The current stage of the curriculum, from 0.
         cohorts: The latest groups of episodes, whose mean return is the training curve.
         shard_steps: Each server's own count of steps when `env_steps` was last brought up to date.

@@ -26,15 +26,15 @@ class MetricsLog:
 
     Args:
         run_dir: The run folder.
-        start: How many learners ran on the folder before this one. Each line records it.
+        start_number: How many learners ran on the folder before this one. Each line records it.
         env_steps: The step at which this learner starts.
     """
 
-    def __init__(self, run_dir: Path, start: int, env_steps: int) -> None:
-        self._start = start
+    def __init__(self, run_dir: Path, start_number: int, env_steps: int) -> None:
+        self._start_number = start_number
         self._metrics_path = run_dir / run_folder.METRICS
         self._evaluations_path = run_dir / run_folder.EVALUATIONS
-        events_name = f"events.out.tfevents.{int(time.time())}.sluice.{start}"
+        events_name = f"events.out.tfevents.{int(time.time())}.sluice.{start_number}"
         self._events_path = run_dir / run_folder.TENSORBOARD / events_name
         with storage.saving(run_dir):
             self._metrics_path.touch()
@@ -43,7 +43,7 @@ class MetricsLog:
                     _drop_unfinished_line(path)
             self._events_path.parent.mkdir(exist_ok=True)
         self._write_event(file_version="brain.Event:2")
-        # TensorBoard then hides the points that an earlier start logged beyond its checkpoint.
+        # TensorBoard then hides the points that an earlier learner logged beyond its checkpoint.
         self._write_event(step=env_steps + 1, session_log={"status": event_pb2.SessionLog.START})
 
     def write(self, values: dict[str, Any]) -> None:
@@ -75,7 +75,12 @@ class MetricsLog:
             return False
 
     def _append_line(self, path: Path, values: dict[str, Any]) -> None:
-        line = {"version": VERSION, "time": round(time.time(), 3), "start": self._start, **values}
+        line = {
+            "version": VERSION,
+            "time": round(time.time(), 3),
+            "start": self._start_number,
+            **values,
+        }
         with storage.saving(path), path.open("a") as file:
             file.write(json.dumps(line) + "\n")
 

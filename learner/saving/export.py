@@ -31,7 +31,7 @@ class Export:
     """A checkpoint's policy, loaded on the CPU and ready to be written in either format.
 
     Attributes:
-        names: The names of the exported policy's inputs: each leaf of the observation, and then
+        names: The names of the exported policy's inputs: each array of the observation, and then
             the recurrent state if it has one.
     """
 

@@ -1,4 +1,7 @@
-"""Checks on random observations that an exported policy acts as the trained one does."""
+"""Checks on random observations that an exported policy acts as the trained one does.
+
+A leaf is one of the arrays that an observation consists of.
+"""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,7 @@
-"""Writes and reads a policy as the SavedModel that TF-Agents' own `PolicySaver` makes."""
+"""Writes and reads a policy as the SavedModel that TF-Agents' own `PolicySaver` makes.
+
+A leaf is one of the arrays that an observation consists of.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +16,7 @@ from tf_agents.trajectories import PolicyStep, StepType, time_step
 
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import NEXT_STATE, STATE, observation_input
-from sluice_core.spaces import leaves as spaces
+from sluice_core.spaces import leaves
 
 from ..private_apis import FunctionPolicy
 from .export_check import Act
@@ -46,7 +49,7 @@ def save(
 def load(folder: Path, task: Task) -> Act:
     """Returns a saved policy as a function with the inputs and outputs of the ONNX file."""
     policy = tf.saved_model.load(str(folder))
-    leaves = task.observations
+    observation_leaves = task.observations
 
     def act(inputs: list[np.ndarray]) -> dict[str, np.ndarray]:
         batch_size = len(inputs[0])
@@ -55,9 +58,9 @@ def load(folder: Path, task: Task) -> Act:
             step_type=tf.fill([batch_size], StepType.MID),
             reward=tf.zeros(batch_size),
             discount=tf.ones(batch_size),
-            observation=spaces.nest(leaves, tensors[: len(leaves)]),
+            observation=leaves.nest(observation_leaves, tensors[: len(observation_leaves)]),
         )
-        policy_state = tensors[-1] if len(tensors) > len(leaves) else ()
+        policy_state = tensors[-1] if len(tensors) > len(observation_leaves) else ()
         step = policy.action(current, policy_state)
         return {"action": step.action.numpy(), NEXT_STATE: np.asarray(step.state)}
 
@@ -67,21 +70,23 @@ def load(folder: Path, task: Task) -> Act:
 def _as_tf_policy(
     task: Task, act: Callable, state_specs: list[Any], variables: list[Any]
 ) -> FunctionPolicy:
-    leaves = task.observations
+    observation_leaves = task.observations
     space = task.action_space
     observation_specs = [
         tf.TensorSpec(leaf.stacked.shape, leaf.field.dtype, observation_input(index))
-        for index, leaf in enumerate(leaves)
+        for index, leaf in enumerate(observation_leaves)
     ]
     is_discrete = isinstance(space, Discrete)
     bounds = (space.start, space.start + space.n - 1) if is_discrete else (space.low, space.high)
 
     def step(observation: Any, policy_state: Any) -> PolicyStep:
-        outputs = act(*spaces.unnest(leaves, observation), *tf.nest.flatten(policy_state))
+        outputs = act(
+            *leaves.unnest(observation_leaves, observation), *tf.nest.flatten(policy_state)
+        )
         return PolicyStep(outputs["action"], outputs.get(NEXT_STATE, ()))
 
     return FunctionPolicy(
-        time_step_spec=time_step.time_step_spec(spaces.nest(leaves, observation_specs)),
+        time_step_spec=time_step.time_step_spec(leaves.nest(observation_leaves, observation_specs)),
         action_spec=BoundedTensorSpec(space.shape, space.dtype, *bounds, "action"),
         state_spec=tf.TensorSpec(state_specs[0].shape[1:], name=STATE) if state_specs else (),
         act=step,

@@ -1,5 +1,6 @@
 """Numbers the learner's starts on a run folder.
 
+A start is one launch of the learner: the first is number 0, and each resume has a higher number.
 Actors seed themselves from that number, so a resumed run does not repeat its random streams.
 """
 
@@ -13,10 +14,10 @@ from sluice_core.runs.checkpoints import Checkpoint
 
 def count_start(run_dir: Path, resumed: Checkpoint | None) -> int:
     """Records a start, and returns a number that no earlier one had, even if it saved nothing."""
-    start = 0 if resumed is None else resumed.state["start"] + 1
+    start_number = 0 if resumed is None else resumed.state["start"] + 1
     path = run_dir / run_folder.STARTS
     with contextlib.suppress(DataError):  # The checkpoint's number is nearly as good.
         recorded = storage.read_record(path, run_folder.STARTS_VERSION)["starts"]
-        start = max(start, recorded)
-    storage.write_record(path, run_folder.STARTS_VERSION, {"starts": start + 1})
-    return start
+        start_number = max(start_number, recorded)
+    storage.write_record(path, run_folder.STARTS_VERSION, {"starts": start_number + 1})
+    return start_number

@@ -38,13 +38,13 @@ def save(
     task: Task,
     trainer: Trainer,
     progress: Progress,
-    start: int,
+    start_number: int,
     replay_steps: int,
 ) -> Path:
     """Writes a checkpoint, and returns its folder. Blocks until it is on the disk.
 
-    `start` is the number of this start of the learner. `replay_steps` is what replay holds, by
-    which a resume can tell that it has been lost.
+    `start_number` is how many learners ran on the folder before this one. `replay_steps` is what
+    replay holds, by which a resume can tell that it has been lost.
 
     Raises:
         Diverged: A variable is not finite. Nothing is written.
@@ -55,7 +55,7 @@ def save(
             raise Diverged(name)
     state = {
         **msgspec.to_builtins(progress),
-        "start": start,
+        "start": start_number,
         "replay_steps": replay_steps,
         "rng": trainer.rng.bit_generator.state,
         "layout": msgspec.to_builtins(task.layout),
@@ -70,7 +70,7 @@ def resume(checkpoint: Checkpoint, trainer: Trainer) -> Progress:
         ConfigError: The checkpoint is of other networks.
     """
     training_state = dict(trainer.training_state)
-    training_state.pop("learning_rate", None)  # The current config sets it, before each round.
+    training_state.pop("learning_rate", None)  # The current config sets it while training.
     _load(checkpoint, trainer.weights | training_state)
     trainer.rng.bit_generator.state = checkpoint.state["rng"]
     return msgspec.convert(checkpoint.state, Progress)

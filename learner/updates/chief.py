@@ -1,8 +1,9 @@
 """What the chief learner sends to the other learners of `TF_CONFIG`, its followers.
 
-Only the chief reads replay, publishes and saves. It sends its settings and variables at the start,
-then the data of each round of updates, and at the end the run's status. Each broadcast is a dict of
-arrays, under the names below.
+The chief is the first learner there, and the only one that reads replay, publishes and saves. It
+sends its settings and variables at the start, and the run's status at the end. In between it sends
+the data of each round, which is the updates between two publications of the policy. Each broadcast
+is a dict of arrays, under the names below.
 """
 
 import json

@@ -11,7 +11,7 @@ class Cluster(NamedTuple):
 
     Attributes:
         size: How many there are.
-        own_index: This learner's place among them. The chief's is 0.
+        own_index: This learner's place among them. The first, 0, is the chief, which leads them.
     """
 
     size: int

@@ -1,4 +1,8 @@
-"""The whole work of a learner that is not the chief: its part of each of the chief's updates."""
+"""The whole work of a follower, which is to make its part of each of the chief's updates.
+
+Of the learner processes that `TF_CONFIG` names, the first is the chief, which reads replay,
+publishes and saves. The others are its followers.
+"""
 
 import json
 import math
@@ -17,7 +21,7 @@ from . import chief
 from .peers import Peers, explain_lost_peer
 from .updater import Updater
 
-# When all are asked to stop together, the chief needs its followers until its round is finished.
+# When all are asked to stop together, the chief needs its followers to finish its current updates.
 _GRACE_SECONDS = 20.0
 
 
@@ -26,8 +30,10 @@ def follow(
 ) -> None:
     """Makes this learner's part of each of the chief's updates, and blocks until the run ends.
 
-    A collective cannot be interrupted, so a daemon thread owns `peers`, `updater` and `variables`
-    while the calling thread waits for it. A second one times the grace period after `stop` is set.
+    TensorFlow's collective operations cannot be interrupted, so the calling thread only waits, and
+    daemon threads do the work. One uses `updater` and `variables`. It starts another for each
+    `peers.receive`, and waits for that, so that it can log a long silence. A third times the grace
+    period after `stop` is set. They may still be running when this raises.
 
     Raises:
         ConfigError: If this learner's config differs from the chief's.

@@ -1,4 +1,4 @@
-"""Broadcasts named arrays from the chief learner to the other learners of `TF_CONFIG`.
+"""Broadcasts named arrays from the first learner of `TF_CONFIG`, the chief, to the others.
 
 The others have neither a replay server nor a run folder, so the arrays travel over TensorFlow's
 collective operations, which already connect the learners.

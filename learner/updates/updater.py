@@ -1,6 +1,9 @@
 """Runs a round of gradient updates in one call to TensorFlow, splitting each over the devices.
 
-A call costs more than a small network's update does, so the loop over updates is inside the graph.
+A round is the updates that are made between two publications of the policy. Entering TensorFlow
+from Python costs more than a small network's update does, so the loop over them is in the graph.
+
+When several learner processes train together, the first, the chief, sends the others its data.
 """
 
 from collections.abc import Callable, Mapping
@@ -67,7 +70,7 @@ class Updater:
         """Prepares the round's function, which is traced at the first call.
 
         Args:
-            config: The run's config, which must have an agent.
+            config: The run's config, which must have an `agent` section.
             devices: Where to train.
             update: Takes one device's part of a batch and applies the gradients. It returns that
                 part's share of each loss, [losses], and an error for each of its examples.

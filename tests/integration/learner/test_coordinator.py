@@ -76,7 +76,7 @@ def test_the_heartbeat_publishes_fresh_counters_and_no_thread_outlives_the_coord
     progress = Progress(policy_version=3)
     with ReplayServer(CONFIG) as server:
         with coordinator_on(server) as coordinator:
-            coordinator.begin(progress, start=2)
+            coordinator.begin(progress, start_number=2)
             coordinator.set_policy(b"weights")
             coordinator.refresh()
             progress.updates = 7

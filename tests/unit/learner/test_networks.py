@@ -60,6 +60,8 @@ def test_a_gru_takes_the_stored_state_only_at_a_start_or_where_none_is_carried()
     for layer in gru.layers.values():
         layer.kernel.assign(tf.zeros_like(layer.kernel))
     stored = tf.constant([[[1.0], [50.0], [2.0]]])
-    states = gru.unroll(tf.zeros((3, 1)), stored, carried=tf.constant([[True, True, False]]))
+    states = gru.unroll(
+        tf.zeros((3, 1)), stored, follows_previous=tf.constant([[True, True, False]])
+    )
     kept = 0.731059  # With no weights, each step keeps sigmoid(1) of the state.
     assert states.numpy().ravel() == pytest.approx([kept, kept**2, 2 * kept], rel=1e-5)

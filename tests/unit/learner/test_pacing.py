@@ -13,7 +13,7 @@ def test_the_warm_up_is_granted_exactly_and_earns_no_updates():
     pace = Pace(steps_per_update=1.0, updates_per_round=4, max_steps=1000)
     progress = Progress(env_steps=60)
     pace.observe(progress, missing_steps=40)
-    assert pace.grants(progress, {1: 10, 2: 0}, envs=2) == {1: 20, 2: 20}
+    assert pace.allowances(progress, {1: 10, 2: 0}, envs=2) == {1: 20, 2: 20}
     assert pace.updates_due(progress) == 0
     progress.env_steps = 100
     pace.observe(progress, missing_steps=0)
@@ -34,21 +34,21 @@ def test_updates_come_in_whole_rounds_until_the_last_one():
 def test_actors_may_be_three_rounds_ahead_or_one_step_of_each_environment(envs, lead):
     pace = Pace(steps_per_update=2.0, updates_per_round=4, max_steps=1000)
     pace.observe(Progress(), missing_steps=0)
-    assert pace.grants(Progress(), {1: 0}, envs) == {1: lead}
-    assert pace.grants(Progress(env_steps=lead), {1: 0}, envs) == {1: 0}
-    assert pace.grants(Progress(env_steps=lead, updates=4), {1: 0}, envs) == {1: 8}
+    assert pace.allowances(Progress(), {1: 0}, envs) == {1: lead}
+    assert pace.allowances(Progress(env_steps=lead), {1: 0}, envs) == {1: 0}
+    assert pace.allowances(Progress(env_steps=lead, updates=4), {1: 0}, envs) == {1: 8}
 
 
 def test_a_part_of_a_step_is_granted_as_a_whole_one():
     pace = Pace(steps_per_update=0.25, updates_per_round=1, max_steps=1000)
     pace.observe(Progress(), missing_steps=0)
-    assert pace.grants(Progress(env_steps=1, updates=1), {1: 0}, envs=1) == {1: 1}
+    assert pace.allowances(Progress(env_steps=1, updates=1), {1: 0}, envs=1) == {1: 1}
 
 
 def test_steps_that_a_full_actor_has_no_room_for_go_to_the_others():
     pace = Pace(steps_per_update=2.0, updates_per_round=4, max_steps=1000)
     pace.observe(Progress(), missing_steps=0)
-    assert pace.grants(Progress(), {1: 0, 2: 12}, envs=2) == {1: 12, 2: 12}
+    assert pace.allowances(Progress(), {1: 0, 2: 12}, envs=2) == {1: 12, 2: 12}
 
 
 def test_cancelling_updates_that_cannot_be_sampled_lets_the_actors_go_on():
@@ -58,7 +58,7 @@ def test_cancelling_updates_that_cannot_be_sampled_lets_the_actors_go_on():
     pace.cancel_due_updates()
     pace.observe(progress, missing_steps=0)
     assert pace.updates_due(progress) == 0
-    assert pace.grants(progress, {1: 0}, envs=1) == {1: 24}
+    assert pace.allowances(progress, {1: 0}, envs=1) == {1: 24}
 
 
 def test_lost_replay_is_refilled_without_earning_updates():
@@ -99,7 +99,7 @@ def test_a_run_ends_on_its_budget_and_its_ratio_however_the_actors_deliver_or_di
     while True:
         missing_steps = warmup_steps - (progress.env_steps - first_step)
         pace.observe(progress, missing_steps)
-        granted = pace.grants(progress, unused, envs=actor_count)
+        granted = pace.allowances(progress, unused, envs=actor_count)
         assert all(granted[actor] >= unused[actor] for actor in unused)
         assert progress.env_steps + sum(granted.values()) <= max_steps
 

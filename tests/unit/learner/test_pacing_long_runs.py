@@ -23,7 +23,7 @@ def test_updates_keep_to_the_steps_although_one_actor_never_uses_its_grant(
     unused = dict.fromkeys(range(actors), 0)
     for _ in range(200):
         pace.observe(progress, missing_steps=0)
-        granted = pace.grants(progress, unused, envs=actors)
+        granted = pace.allowances(progress, unused, envs=actors)
         progress.env_steps += sum(granted.values()) - granted[0]
         unused = dict.fromkeys(granted, 0) | {0: granted[0]}
         progress.updates += pace.updates_due(progress)

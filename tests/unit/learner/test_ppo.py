@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from learner.algorithms import ppo_minibatches
+from learner.algorithms.ppo import OLD_LOG_PROBABILITY
 from learner.loops.rollout import Rollout
 from learner.updates.updater import RoundResult
 from sluice_core.algorithms.ppo import PpoConfig
@@ -63,7 +64,7 @@ def test_the_policy_loss_clips_the_ratio_only_where_that_makes_it_worse(ppo):
     data = {
         "observation/0": np.zeros((4, 4), np.float32),
         "action": np.zeros(4, np.int64),
-        "acted": np.log(0.5 / ratios),
+        OLD_LOG_PROBABILITY: np.log(0.5 / ratios),
         "advantage": np.float32([5, 5, 1, 1]),  # Normalized, they are 1, 1, -1 and -1.
         "return": np.float32([1, 1, 3, 3]),
         ppo_minibatches.INDICES: np.int32([[0, 1, 2, 3]]),

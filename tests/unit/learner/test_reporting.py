@@ -7,14 +7,14 @@ from learner.progress.counters import Progress
 from learner.reporting import system_figures
 from learner.reporting.best_checkpoint import BestCheckpoint
 from learner.reporting.metrics import MetricsLog
-from learner.reporting.step_rate import StepRate
+from learner.reporting.throughput import ThroughputMeter
 from sluice_core.evaluation.results import write_result
 from sluice_core.monitoring.figures import Figure
 from sluice_core.runs import checkpoints, storage
 
 
 def test_the_step_rate_spans_at_least_a_second_so_that_a_burst_is_no_spike():
-    rate = StepRate(steps=500, now=10.0)
+    rate = ThroughputMeter(steps=500, now=10.0)
     assert rate.measure(600, now=12.0) == 50
     assert rate.measure(1000, now=12.5) == 200
     assert rate.measure(1100, now=13.0) == 500
@@ -33,15 +33,15 @@ def test_system_figures_are_summed_over_shards_and_averaged_over_actors():
 
 def test_a_line_that_a_crash_left_unfinished_is_dropped_at_the_next_start(tmp_path):
     path = tmp_path / "metrics.jsonl"
-    MetricsLog(tmp_path, start=0, env_steps=0).write({"env_steps": 5, "mean_return": None})
+    MetricsLog(tmp_path, start_number=0, env_steps=0).write({"env_steps": 5, "mean_return": None})
     path.write_text(path.read_text() + '{"version": 1, "ti')
-    MetricsLog(tmp_path, start=1, env_steps=5).write({"env_steps": 9, "mean_return": 1.5})
+    MetricsLog(tmp_path, start_number=1, env_steps=5).write({"env_steps": 9, "mean_return": 1.5})
     lines = [json.loads(line) for line in path.read_text().splitlines()]
     assert [(line["start"], line["env_steps"]) for line in lines] == [(0, 5), (1, 9)]
 
 
 def test_an_evaluation_stands_for_the_run_only_until_its_next_step_or_update(tmp_path):
-    log = MetricsLog(tmp_path, start=0, env_steps=0)
+    log = MetricsLog(tmp_path, start_number=0, env_steps=0)
     assert not log.has_evaluated(Progress(env_steps=5, updates=2))
     log.write_evaluation({"env_steps": 5, "updates": 2, "mean_return": 1.0})
     assert log.has_evaluated(Progress(env_steps=5, updates=2))

@@ -37,7 +37,7 @@ class QLearningTrainer:
         self._network = Perceptron(tf.TensorSpec((self._features.size,)), action_count, config)
 
         # Checkpoints hold `weights`, `training_state` and the state of `rng`.
-        self.weights = self._network.named_variables("q") | self._features.trained
+        self.weights = self._network.named_variables("q") | self._features.encoder_weights
         self._optimizer = Optimizer("optimizer", self.weights, config.learning_rate)
         self.training_state = self._optimizer.state
         self.rng = np.random.default_rng(task.config.seed)

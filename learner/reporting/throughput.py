@@ -12,7 +12,7 @@ class _Reading(NamedTuple):
     steps: int
 
 
-class StepRate:
+class ThroughputMeter:
     """Turns readings of the run's step count into a rate."""
 
     def __init__(self, steps: int, now: float) -> None:

@@ -1,4 +1,4 @@
-"""Writes the learner's policy and state to one server."""
+"""Publishes the learner's policy and state on one server."""
 
 import threading
 from typing import Any
@@ -20,10 +20,10 @@ _PROBE_AFTER_SECONDS = 5.0
 _POLL_SECONDS = 0.25
 
 
-class ShardWriter:
+class ShardPublisher:
     """Inserts the policy and the learner's state into one server's tables, over one stream.
 
-    Only the publisher's thread calls it. Any thread may read `confirmed_policy`.
+    Only the thread of the `Publisher` calls it. Any thread may read `confirmed_policy`.
 
     Attributes:
         confirmed_policy: The request of the policy that the server is known to hold, or None.
@@ -35,7 +35,7 @@ class ShardWriter:
         self._stop = stop
         self._stream: InsertStream | None = None
 
-    def write(self, policy: Any, state: LearnerState) -> None:
+    def publish(self, policy: Any, state: LearnerState) -> None:
         """Blocks until the server has the policy, and then the state that names it.
 
         Args:
