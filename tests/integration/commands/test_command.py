@@ -122,9 +122,16 @@ def test_an_unsupported_platform_is_told_what_is_needed():
         assert setup.wait() == 1 and "needs Linux on x86_64 with Python 3.11" in setup.output
 
 
+def not_source(folder, names):
+    """The names in a folder of the checkout that tools or a user's runs have left there."""
+    patterns = [".*", "*.egg-info", "__pycache__"]
+    if folder == str(ROOT):
+        patterns += ["build", "runs"]
+    return shutil.ignore_patterns(*patterns)(folder, names)
+
+
 def test_a_wheel_installed_outside_the_checkout_trains_from_its_presets(tmp_path):
-    ignored = shutil.ignore_patterns(".*", "*.egg-info", "build", "runs", "__pycache__")
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=not_source)
     build = f"from setuptools import build_meta; build_meta.build_wheel({str(tmp_path)!r})"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     shutil.rmtree(source)
