@@ -6,7 +6,7 @@ import json
 
 from sluice_client.errors import ConfigError
 from sluice_client.network.shards import Shards
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.monitoring import prometheus
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
@@ -42,7 +42,7 @@ def _run(flags: Flags, stop: StopRequest) -> int:
         )
     config = config_flags.load_config(flags)
     addresses = flags.required("server_address")
-    task = describe(config)
+    task = make_task(config)
     if config.actors.count > 1:
         return supervise_actors(config, addresses, flags.metrics_port, stop)
     with Shards(addresses) as shards:
@@ -66,11 +66,11 @@ def _run_inference(flags: Flags, stop: StopRequest) -> int:
     with contextlib.ExitStack() as stack:
         if flags.run_dir:
             checkpoint = checkpoints.require_latest(flags.run_dir)
-            task = describe(config_flags.load_config(flags, fallback=checkpoint.config_path))
+            task = make_task(config_flags.load_config(flags, fallback=checkpoint.config_path))
             check_policy_fits(checkpoint, task)
             episodes = inference.episodes(task, task.make_policy(checkpoint.policy()), stop)
         else:
-            task = describe(config_flags.load_config(flags))
+            task = make_task(config_flags.load_config(flags))
             shards = stack.enter_context(Shards(flags.server_address))
             episodes = inference.live_episodes(task, shards, stop)
         stack.callback(episodes.close)

@@ -120,7 +120,9 @@ class ShardMonitor:
             self._learner_changed_at = time.monotonic()
         is_learner_silent = time.monotonic() - self._learner_changed_at > self._silence_seconds
         # Only one actor of a shard looks for balance, so that they do not all leave at once.
-        is_balancer = server is not None and self._writer_id == max(server.actors, default=None)
+        is_balancer = server is not None and self._writer_id == max(
+            server.live_writers, default=None
+        )
         if not is_learner_silent and not is_balancer:
             return None
         reached = self._shards_that_learner_reaches()
@@ -139,7 +141,7 @@ class ShardMonitor:
 
 
 def _count_actors(states: Mapping[Connection, ServerState]) -> dict[Connection, int]:
-    return {shard: len(state.actors) for shard, state in states.items()}
+    return {shard: len(state.live_writers) for shard, state in states.items()}
 
 
 def _emptiest(actor_counts: Mapping[_Shard, int]) -> _Shard:

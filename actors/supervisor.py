@@ -7,7 +7,12 @@ from collections.abc import Sequence
 from sluice_core.config import loader
 from sluice_core.config.schema import Config
 from sluice_core.monitoring import prometheus
-from sluice_core.processes.child_group import ACTOR_STOP_SECONDS, ChildGroup, failure_code
+from sluice_core.processes.child_group import (
+    ACTOR_STOP_SECONDS,
+    ChildGroup,
+    actor_silence_seconds,
+    failure_code,
+)
 from sluice_core.processes.stopping import StopRequest
 
 _log = logging.getLogger("sluice")
@@ -24,7 +29,12 @@ def supervise_actors(
     """
     with (
         tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as config_file,
-        ChildGroup(config, _log.info, stop_seconds=ACTOR_STOP_SECONDS) as group,
+        ChildGroup(
+            config,
+            _log.info,
+            stop_seconds=ACTOR_STOP_SECONDS,
+            max_silence_seconds=actor_silence_seconds(config),
+        ) as group,
     ):
         config_file.write(loader.to_yaml(config))
         config_file.flush()

@@ -11,7 +11,7 @@ from learner import command
 from learner.tensorflow_import import importing_tensorflow
 from sluice_core.algorithms.sac import SacConfig
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 
 from .timing import seconds_per_call
 
@@ -21,7 +21,7 @@ _SHAPES = {"before/0": (17,), "after/0": (17,), "action": (6,), "reward": (), "d
 
 def updates_per_second(seconds: float) -> float:
     """The rate of the `sac_halfcheetah` preset's updates, with the threads that a learner gets."""
-    task = describe(loader.load("sac_halfcheetah"))
+    task = make_task(loader.load("sac_halfcheetah"))
     assert isinstance(task.agent, SacConfig)
     command.share_cores(task)
     with importing_tensorflow():

@@ -25,7 +25,7 @@ from sluice_client.errors import Unavailable
 from sluice_client.network.shards import Shards
 from sluice_core.config import loader
 from sluice_core.config.loader import Override
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 
 from . import harness
 from .tables import print_table, ratios, spread
@@ -119,7 +119,7 @@ def _build_encoder(kind: str, batch: dict[str, np.ndarray], rng: np.random.Gener
         Override("agent.encoder", kind),
         Override("agent.batch_size", str(_ENCODER_BATCH_SIZE)),
     ]
-    task = describe(loader.load("sac_pixels", overrides))
+    task = make_task(loader.load("sac_pixels", overrides))
     sac = registry.build(task)
     policy = task.make_policy(sac.policy.serialize())
     variables = [variable for name, variable in sac.weights.items() if name.startswith("encoder")]

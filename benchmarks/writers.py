@@ -70,8 +70,10 @@ def write_for(address: str, group: list[subprocess.Popen], seconds: float) -> Wr
         wait = Wait("the last steps", timeout_seconds=60, quiet_seconds=30)
         while True:
             state = control.await_server(connection, _ANSWER_SECONDS)
-            has_open_blocks = any(writer.has_open_blocks for writer in state.writers.values())
-            if not has_open_blocks and state.total_steps - steps_before == sum(steps):
+            has_unavailable_rows = any(
+                writer.has_unavailable_rows for writer in state.writers.values()
+            )
+            if not has_unavailable_rows and state.total_steps - steps_before == sum(steps):
                 return Written(steps, time.monotonic() - began)
             wait.pause()
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from sluice_core.config.schema import Config
-from sluice_core.envs.task import Task, describe
+from sluice_core.envs.task import Task, make_task
 from sluice_core.monitoring import prometheus
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
@@ -52,8 +52,8 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     # The first call imports TensorFlow and sets its devices up. Later calls return the same.
     get_devices = functools.cache(lambda: _choose_devices(config, tf_config, stop))
     if config.agent is not None and config.agent.is_user_defined:
-        get_devices()  # `describe` runs the user's code, after which it would be too late.
-    task = describe(config)
+        get_devices()  # `make_task` runs the user's code, after which it would be too late.
+    task = make_task(config)
     share_cores(task)
 
     if tf_config and not get_devices().is_chief:

@@ -86,7 +86,7 @@ class Run:
         self._start_number = count_start(run_dir, resumed)
         save_config(run_dir, task.config)
         self._metrics = MetricsLog(run_dir, self._start_number, self._progress.env_steps)
-        self._evaluator = Evaluator(run_dir, task.config, self._metrics.write_evaluation)
+        self._evaluator = Evaluator(run_dir, self._metrics.write_evaluation)
         self._throughput = ThroughputMeter(self._progress.env_steps, time.monotonic())
         self._losses: dict[str, float] = {}
         self._last_logged = self._moment()

@@ -114,7 +114,11 @@ class Server:
         if self._run_is_over():
             time.sleep(_LINGER_SECONDS)
         deadline = time.monotonic() + grace_seconds
-        while self._ingest.state.actors and self._failure is None and time.monotonic() < deadline:
+        while (
+            self._ingest.state.live_writers
+            and self._failure is None
+            and time.monotonic() < deadline
+        ):
             time.sleep(_WRITERS_POLL_SECONDS)
 
     def figures(self) -> list[figures.Figure]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from learner.tensorflow_import import importing_tensorflow
 from sluice_client.errors import Interrupted
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.log_filter import hide_harmless_lines
 from sluice_core.runs import checkpoints, storage
 from sluice_core.runs.checkpoints import Checkpoint
@@ -36,7 +36,7 @@ def export_policy(
     Neither is put in place until both are written. Raises `Interrupted` if `stop` is set by then.
     """
     with hide_harmless_lines(), _private_copy(checkpoint) as copy:
-        task = describe(copy.config())
+        task = make_task(copy.config())
         check_policy_fits(copy, task)
         with importing_tensorflow(), unshadowed():
             from learner.saving.export import Export

@@ -21,7 +21,7 @@ NonNegative = Annotated[float, Meta(ge=0)]
 # A share from 0 to 1, such as a discount or a probability.
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 # A share that may not be 0, such as how far a target network moves in one update.
-Rate = Annotated[float, Meta(gt=0, le=1)]
+PositiveFraction = Annotated[float, Meta(gt=0, le=1)]
 # A duration, such as a time-out.
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 

@@ -92,15 +92,15 @@ class CustomTrainer:
             raise
         return RoundResult({"loss": float(np.mean(losses))}, errors=np.zeros(0))
 
-    def _extractor(self, blocks: BlockFormat, stride: int = 1) -> TrajectoryExtractor:
-        return TrajectoryExtractor(blocks, self._sequence_length, stride)
+    def _extractor(self, block_format: BlockFormat, stride: int = 1) -> TrajectoryExtractor:
+        return TrajectoryExtractor(block_format, self._sequence_length, stride)
 
     def _sequences_of(
         self, rollout: on_policy.Rollout, policy_version: int
     ) -> dict[str, np.ndarray]:
         """The rollout's sequences whose last action came from the given version of the policy."""
         # TF-Agents does not train on a sequence's last step, so that one begins the next.
-        extractor = self._extractor(rollout.blocks, stride=max(self._sequence_length - 1, 1))
+        extractor = self._extractor(rollout.block_format, stride=max(self._sequence_length - 1, 1))
         starts = extractor.starts(rollout.rows)
         versions = rollout.rows["policy_version"][starts + self._sequence_length]
         return extractor.gather(rollout.rows, starts[versions == policy_version])

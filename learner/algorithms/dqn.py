@@ -139,8 +139,10 @@ class DqnTrainer:
             self._learning_rate.assign(config.learning_rate * remaining)
             return self.learn(batches, updates)
 
-        def transitions(blocks: BlockFormat) -> TransitionExtractor:
-            return TransitionExtractor(blocks, self._task.observations, config.n_step, config.gamma)
+        def transitions(block_format: BlockFormat) -> TransitionExtractor:
+            return TransitionExtractor(
+                block_format, self._task.observations, config.n_step, config.gamma
+            )
 
         loop = OffPolicyLoop(run_config, config, self, anneal_and_learn, coordinator, progress)
         return loop.run(transitions)

@@ -150,7 +150,9 @@ class PpoTrainer:
         rows = rollout.rows
         step_rows = rollout.steps
         # A row holds an action and what came of it, so the action's observation is a row earlier.
-        observation = observations(rollout.blocks, self._task.observations, rows, step_rows - 1)
+        observation = observations(
+            rollout.block_format, self._task.observations, rows, step_rows - 1
+        )
         actions = self._actor.from_replay(rows["action"][step_rows])
         old_log_probabilities = rows[LOG_PROBABILITY.name][step_rows]
         if self._gru is None:
@@ -195,7 +197,7 @@ class PpoTrainer:
         next_values = np.roll(predictions.values, -1)
         ends = np.flatnonzero(~continues)
         final_observation = observations(
-            rollout.blocks, self._task.observations, rows, step_rows[ends]
+            rollout.block_format, self._task.observations, rows, step_rows[ends]
         )
         final = self._predict(final_observation, predictions.next_states[ends], actions[ends])
         next_values[ends] = final.values

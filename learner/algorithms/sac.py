@@ -136,8 +136,10 @@ class SacTrainer:
         """Trains on n-step transitions from replay until the run ends. See `Trainer.train`."""
         config = self._config
 
-        def transitions(blocks: BlockFormat) -> TransitionExtractor:
-            return TransitionExtractor(blocks, self._task.observations, config.n_step, config.gamma)
+        def transitions(block_format: BlockFormat) -> TransitionExtractor:
+            return TransitionExtractor(
+                block_format, self._task.observations, config.n_step, config.gamma
+            )
 
         loop = OffPolicyLoop(self._task.config, config, self, self.learn, coordinator, progress)
         return loop.run(transitions)

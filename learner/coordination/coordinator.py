@@ -16,7 +16,13 @@ from sluice_client.network.shards import Shards
 from sluice_client.waiting import Wait
 from sluice_client.wire import chunks
 from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.state import LearnerState, PolicyHeader, ServerState, WriterState, actors_of
+from sluice_client.wire.state import (
+    LearnerState,
+    PolicyHeader,
+    ServerState,
+    WriterState,
+    live_writers_of,
+)
 from sluice_client.wire.tables import POLICY
 from sluice_core.envs.task import Task
 from sluice_core.monitoring import figures
@@ -177,15 +183,15 @@ class Coordinator:
     @property
     def actors(self) -> dict[int, WriterState]:
         """The live actors on all servers, by their writers' ids."""
-        return actors_of(self.servers.values())
+        return live_writers_of(self.servers.values())
 
     @property
-    def blocks(self) -> BlockFormat:
+    def block_format(self) -> BlockFormat:
         """The format of the blocks in replay. It may change when a server restarts."""
-        blocks = next(iter(self.servers.values())).blocks
+        block_format = next(iter(self.servers.values())).block_format
         # Only a server whose config has no `agent` lacks a format, and `refresh` refuses that one.
-        assert blocks is not None
-        return blocks
+        assert block_format is not None
+        return block_format
 
     def table_steps(self, table: str) -> int:
         """Returns the steps that a table holds, summed over the servers that are serving."""

@@ -13,11 +13,11 @@ from sluice_core.spaces.leaves import Leaf, as_input
 
 
 def observations(
-    blocks: BlockFormat, leaves: Sequence[Leaf], rows: Columns, at: np.ndarray
+    block_format: BlockFormat, leaves: Sequence[Leaf], rows: Columns, at: np.ndarray
 ) -> list[np.ndarray]:
     """Returns the observations of the rows with the indices `at`: one array for each leaf.
 
     A row stores one frame. With `env.frame_stack`, the stack is rebuilt from the rows before it.
     """
-    frames = blocks.frames(rows, at)
+    frames = block_format.frames(rows, at)
     return [as_input(rows[leaf.field.name].take(frames, 0)) for leaf in leaves]

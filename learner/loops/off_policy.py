@@ -90,7 +90,7 @@ class OffPolicyLoop:
         max_steps = self._config.learner.max_steps
         pace = Pace(self._agent_config.steps_per_update, stream.updates_per_round, max_steps)
         wait = None  # Set while the learner is idle.
-        while coordinator.blocks == stream.blocks:
+        while coordinator.block_format == stream.block_format:
             new_steps = coordinator.count_new_steps()
             self._grant_steps(pace)
             updates = pace.updates_due(progress)
@@ -139,7 +139,9 @@ class OffPolicyLoop:
         progress = self._progress
         offline_updates = self._config.learner.offline_updates
         wait = None  # Set while replay has nothing to sample.
-        while progress.updates < offline_updates and coordinator.blocks == stream.blocks:
+        while (
+            progress.updates < offline_updates and coordinator.block_format == stream.block_format
+        ):
             batches = stream.next_round()
             if batches is None:
                 wait = wait or Wait(
@@ -159,7 +161,7 @@ class OffPolicyLoop:
         missing_steps = self._missing_steps()
         pace.observe(self._progress, missing_steps)
         actors = self._coordinator.actors.values()
-        if missing_steps > 0 and any(actor.has_open_blocks for actor in actors):
+        if missing_steps > 0 and any(actor.has_unavailable_rows for actor in actors):
             return  # Steps in open blocks still count as missing, and must not be granted twice.
         envs = sum(actor.envs for actor in actors)
         unused_steps = self._coordinator.unused_steps()
@@ -168,9 +170,14 @@ class OffPolicyLoop:
     def _open_stream(self, make_extractor: Callable[[BlockFormat], WindowExtractor]) -> RoundStream:
         rng = np.random.default_rng(self._trainer.rng.integers(2**63))
         address = self._coordinator.shards.address
-        blocks = self._coordinator.blocks
+        block_format = self._coordinator.block_format
         return RoundStream(
-            address, blocks, make_extractor(blocks), self._config, self._agent_config, rng
+            address,
+            block_format,
+            make_extractor(block_format),
+            self._config,
+            self._agent_config,
+            rng,
         )
 
     def _missing_steps(self) -> int:

@@ -73,7 +73,7 @@ def _collect(
         fetched = _take_all(coordinator, TRAINING_TABLE)
         if fetched is None:
             continue
-        rollout = builder.add(coordinator.blocks, fetched, coordinator.actor_numbers)
+        rollout = builder.add(coordinator.block_format, fetched, coordinator.actor_numbers)
         missing_steps = size - len(rollout.steps)
         if not missing_steps:
             return rollout
@@ -92,7 +92,7 @@ def _is_collecting(coordinator: Coordinator) -> bool:
     if any(coordinator.unused_steps().values()):
         return True
     # Rows that have reached a server are in its tables only once their block has been cut.
-    return any(actor.has_open_blocks for actor in coordinator.actors.values())
+    return any(actor.has_unavailable_rows for actor in coordinator.actors.values())
 
 
 def _take_all(coordinator: Coordinator, table: str) -> Columns | None:
@@ -104,4 +104,4 @@ def _take_all(coordinator: Coordinator, table: str) -> Columns | None:
     except Unavailable:  # What a dying server takes with it is collected anew.
         return None
     chunks = [chunk for of_shard in by_shard.values() for chunk in of_shard]
-    return decode(coordinator.blocks, chunks) if chunks else None
+    return decode(coordinator.block_format, chunks) if chunks else None

@@ -17,14 +17,14 @@ class Rollout:
     """Steps that one version of the policy took.
 
     Attributes:
-        blocks: The format of the blocks that `rows` came in.
+        block_format: The format of the blocks that `rows` came in.
         rows: All rows that were fetched, as blocks laid end to end in their order of arrival.
         steps: The indices of the rows to train on, ordered by actor, environment and time. The
             action in each was chosen from the observation in the row before it.
         dropped: How many other steps arrived: those of another version, and any too many.
     """
 
-    blocks: BlockFormat
+    block_format: BlockFormat
     rows: Columns
     steps: np.ndarray
     dropped: int
@@ -56,11 +56,11 @@ class RolloutBuilder:
         self._step_rows = np.zeros(0, np.int64)  # Indices into all the fetches, joined.
 
     def add(
-        self, blocks: BlockFormat, fetched: Columns, actor_numbers: Mapping[int, int]
+        self, block_format: BlockFormat, fetched: Columns, actor_numbers: Mapping[int, int]
     ) -> Rollout:
         """Takes more blocks, and returns the rollout so far, which has at most `size` steps."""
         # A restarted server may cut other blocks, so steps are found before the rows are joined.
-        second_rows = blocks.window_starts(fetched, 2) + 1
+        second_rows = block_format.window_starts(fetched, 2) + 1
         step_rows = second_rows[fetched[KIND][second_rows] == RowKind.STEP.value]
         self._step_rows = np.concatenate([self._step_rows, self._row_count + step_rows])
         self._fetches.append(fetched)
@@ -70,7 +70,7 @@ class RolloutBuilder:
         all_steps = in_canonical_order(rows, self._step_rows, actor_numbers)
         is_current = rows["policy_version"][all_steps] == self._policy_version
         steps = all_steps[is_current][: self._size]
-        return Rollout(blocks, rows, steps, dropped=len(all_steps) - len(steps))
+        return Rollout(block_format, rows, steps, dropped=len(all_steps) - len(steps))
 
 
 def in_canonical_order(

@@ -48,27 +48,27 @@ class RoundStream:
     round ahead. It has connections of its own, and closing them ends a call that is under way.
 
     Attributes:
-        blocks: The format of the blocks that it can read.
+        block_format: The format of the blocks that it can read.
         updates_per_round: `agent.updates_per_publish`, or fewer if the batches are very large.
     """
 
     def __init__(
         self,
         address: str,
-        blocks: BlockFormat,
+        block_format: BlockFormat,
         extractor: WindowExtractor,
         config: Config,
         agent_config: OffPolicyConfig,
         rng: np.random.Generator,
     ) -> None:
-        self.blocks = blocks
+        self.block_format = block_format
         self._batch_size = agent_config.batch_size
         # It is quiet, since the coordinator reports the shards that are down.
         self._shards = Shards(address.split(","), quiet=True)
         self._reader = WindowReader.for_table(
             self._shards,
             TRAINING_TABLE,
-            blocks,
+            block_format,
             extractor,
             read_once=False,
             with_probabilities=config.replay.prioritized,

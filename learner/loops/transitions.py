@@ -26,16 +26,16 @@ class TransitionExtractor:
     """
 
     def __init__(
-        self, blocks: BlockFormat, leaves: Sequence[Leaf], n_step: int, gamma: float
+        self, block_format: BlockFormat, leaves: Sequence[Leaf], n_step: int, gamma: float
     ) -> None:
-        self._blocks = blocks
+        self._block_format = block_format
         self._leaves = leaves
         self._n_step = n_step
         self._gamma = gamma
 
     def starts(self, rows: Columns) -> np.ndarray:
         """Returns the first row of each transition. An episode's last row starts none."""
-        starts = self._blocks.window_starts(rows, self._n_step + 1)
+        starts = self._block_format.window_starts(rows, self._n_step + 1)
         is_followed_by_step = rows[KIND][starts + 1] == RowKind.STEP.value
         return starts[is_followed_by_step]
 
@@ -54,7 +54,7 @@ class TransitionExtractor:
         )
         batch = {"action": rows["action"][starts + 1], "reward": reward, "discount": discount}
         for when, at in (("before", starts), ("after", starts + steps)):
-            arrays = observations(self._blocks, self._leaves, rows, at)
+            arrays = observations(self._block_format, self._leaves, rows, at)
             for index, array in enumerate(arrays):
                 batch[f"{when}/{index}"] = array
         return batch

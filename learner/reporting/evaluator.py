@@ -7,11 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import msgspec
-
 from sluice_client.waiting import Wait
 from sluice_core import evaluation
-from sluice_core.config.schema import Config
 from sluice_core.evaluation.results import read_result
 from sluice_core.processes import children
 
@@ -34,15 +31,11 @@ class Evaluator:
 
     Args:
         run_dir: The run folder.
-        config: The run's config.
         report: Gets each result, with whether it was the `best`, in the thread that calls `poll`.
     """
 
-    def __init__(
-        self, run_dir: Path, config: Config, report: Callable[[dict[str, Any]], None]
-    ) -> None:
+    def __init__(self, run_dir: Path, report: Callable[[dict[str, Any]], None]) -> None:
         self._best = BestCheckpoint(run_dir)
-        self._config = msgspec.structs.replace(config, max_restarts=0)
         self._report = report
         self._running: _Evaluation | None = None
 
@@ -64,7 +57,7 @@ class Evaluator:
         candidate = self._best.copy_candidate(checkpoint)
         arguments = [f"--checkpoint={candidate}"]
         process = children.Child(
-            "evaluation", evaluation.__name__, arguments, self._config, _log.info
+            "evaluation", evaluation.__name__, arguments, _log.info, max_restarts=0
         )
         self._running = _Evaluation(process, candidate)
 

@@ -14,8 +14,6 @@ from sluice_core.runs import run_folder, storage
 
 from ..progress.counters import Progress
 
-VERSION = 1  # Of the format of a line.
-
 _LONGEST_LINE_BYTES = 65536
 
 
@@ -76,7 +74,7 @@ class MetricsLog:
 
     def _append_line(self, path: Path, values: dict[str, Any]) -> None:
         line = {
-            "version": VERSION,
+            "version": run_folder.METRICS_VERSION,
             "time": round(time.time(), 3),
             "start": self._start_number,
             **values,

@@ -76,5 +76,5 @@ class IngestLoop:
         self.state = self._publisher.publish(stopping=self.stopping)
         self._published_at = self._now
         self._pipeline.publish_soon = False
-        live_writers = self.state.actors.values()
+        live_writers = self.state.live_writers.values()
         self._pipeline.episode_log.live_envs = sum(writer.envs for writer in live_writers)

@@ -202,10 +202,10 @@ class Pipeline:
         return WriterState(
             name=status.name,
             envs=status.envs,
-            sequence=sequence_number,
+            sequence_number=sequence_number,
             durable=durable,
             steps=self._steps.steps_of(writer),
-            has_open_blocks=self._cutter.has_unavailable_rows(writer),
+            has_unavailable_rows=self._cutter.has_unavailable_rows(writer),
             alive=status.alive,
             problem=status.problem,
             silent_seconds=status.silent_seconds,

@@ -87,7 +87,7 @@ class Publisher:
             run_id=self._run_id,
             server_id=self._server_id,
             settings=self._settings,
-            blocks=self._pipeline.block_format,
+            block_format=self._pipeline.block_format,
             longest_sequence=self._buffer.longest_sequence,
             read_once=self._buffer.read_once,
             prioritized=self._buffer.prioritized,

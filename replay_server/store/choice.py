@@ -8,7 +8,7 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Layout
 from sluice_core.replay_spec import BufferSpec
 
-from . import memory
+from . import sizing
 from .block_priorities import BlockPriorities
 from .interface import Store
 from .memory_store import MemoryStore
@@ -22,7 +22,7 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
     Raises:
         ConfigError: The blocks would not fit in the store.
     """
-    return memory.plan_blocks(buffer, layout)
+    return sizing.plan_blocks(buffer, layout)
 
 
 def make_store(

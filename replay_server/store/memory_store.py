@@ -15,7 +15,7 @@ from sluice_client.wire.layout import Layout
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.replay_spec import BufferSpec
 
-from . import memory
+from . import sizing
 from .block_priorities import BlockPriorities
 from .interface import Block
 from .ledger import Ledger
@@ -76,7 +76,7 @@ class MemoryStore:
 
     def plan_blocks(self, layout: Layout) -> BlockFormat:
         """The format of blocks for such rows. Raises `ConfigError` if memory would run out."""
-        return memory.plan_blocks(self._buffer, layout)
+        return sizing.plan_blocks(self._buffer, layout)
 
     def put(self, block: Block) -> None:
         """Compresses a block into the next request. If that is then large, waits for a `commit`."""

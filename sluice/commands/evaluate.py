@@ -9,7 +9,7 @@ from sluice.video import VideoRecorder
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
 from sluice_core.config.schema import Config
-from sluice_core.envs.task import Task, describe, describe_without_policy
+from sluice_core.envs.task import Task, make_task, make_task_without_policy
 from sluice_core.evaluation import episodes
 from sluice_core.policies.policy import Policy
 from sluice_core.processes import cli, config_flags, flag_types
@@ -53,7 +53,7 @@ def _run(flags: Flags, stop: StopRequest) -> int:
 
 def _load_checkpoint(flags: Flags) -> _TrainedPolicy:
     checkpoint = checkpoints.choose(flags.required("run_dir"), flags.checkpoint)
-    task = describe(_evaluation_config(flags, checkpoint.config()))
+    task = make_task(_evaluation_config(flags, checkpoint.config()))
     check_policy_fits(checkpoint, task)
     policy = task.make_policy(checkpoint.policy())
     return _TrainedPolicy(task, policy, checkpoint.state["env_steps"])
@@ -63,7 +63,7 @@ def _load_exported(flags: Flags) -> _TrainedPolicy:
     if flags.checkpoint:
         raise ConfigError("--policy and --checkpoint each say what acts. Give one.")
     file = exported.read(flags.policy)
-    task = describe_without_policy(_evaluation_config(flags, file.config))
+    task = make_task_without_policy(_evaluation_config(flags, file.config))
     policy = exported.ExportedPolicy(file.model, task.observations)
     return _TrainedPolicy(task, policy, file.env_steps)
 

@@ -2,7 +2,7 @@
 
 from sluice.datasets import importing
 from sluice_client.errors import ConfigError
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
@@ -32,7 +32,7 @@ def _run(flags: Flags, stop: StopRequest) -> int:
         )
     name = flags.required("dataset")
     saved_config = flags.run_dir / run_folder.CONFIG if flags.run_dir else None
-    task = describe(config_flags.load_config(flags, fallback=saved_config))
+    task = make_task(config_flags.load_config(flags, fallback=saved_config))
     importing.check_config(task.config)
     if flags.run_dir:
         importing.check_folder(flags.run_dir, task)

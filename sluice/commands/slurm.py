@@ -9,7 +9,7 @@ from sluice.slurm import resources, script
 from sluice.slurm.submit import submit
 from sluice_client.errors import ConfigError
 from sluice_core.config.schema import Config
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stdout import reserve_stdout
@@ -61,7 +61,7 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     config = config_flags.load_config(flags, fallback=run_dir / run_folder.CONFIG)
     if flags.gpus:
         config = _require_gpu(config)
-    task = describe(config)
+    task = make_task(config)
     starting_points(run_dir, task, quiet=True)  # Refuses a run that could not resume.
 
     options = resources.options_by_role(_job_request(flags), task)

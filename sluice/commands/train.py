@@ -1,10 +1,10 @@
 """`sluice train`, which runs a server, actors and a learner on this machine."""
 
-from replay_server.store import memory
+from replay_server.store import choice
 from sluice.local_run.folder import claimed_run_folder
 from sluice.local_run.supervisor import supervise_run
 from sluice_core.config.to_replay_spec import buffer_spec
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
@@ -21,8 +21,8 @@ def _define(flags: Flags) -> None:
 def _run(flags: Flags, stop: StopRequest) -> int:
     saved_config = flags.run_dir / run_folder.CONFIG if flags.run_dir else None
     config = config_flags.load_config(flags, fallback=saved_config)
-    task = describe(config)
-    memory.plan_blocks(buffer_spec(config), task.layout)  # Refuses a replay that would not fit.
+    task = make_task(config)
+    choice.plan_blocks(buffer_spec(config), task.layout)  # Refuses a replay that would not fit.
     run_dir = flags.required("run_dir")
     with claimed_run_folder(run_dir, task, fresh=flags.fresh):
         return supervise_run(config, run_dir, flags.metrics_port, stop)

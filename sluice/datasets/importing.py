@@ -123,11 +123,11 @@ def fill_server(
         address, plan.writer, task.layout, compatibility, timeout_seconds, stop
     ) as sender:
         earlier = sender.received_before()
-        new_steps = sum(plan.message_steps[earlier.sequence :])
+        new_steps = sum(plan.message_steps[earlier.sequence_number :])
         if new_steps:
             _warn_of_eviction(state, total_steps, new_steps)
-        elif earlier.durable == earlier.sequence:
-            sender.finish(earlier.sequence + 1, total_steps)
+        elif earlier.durable == earlier.sequence_number:
+            sender.finish(earlier.sequence_number + 1, total_steps)
             return 0
         try:
             rows = steps_to_rows.message_rows(dataset.batches, task.layout)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sluice_client.errors import ConfigError
 from sluice_core.config.schema import Config
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 
 from . import dependencies, memory, server, system, tensorflow_import
 from .finding import Finding
@@ -22,7 +22,7 @@ def examine_all(
     task = None
     if config is not None and config.agent is not None:
         try:
-            task = describe(config)
+            task = make_task(config)
         except ConfigError as error:
             yield Finding("environment", "fault", str(error), "Correct that in the config.")
         else:

@@ -1,6 +1,7 @@
 """Checks that this machine has the memory for a full replay server and the other roles."""
 
-from replay_server.store import memory as planner
+from replay_server import process_memory
+from replay_server.store import sizing
 from sluice_client.errors import ConfigError
 from sluice_core.config.to_replay_spec import buffer_spec
 from sluice_core.envs.task import Task
@@ -12,13 +13,13 @@ _OTHER_ROLES_BYTES = 2e9
 
 def examine(task: Task | None) -> Finding:
     """Reports the memory of this machine or container, and what the task's server would need."""
-    limit, limit_phrase = planner.limit_bytes()
+    limit, limit_phrase = process_memory.limit_bytes()
     detail = f"{limit_phrase.capitalize()} {limit / 1e9:.1f} GB."
     server_bytes = 0.0
     if task is not None:
         try:
             buffer = buffer_spec(task.config)
-            blocks = planner.plan_blocks(buffer, task.layout)
+            block_format = sizing.plan_blocks(buffer, task.layout)
         except ConfigError as error:
             return Finding(
                 "memory",
@@ -26,7 +27,7 @@ def examine(task: Task | None) -> Finding:
                 str(error),
                 "Change that key, or run the server where there is more memory.",
             )
-        server_bytes = planner.estimate_bytes(buffer, blocks)
+        server_bytes = sizing.estimate_bytes(buffer, block_format)
         detail += f" A full server needs an estimated {server_bytes / 1e9:.1f} GB."
     if limit < server_bytes + _OTHER_ROLES_BYTES:
         fix = "Allow 2 GB more than the server needs to run every role here."

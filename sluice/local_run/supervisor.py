@@ -13,6 +13,7 @@ from sluice_core.processes.child_group import (
     ACTOR_STOP_SECONDS,
     SAVE_SECONDS,
     ChildGroup,
+    actor_silence_seconds,
     failure_code,
 )
 from sluice_core.processes.children import Child
@@ -62,7 +63,12 @@ def supervise_run(
         with (
             ChildGroup(config, show, stop_seconds=SAVE_SECONDS) as servers,
             ChildGroup(config, show, stop_seconds=SAVE_SECONDS) as learners,
-            ChildGroup(config, show, stop_seconds=ACTOR_STOP_SECONDS) as actors,
+            ChildGroup(
+                config,
+                show,
+                stop_seconds=ACTOR_STOP_SECONDS,
+                max_silence_seconds=actor_silence_seconds(config),
+            ) as actors,
         ):
             start(servers, "server", "replay_server", server_flags)
             learner = start(learners, "learner", "learner", learner_flags)

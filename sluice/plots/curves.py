@@ -18,7 +18,6 @@ from sluice_core.runs import run_folder
 
 _log = logging.getLogger("sluice")
 
-_VERSION = 1
 
 # One line of a log. Its `start` is how many learners had run before the one that wrote it.
 _Record = dict[str, Any]
@@ -115,9 +114,10 @@ def _parse(line: str, path: Path) -> _Record | None:
         return None
     if not isinstance(record, dict):
         return None
-    if record.get("version", _VERSION) != _VERSION:
+    if record.get("version", run_folder.METRICS_VERSION) != run_folder.METRICS_VERSION:
         raise ConfigError(
-            f"{path} has format {record['version']}, and this release reads {_VERSION}. "
+            f"{path} has format {record['version']}, "
+            f"and this release reads {run_folder.METRICS_VERSION}. "
             "Upgrade Sluice."
         )
     is_intact = _is_finite(record.get("env_steps")) and _is_finite(record.get("start", 0))

@@ -1,6 +1,7 @@
 """One Slurm task of a spread job. It runs one process of a role, and restarts it if it crashes."""
 
 import logging
+import math
 import os
 import socket
 import sys
@@ -8,7 +9,7 @@ import sys
 from sluice.shadowing import unshadowed
 from sluice_core.config.schema import Config
 from sluice_core.processes import cli, config_flags, flag_types
-from sluice_core.processes.child_group import ChildGroup, failure_code
+from sluice_core.processes.child_group import ChildGroup, actor_silence_seconds, failure_code
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
 
@@ -51,15 +52,24 @@ def _run(flags: Flags, stop: StopRequest) -> int:
         arguments.append(f"--run_dir={run_dir}")
         return _supervise("learner", "learner", arguments, config, stop)
     arguments.append("--num_actors=1")
-    return _supervise(f"actor {index}", "actors", arguments, config, stop)
+    return _supervise(
+        f"actor {index}", "actors", arguments, config, stop, actor_silence_seconds(config)
+    )
 
 
 def _supervise(
-    name: str, package: str, arguments: list[str], config: Config, stop: StopRequest
+    name: str,
+    package: str,
+    arguments: list[str],
+    config: Config,
+    stop: StopRequest,
+    max_silence_seconds: float = math.inf,
 ) -> int:
     """Runs one child until it has ended for good or `stop` is set, and returns the exit code."""
     # The batch step has the deadline for stopping.
-    with ChildGroup(config, _log.info, stop_seconds=None) as group:
+    with ChildGroup(
+        config, _log.info, stop_seconds=None, max_silence_seconds=max_silence_seconds
+    ) as group:
         child = group.start(name, package, arguments)
         while not stop.wait(_POLL_SECONDS) and child.exit_code is None:
             child.poll()

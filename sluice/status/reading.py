@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sluice_client.network import control
 from sluice_client.network.connection import Connection
 from sluice_client.network.shards import Shards
-from sluice_client.wire.state import LearnerState, ServerState, WriterState, actors_of
+from sluice_client.wire.state import LearnerState, ServerState, WriterState, live_writers_of
 from sluice_client.wire.tables import SERVER_STATE
 
 
@@ -32,7 +32,7 @@ class Reading:
     @property
     def actors(self) -> dict[int, WriterState]:
         """The live writers of all the shards, by their ids."""
-        return actors_of(self.servers.values())
+        return live_writers_of(self.servers.values())
 
     def total(self, name: str) -> int | None:
         """The sum over the shards of a field of `ServerState`, or None if none has a state."""

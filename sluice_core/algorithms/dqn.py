@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 
 from sluice_client.errors import ConfigError
 from sluice_core.spaces.leaves import Leaf
-from sluice_core.validation import Count, Fraction, NonNegative, Positive, Rate, Size
+from sluice_core.validation import Count, Fraction, NonNegative, Positive, PositiveFraction, Size
 
 from .declaration import BuiltInNetworks, ReplayNeeds
 from .registry import register
@@ -44,7 +44,7 @@ class DqnConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="dqn"):
     n_step: Size = 3
     steps_per_update: Positive = 4.0
     updates_per_publish: Size = 32
-    tau: Rate = 0.005
+    tau: PositiveFraction = 0.005
     max_gradient_norm: Positive = 10.0
     loss: Literal["squared", "huber"] = "squared"
     double: bool = True

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 
 from sluice_client.errors import ConfigError
 from sluice_core.spaces.leaves import Leaf
-from sluice_core.validation import Fraction, Positive, Rate, Size
+from sluice_core.validation import Fraction, Positive, PositiveFraction, Size
 
 from .declaration import BuiltInNetworks, ReplayNeeds
 from .registry import register
@@ -37,7 +37,7 @@ class SacConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="sac"):
     n_step: Size = 1
     steps_per_update: Positive = 1.0
     updates_per_publish: Size = 32
-    tau: Rate = 0.005
+    tau: PositiveFraction = 0.005
     initial_temperature: Positive = 1.0
     target_entropy: float | None = None
 

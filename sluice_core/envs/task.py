@@ -87,19 +87,19 @@ def read_spaces(env: EnvConfig) -> EnvSpaces:
     return EnvSpaces(observation_space, observations, action_space, action_field(action_space))
 
 
-def describe(config: Config) -> Task:
+def make_task(config: Config) -> Task:
     """Returns the config's task. It makes the environment once, to read its spaces.
 
     Raises `ConfigError` if the config has no agent, or one that cannot take the environment.
     """
-    task = describe_without_policy(config)
+    task = make_task_without_policy(config)
     extras = task.agent.extra_fields(task.observations, task.action_space)
     layout = _row_layout(task.observations, task.action_space, extras)
     return dataclasses.replace(task, layout=layout)
 
 
-def describe_without_policy(config: Config) -> Task:
-    """Returns the task as `describe` does, but without the policy's extra fields in its layout.
+def make_task_without_policy(config: Config) -> Task:
+    """Returns the task as `make_task` does, but without the policy's extra fields in its layout.
 
     It imports none of a custom agent's code, so an exported file can be played without that.
     """

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from sluice_core.config import settings
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.processes import cli
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
@@ -32,7 +32,7 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     os.nice(_NICENESS)
     checkpoint = checkpoints.verify(Path(flags.checkpoint))
     config = episodes.at_last_stage(checkpoint.config())
-    task = describe(config)
+    task = make_task(config)
     policy = task.make_policy(checkpoint.policy())
 
     def restart_alarm(_env: object = None) -> None:

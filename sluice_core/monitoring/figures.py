@@ -64,7 +64,7 @@ def of_server(state: ServerState | None, tables: Mapping[str, Any]) -> list[Figu
         figures += [
             Figure("server_steps_total", state.total_steps),
             Figure("server_durable_steps_total", state.durable_steps),
-            Figure("server_actors", len(state.actors)),
+            Figure("server_actors", len(state.live_writers)),
             Figure("server_memory_bytes", state.memory_bytes),
         ]
         figures += [Figure("table_steps", steps, name) for name, steps in state.table_steps.items()]

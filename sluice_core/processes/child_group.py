@@ -1,6 +1,7 @@
 """Child processes that are stopped together."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
@@ -18,22 +19,30 @@ ACTOR_STOP_SECONDS = 20.0
 SAVE_SECONDS = 600.0
 
 _LAST_CHANCE_SECONDS = 1.0
+_FREEZE_MARGIN_SECONDS = 10.0  # Lets an actor's own watchdog act first, if it can.
 
 
 class ChildGroup:
     """Owns child processes. Leaving its `with` block stops them, and blocks until they are gone.
 
     Args:
-        config: The run's config, which limits restarts and freezes.
+        config: The run's config, which limits restarts.
         show: Is given each line that a child prints, in that child's relay thread.
         stop_seconds: How long a child may take to stop before it is killed. None is no limit.
+        max_silence_seconds: For how long a child may send no heartbeat before it is killed.
     """
 
     def __init__(
-        self, config: Config, show: Callable[[str], None], *, stop_seconds: float | None
+        self,
+        config: Config,
+        show: Callable[[str], None],
+        *,
+        stop_seconds: float | None,
+        max_silence_seconds: float = math.inf,
     ) -> None:
         self.children: list[Child] = []
-        self._config = config
+        self._max_restarts = config.max_restarts
+        self._max_silence_seconds = max_silence_seconds
         self._show = show
         self._stop_seconds = stop_seconds
 
@@ -54,9 +63,26 @@ class ChildGroup:
 
     def start(self, name: str, package: str, arguments: Sequence[str]) -> Child:
         """Starts `python -m package` as a member of this group."""
-        child = Child(name, package, arguments, self._config, self._show)
+        child = Child(
+            name,
+            package,
+            arguments,
+            self._show,
+            max_restarts=self._max_restarts,
+            max_silence_seconds=self._max_silence_seconds,
+        )
         self.children.append(child)
         return child
+
+
+def actor_silence_seconds(config: Config) -> float:
+    """Returns the `max_silence_seconds` for a group of actors. Other roles need no such limit.
+
+    An environment that hangs while it holds the GIL also stops the actor's own watchdog.
+    """
+    if config.env is None:
+        return math.inf
+    return config.env.step_timeout_seconds + _FREEZE_MARGIN_SECONDS
 
 
 def failure_code(children: Iterable[Child]) -> int | None:

@@ -10,8 +10,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from sluice_core.config.schema import Config
-
 from . import exit_codes, heartbeat
 from .child_environment import child_environment
 from .output_relay import relay_output
@@ -21,7 +19,6 @@ from .stopping import SUPERVISOR_SIGNAL, stop_signals_blocked
 _log = logging.getLogger("sluice")
 
 _RELAY_JOIN_SECONDS = 2.0
-_FREEZE_MARGIN_SECONDS = 10.0  # Lets an actor's own watchdog act first, if it can.
 
 
 class Child:
@@ -32,6 +29,10 @@ class Child:
 
     The owner's thread calls every method and owns all state. A relay thread owns only the pipe of
     the process's output, and calls `show` with each line.
+
+    Args:
+        max_restarts: How often it may be restarted, as `RestartPolicy` counts that.
+        max_silence_seconds: For how long it may send no heartbeat before it is killed as frozen.
 
     Attributes:
         name: What the log calls it, such as "actor 0".
@@ -49,8 +50,10 @@ class Child:
         name: str,
         package: str,
         arguments: Sequence[str],
-        config: Config,
         show: Callable[[str], None],
+        *,
+        max_restarts: int,
+        max_silence_seconds: float = math.inf,
     ) -> None:
         self.name = name
         self.exit_code: int | None = None
@@ -58,8 +61,8 @@ class Child:
         # -P keeps the working folder from shadowing the package.
         self._command = [sys.executable, "-P", "-m", package, *arguments]
         self._show = show
-        self._max_silence_seconds = _max_silence_seconds(package, config)
-        self._restarts = RestartPolicy(config.max_restarts)
+        self._max_silence_seconds = max_silence_seconds
+        self._restarts = RestartPolicy(max_restarts)
         self._restart_at: float | None = None
         self._stopping = False
         self._start()
@@ -165,13 +168,3 @@ class Child:
             return
         _log.warning("%s %s. Restarting it in %.2g s.", self.name, how, delay)
         self._restart_at = now + delay
-
-
-def _max_silence_seconds(package: str, config: Config) -> float:
-    """Returns for how long a process may send no heartbeat. Only an actor has a limit.
-
-    An environment that hangs while it holds the GIL also stops the actor's own watchdog.
-    """
-    if package != "actors" or config.env is None:
-        return math.inf
-    return config.env.step_timeout_seconds + _FREEZE_MARGIN_SECONDS

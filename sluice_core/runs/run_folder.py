@@ -7,6 +7,7 @@ from sluice_client.errors import ConfigError
 CONFIG = "resolved_config.yaml"  # Not config.yaml, which may be the user's own.
 METRICS = "metrics.jsonl"
 EVALUATIONS = "evaluations.jsonl"
+METRICS_VERSION = 1  # Of a line in either of those files.
 TENSORBOARD = "tensorboard"
 STARTS = "learner.json"  # Counts the learner's starts, so that each has its own seeds.
 STARTS_VERSION = 1

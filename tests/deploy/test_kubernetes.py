@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from tests.deploy import manifests
 from tests.deploy.hosts import need, run
 from tests.support.processes import until
@@ -151,4 +151,4 @@ def test_actors_scale_are_replaced_and_stop_with_the_run(cluster):
 
 def test_the_manifests_config_can_train():
     config = loader.load(manifests.FOLDER / "base/config.yaml")
-    assert describe(config).agent.type == "sac"
+    assert make_task(config).agent.type == "sac"

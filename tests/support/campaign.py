@@ -109,8 +109,8 @@ class Campaign:
             if learner.updates <= first_updates.setdefault(learner.learner_id, learner.updates):
                 return False
             advanced = 0
-            for key, writer in server.actors.items():
-                advanced += writer.durable > first_sequences.setdefault(key, writer.sequence)
+            for key, writer in server.live_writers.items():
+                advanced += writer.durable > first_sequences.setdefault(key, writer.sequence_number)
             return advanced == _ACTOR_COUNT
 
         until(recovered, "the run to recover")

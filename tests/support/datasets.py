@@ -14,7 +14,7 @@ from sluice.commands import export_replay, import_replay
 from sluice_client.wire import message
 from sluice_client.wire.layout import RowKind
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.processes.flags import Flags
 from sluice_core.runs.resuming import save_config
 from tests import toy_envs
@@ -80,7 +80,7 @@ def write_journal(run_dir, config, calls, fill, calls_a_message=4):
     terminates, L one that meets a time limit, . idle, x a gap.
     """
     config = loader.load(config)
-    layout = describe(config).layout
+    layout = make_task(config).layout
     letters = np.array([list(call) for call in calls])
     kinds = np.select(
         [letters == c for c in "r.x"], [RowKind.RESET, RowKind.IDLE, RowKind.GAP]

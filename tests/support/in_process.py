@@ -10,7 +10,7 @@ from learner.coordination.coordinator import Coordinator
 from learner.updates.devices import Devices
 from sluice import ReplayServer
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.runs import checkpoints
 from sluice_core.runs.resuming import starting_points
 from tests.support import processes
@@ -18,7 +18,7 @@ from tests.support import processes
 
 def task_of(config):
     """The `Task` of a config that is given as a dict, a path or a preset's name."""
-    return describe(loader.load(config))
+    return make_task(loader.load(config))
 
 
 @contextlib.contextmanager

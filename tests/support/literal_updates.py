@@ -8,14 +8,14 @@ from learner.loops.transitions import TransitionExtractor
 from sluice_client.wire.blocks import INDEX, KIND, BlockFormat
 from sluice_client.wire.layout import RowKind
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from tests.support.processes import tiny
 
 
 def linear_trainer(agent_type, env_id, **changes):
     """A task and its trainer, which has no hidden layers and learns too slowly to show."""
     changes = {"agent__hidden_sizes": [], "agent__learning_rate": 1e-12, **changes}
-    task = describe(loader.load(tiny(agent_type, env={"id": env_id}, **changes)))
+    task = make_task(loader.load(tiny(agent_type, env={"id": env_id}, **changes)))
     return task, registry.build(task)
 
 

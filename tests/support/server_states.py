@@ -10,7 +10,7 @@ def server_state(writer_steps=None, **changes):
         "run_id": "run",
         "server_id": 1,
         "settings": {},
-        "blocks": None,
+        "block_format": None,
         "longest_sequence": 2,
         "read_once": False,
         "prioritized": False,

@@ -92,7 +92,7 @@ def server_state(**changes):
         "run_id": "first-run",
         "server_id": 1,
         "settings": {},
-        "blocks": BlockFormat(NUMBERED, context=1, length=4),
+        "block_format": BlockFormat(NUMBERED, context=1, length=4),
         "longest_sequence": 2,
         "read_once": False,
         "prioritized": False,

@@ -55,8 +55,8 @@ class CompatibilityCheck:
         if state.run_id != self._run_id:
             return f"run_id is {self._run_id} here, but the server now has {state.run_id}"
         difference = first_difference(self._settings, state.settings, "on the server")
-        if difference is None and state.blocks is not None:
-            return self._layout.difference(state.blocks.layout)
+        if difference is None and state.block_format is not None:
+            return self._layout.difference(state.block_format.layout)
         return difference
 
 
@@ -85,10 +85,10 @@ def check_shards(states: Mapping[str, ServerState]) -> None:
 
 
 def _tables_differ(first: ServerState, second: ServerState) -> bool:
-    if first.blocks is None or second.blocks is None:
+    if first.block_format is None or second.block_format is None:
         return False
     return (
-        first.blocks != second.blocks
+        first.block_format != second.block_format
         or first.read_once != second.read_once
         or first.prioritized != second.prioritized
     )

@@ -155,7 +155,7 @@ class SequenceReader:
     def _await_server(self) -> ServerState:
         """Waits for the state of one shard, and prefers one that knows the format of its rows."""
         states = control.await_shards(self._shards, self._timeout_seconds).values()
-        return max(states, key=lambda state: state.blocks is not None)
+        return max(states, key=lambda state: state.block_format is not None)
 
     def _wait_for_steps(self) -> Wait:
         return Wait(
@@ -168,9 +168,9 @@ class SequenceReader:
     def _open_windows(self, states: Iterable[ServerState | None]) -> None:
         """Makes the `WindowReader`, if there is none and one of the servers knows its blocks."""
         for state in states:
-            if state is None or state.blocks is None:
+            if state is None or state.block_format is None:
                 continue
-            extractor = TrajectoryExtractor(state.blocks, self._length, self._stride)
+            extractor = TrajectoryExtractor(state.block_format, self._length, self._stride)
             self._check_fields(extractor.fields)
             with self._opening:
                 if self._windows is None:
@@ -178,7 +178,7 @@ class SequenceReader:
                     self._windows = WindowReader.for_table(
                         self._shards,
                         self._table,
-                        state.blocks,
+                        state.block_format,
                         extractor,
                         read_once=self.read_once,
                         with_probabilities=self.prioritized,

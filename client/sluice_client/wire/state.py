@@ -1,6 +1,6 @@
 """The records that the server and the learner publish, as JSON in one-item tables.
 
-The names of the fields are the JSON keys, so renaming one breaks clients of other releases.
+A field's JSON key is its name, unless it gives another. Clients of other releases read those keys.
 """
 
 from collections.abc import Iterable
@@ -18,11 +18,12 @@ class WriterState(msgspec.Struct, kw_only=True):
 
     name: str = ""
     envs: int = 0
-    sequence: int = 0  # The number of its last message that the tables hold.
+    # The number of its last message that the tables hold.
+    sequence_number: int = msgspec.field(default=0, name="sequence")
     durable: int = 0  # The number of the last message that it will never have to send again.
     steps: int = 0  # The environment steps that it has sent.
     # Some of its rows may still be waiting for their block to fill.
-    has_open_blocks: bool = msgspec.field(default=False, name="uncut")
+    has_unavailable_rows: bool = msgspec.field(default=False, name="uncut")
     alive: bool = False  # It is an actor that has not closed, failed or fallen silent.
     problem: str | None = None  # Why the server dropped a message.
     silent_seconds: float = 0.0  # The time since its last message.
@@ -36,7 +37,8 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     run_id: str  # It lasts as long as the run folder.
     server_id: int  # It is new at each start.
     settings: dict[str, str]  # Config values that every role must share.
-    blocks: BlockFormat | None  # None until a server without an agent has had a message.
+    # None until a server without an agent has had a message.
+    block_format: BlockFormat | None = msgspec.field(name="blocks")
     longest_sequence: int  # The most steps that a reader may ask for in one sequence.
     read_once: bool  # Whether the training table gives each block out only once.
     prioritized: bool
@@ -52,14 +54,14 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     stopping: bool  # Whether the server is shutting down.
 
     @property
-    def actors(self) -> dict[int, WriterState]:
+    def live_writers(self) -> dict[int, WriterState]:
         """The writers that are alive, by id."""
         return {key: writer for key, writer in self.writers.items() if writer.alive}
 
 
-def actors_of(servers: Iterable[ServerState]) -> dict[int, WriterState]:
+def live_writers_of(servers: Iterable[ServerState]) -> dict[int, WriterState]:
     """Returns the live writers of all these servers, by id."""
-    return {key: actor for server in servers for key, actor in server.actors.items()}
+    return {key: writer for server in servers for key, writer in server.live_writers.items()}
 
 
 class Grant(msgspec.Struct, frozen=True):

@@ -256,7 +256,7 @@ class Outbox:
         if state is None:  # The server is restoring its tables.
             return
         self._compatibility.check(state)
-        self._schedule.writers = max(len(state.actors), 1)
+        self._schedule.writers = max(len(state.live_writers), 1)
         if self._writer_id in state.writers:
             self._acknowledge(state.writers[self._writer_id])
         if self._stream is None:
@@ -266,7 +266,7 @@ class Outbox:
         if report.problem is not None:
             raise DataError(f"The server dropped a message of this writer: {report.problem}.")
         with self._changed:
-            self._queue.acknowledge(ingested=report.sequence, durable=report.durable)
+            self._queue.acknowledge(ingested=report.sequence_number, durable=report.durable)
             self._notify()
 
     def _close_stream(self) -> None:

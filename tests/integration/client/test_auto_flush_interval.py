@@ -18,4 +18,4 @@ def test_auto_batches_fast_calls_and_stores_the_same_steps():
                 observer(call)
             until(lambda: processes.states(server.address)[0].total_steps == 4995, "the last flush")
         (writer,) = processes.states(server.address)[0].writers.values()
-        assert 3 <= writer.sequence < 500 and len(steps.all_windows(server)) == 4995
+        assert 3 <= writer.sequence_number < 500 and len(steps.all_windows(server)) == 4995

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from tests.support import processes
 from tests.support.datasets import (
     SAVED_RUN,
@@ -63,7 +63,7 @@ def test_minari_opens_the_export_of_a_saved_run_made_without_tensorflow(tmp_path
 def test_a_round_trip_keeps_every_step_and_episode_end(tmp_path, observation, action, output):
     config = sampled(observation, action)
     rng = np.random.default_rng(0)
-    task = describe(loader.load(config))
+    task = make_task(loader.load(config))
 
     def fill(columns):
         sources = {leaf.field.name: leaf.space for leaf in task.observations}

@@ -46,11 +46,13 @@ def test_frames_are_stored_once_and_read_back_as_the_stacks_that_the_policy_saw(
     config = tiny("sac", env=STACKED, replay__block_length=7)
     with system(run_dir, config) as (learner, server), Connection(server.address) as connection:
         learner.train()
-        blocks = learner._coordinator.blocks
-        rows = decode(blocks, [chunk for chunk, _ in connection.draw("training_table", 100, 30)])
+        block_format = learner._coordinator.block_format
+        rows = decode(
+            block_format, [chunk for chunk, _ in connection.draw("training_table", 100, 30)]
+        )
         with SequenceStream(server, sequence_length=2, batch_size=300) as stream:
             pairs = next(iter(stream.as_dataset()))
-    extractor = TransitionExtractor(blocks, learner._task.observations, 1, 0.5)
+    extractor = TransitionExtractor(block_format, learner._task.observations, 1, 0.5)
     batch = extractor.gather(rows, extractor.starts(rows))
     expected = set(itertools.pairwise(STACKS))
     for found in (np.stack([batch["before/0"], batch["after/0"]], 1), pairs.observation.numpy()):
@@ -60,12 +62,12 @@ def test_frames_are_stored_once_and_read_back_as_the_stacks_that_the_policy_saw(
 
 
 def test_a_stack_whose_older_frames_were_evicted_is_never_sampled():
-    blocks = BlockFormat(Layout("gymnasium", ()), context=4, length=5, frame_stack=3)
+    block_format = BlockFormat(Layout("gymnasium", ()), context=4, length=5, frame_stack=3)
     rows = {
         INDEX: np.array([PADDING] * 4 + [50, 51, 52, 53, 54]),
         KIND: np.array([2] * 4 + [0] * 5),
     }
-    assert rows[INDEX][blocks.window_starts(rows, 2)].tolist() == [52, 53]
+    assert rows[INDEX][block_format.window_starts(rows, 2)].tolist() == [52, 53]
 
 
 def test_ppo_trains_on_the_stacks_that_it_acted_on(run_dir):

@@ -19,13 +19,13 @@ def test_rounds_need_no_particular_column_whether_replay_is_empty_or_not(run_dir
     config = tiny("dqn", env={"id": "CartPole-v1"})
     task = task_of(config)
     with system(run_dir, config) as (learner, server):
-        blocks = learner._coordinator.blocks
+        block_format = learner._coordinator.block_format
 
         def first_round():
-            extractor = ActionExtractor(blocks, task.observations, n_step=1, gamma=1.0)
+            extractor = ActionExtractor(block_format, task.observations, n_step=1, gamma=1.0)
             rng = np.random.default_rng(0)
             with RoundStream(
-                server.address, blocks, extractor, task.config, task.agent, rng
+                server.address, block_format, extractor, task.config, task.agent, rng
             ) as stream:
                 return stream.next_round()
 

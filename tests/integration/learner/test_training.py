@@ -119,11 +119,13 @@ def test_sac_transitions_stay_inside_episodes_and_keep_to_steps_per_update(run_d
     config = tiny("sac", env__kwargs={"truncate": truncate}, agent__n_step=2, agent__gamma=0.5)
     with system(run_dir, config) as (learner, server), Connection(server.address) as connection:
         learner.train()
-        blocks = learner._coordinator.blocks
-        rows = decode(blocks, [chunk for chunk, _ in connection.draw("training_table", 20, 30)])
+        block_format = learner._coordinator.block_format
+        rows = decode(
+            block_format, [chunk for chunk, _ in connection.draw("training_table", 20, 30)]
+        )
         with SequenceStream(server, sequence_length=2, batch_size=300) as stream:
             pairs = next(iter(stream.as_dataset().as_numpy_iterator()))
-    extractor = TransitionExtractor(blocks, learner._task.observations, n_step=2, gamma=0.5)
+    extractor = TransitionExtractor(block_format, learner._task.observations, n_step=2, gamma=0.5)
     batch = extractor.gather(rows, extractor.starts(rows))
     columns = (batch["before/0"][:, 2], batch["after/0"][:, 2], batch["reward"], batch["discount"])
     expected = {(0, 2, 1.5, 0.25), (1, 3, 1.5, 0.25 * truncate), (2, 3, 1, 0.5 * truncate)}

@@ -64,7 +64,7 @@ def test_stock_clients_read_blocks_whose_chunks_both_tables_share():
         steps.write(server, steps.episodes([5]))
         blocks = steps.take_items(server.address, "training_table")
         assert steps.take_items(server.address, "normalization_table") == blocks
-        names = [field.name for field in state(server).blocks.fields]
+        names = [field.name for field in state(server).block_format.fields]
     first, last = (values_by_name(names, block) for block in blocks)
     assert first["row/index"] == [-1, -1, 0, 1, 2, 3]
     assert last["row/index"] == [2, 3, 4, 5, -1, -1]
@@ -203,7 +203,7 @@ def test_each_of_several_threads_that_close_a_server_returns_only_once_it_has_sa
 def test_stock_clients_get_the_signature_of_an_agents_blocks():
     with ReplayServer("sac_pendulum") as server:
         signature = reverb.Client(server.address).server_info(10)["training_table"].signature
-        rows = state(server).blocks.rows
+        rows = state(server).block_format.rows
     assert signature["observation"] == tf.TensorSpec((rows, 3), tf.float32)
     assert signature["terminated"] == tf.TensorSpec((rows,), tf.bool)
     assert signature["row/index"] == tf.TensorSpec((rows,), tf.int64)

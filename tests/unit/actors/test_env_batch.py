@@ -8,7 +8,7 @@ from actors.watchdog import Watchdog
 from sluice_client.errors import SluiceError
 from sluice_client.wire.layout import RowKind
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from tests.support.processes import tiny
 
 ACTIONS = np.zeros((2, 2), np.float32)
@@ -16,7 +16,7 @@ ACTIONS = np.zeros((2, 2), np.float32)
 
 @contextlib.contextmanager
 def batch(**kwargs):
-    task = describe(loader.load(tiny("ppo", env__kwargs=kwargs)))
+    task = make_task(loader.load(tiny("ppo", env__kwargs=kwargs)))
     watchdog = Watchdog(1.0, before_exit=lambda: None)
     with watchdog.running(), EnvBatch(task, np.random.SeedSequence(0), "actor 7", watchdog) as envs:
         yield envs

@@ -25,7 +25,7 @@ def blocks_of(*fields, alignment="trajectory"):
 
 
 def test_a_server_may_have_more_settings_and_need_not_know_its_rows_yet():
-    make_check()(matching_state(settings=SETTINGS | {"seed": "1"}, blocks=None))
+    make_check()(matching_state(settings=SETTINGS | {"seed": "1"}, block_format=None))
 
 
 @pytest.mark.parametrize(
@@ -33,10 +33,19 @@ def test_a_server_may_have_more_settings_and_need_not_know_its_rows_yet():
     [
         ({"settings": {"env.id": "Ant-v5"}}, "env.id is Pendulum-v1 here, but Ant-v5 on the"),
         ({"settings": {}}, "env.id is Pendulum-v1 here, but not set"),
-        ({"blocks": blocks_of(Field(("number",), "int32"))}, "number is int64 .* but int32"),
-        ({"blocks": blocks_of(Field(("number",), "int64", (2,)))}, r"but int64 of shape \(2,\)"),
-        ({"blocks": blocks_of(*NUMBERED.fields, Field(("more",), "bool"))}, "more is absent here"),
-        ({"blocks": blocks_of(*NUMBERED.fields, alignment="gymnasium")}, "but gymnasium rows"),
+        ({"block_format": blocks_of(Field(("number",), "int32"))}, "number is int64 .* but int32"),
+        (
+            {"block_format": blocks_of(Field(("number",), "int64", (2,)))},
+            r"but int64 of shape \(2,\)",
+        ),
+        (
+            {"block_format": blocks_of(*NUMBERED.fields, Field(("more",), "bool"))},
+            "more is absent here",
+        ),
+        (
+            {"block_format": blocks_of(*NUMBERED.fields, alignment="gymnasium")},
+            "but gymnasium rows",
+        ),
     ],
 )
 def test_a_server_that_differs_is_refused_every_time_with_the_difference(changes, reason):
@@ -77,7 +86,7 @@ def test_shards_may_have_no_run_folder_or_no_rows_yet():
         {
             "a:1": server_state(server_id=1, run_id=""),
             "b:1": server_state(server_id=2, run_id=""),
-            "c:1": server_state(server_id=3, blocks=None),
+            "c:1": server_state(server_id=3, block_format=None),
         }
     )
 
@@ -87,7 +96,7 @@ def test_shards_may_have_no_run_folder_or_no_rows_yet():
     [
         ({"server_id": 1}, "are one server"),
         ({"run_id": "a"}, "are one server, or have one replay"),
-        ({"blocks": BlockFormat(NUMBERED, context=1, length=5)}, "hold other blocks"),
+        ({"block_format": BlockFormat(NUMBERED, context=1, length=5)}, "hold other blocks"),
         ({"read_once": True}, "hold other blocks"),
         ({"prioritized": True}, "hold other blocks"),
     ],

@@ -8,13 +8,13 @@ from sluice.slurm import script
 from sluice.slurm.announcements import announced_addresses, announcement
 from sluice.slurm.resources import JobRequest, options_by_role, parse_extra_option
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 
 
 @pytest.fixture(scope="module")
 def task():
     config = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "actors": {"count": 5}}
-    return describe(loader.load(config))
+    return make_task(loader.load(config))
 
 
 def test_one_node_has_two_cpus_each_for_learner_and_server_and_one_for_each_actor(task):

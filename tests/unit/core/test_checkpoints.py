@@ -6,23 +6,23 @@ import pytest
 
 from sluice_client.errors import ConfigError, DataError
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from sluice_core.runs import checkpoints
 from sluice_core.runs.resuming import check_policy_fits, starting_points
 
 
-def make_task(env=(), agent=(), learner=()):
+def task_with(env=(), agent=(), learner=()):
     values = {
         "env": {"id": "tests.toy_envs:Counting-v0", **dict(env)},
         "agent": {"type": "sac", **dict(agent)},
         "learner": dict(learner),
     }
-    return describe(loader.load(values))
+    return make_task(loader.load(values))
 
 
 @pytest.fixture(scope="module")
 def task():
-    return make_task(learner={"keep_checkpoints": 2})
+    return task_with(learner={"keep_checkpoints": 2})
 
 
 def save(run_dir, task, env_steps):
@@ -102,12 +102,12 @@ def test_of_two_best_checkpoints_the_later_is_chosen(run_dir, task):
 def test_a_resume_refuses_a_change_that_saved_data_depends_on(run_dir, task, change, message):
     save(run_dir, task, 100)
     with pytest.raises(ConfigError, match=message):
-        starting_points(run_dir, make_task(**change))
+        starting_points(run_dir, task_with(**change))
 
 
 def test_a_resume_takes_a_new_learning_rate_and_ignores_init_from(run_dir, task):
     saved = save(run_dir, task, 100)
-    changed = make_task(agent={"learning_rate": 0.1}, learner={"init_from": "nowhere"})
+    changed = task_with(agent={"learning_rate": 0.1}, learner={"init_from": "nowhere"})
     assert starting_points(run_dir, changed) == (checkpoints.verify(saved), None)
 
 
@@ -115,9 +115,9 @@ def test_a_new_run_starts_from_another_runs_weights_if_its_networks_match(tmp_pa
     older = save(run_dir, task, 100)
     newer = save(run_dir, task, 200)
     for named, wanted in [(run_dir, newer), (older, older)]:
-        new_task = make_task(env={"kwargs": {"length": 9}}, learner={"init_from": str(named)})
+        new_task = task_with(env={"kwargs": {"length": 9}}, learner={"init_from": str(named)})
         assert starting_points(tmp_path / "new", new_task) == (None, checkpoints.verify(wanted))
-    narrower = make_task(agent={"hidden_sizes": [8]}, learner={"init_from": str(run_dir)})
+    narrower = task_with(agent={"hidden_sizes": [8]}, learner={"init_from": str(run_dir)})
     with pytest.raises(ConfigError, match="Use the same network"):
         starting_points(tmp_path / "new", narrower)
 
@@ -125,4 +125,4 @@ def test_a_new_run_starts_from_another_runs_weights_if_its_networks_match(tmp_pa
 def test_a_policy_does_not_fit_an_environment_with_other_spaces(run_dir, task):
     checkpoint = checkpoints.verify(save(run_dir, task, 100))
     with pytest.raises(ConfigError, match="does not suit the saved policy"):
-        check_policy_fits(checkpoint, make_task(env={"id": "tests.toy_envs:ShortOrLong-v0"}))
+        check_policy_fits(checkpoint, task_with(env={"id": "tests.toy_envs:ShortOrLong-v0"}))

@@ -2,7 +2,7 @@ import pytest
 
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
-from sluice_core.envs.task import describe
+from sluice_core.envs.task import make_task
 from tests.support.processes import tiny
 
 ANY = "tests.toy_envs:AnySpaces-v0"
@@ -22,4 +22,4 @@ ANY = "tests.toy_envs:AnySpaces-v0"
 )
 def test_an_environment_that_cannot_work_is_refused_by_key(agent, env, message):
     with pytest.raises(ConfigError, match=message):
-        describe(loader.load(tiny(agent, env=env)))
+        make_task(loader.load(tiny(agent, env=env)))

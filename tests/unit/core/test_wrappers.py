@@ -12,8 +12,8 @@ FILM = {"id": "tests.toy_envs:Film-v0"}
 SIZE = {"width": 24, "height": 20}
 
 
-def describe(env, **changes):
-    return tasks.describe(loader.load(tiny("ppo", env=env, **changes)))
+def task_with(env, **changes):
+    return tasks.make_task(loader.load(tiny("ppo", env=env, **changes)))
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def describe(env, **changes):
 def test_a_pixel_preset_stores_one_frame_of_bytes_and_shows_the_policy_a_stack(
     preset, stored, seen
 ):
-    task = tasks.describe(loader.load(preset))
+    task = tasks.make_task(loader.load(preset))
     assert (task.layout.fields[-1].shape, task.layout.fields[-1].dtype) == (stored, "uint8")
     with environments.make(task.env) as env:
         frames = env.reset(seed=0)[0]
@@ -32,7 +32,7 @@ def test_a_pixel_preset_stores_one_frame_of_bytes_and_shows_the_policy_a_stack(
 
 def test_rendering_resizing_and_grayscale_reach_the_images_of_a_dict():
     env = {"id": "Pendulum-v1", "pixels": "add", "resize": SIZE, "grayscale": True}
-    task = describe(env)
+    task = task_with(env)
     shapes = {leaf.field.name: leaf.field.shape for leaf in task.observations}
     assert shapes == {"observation/pixels": (20, 24), "observation/state": (3,)}
     with environments.make(task.env) as made:
@@ -40,7 +40,7 @@ def test_rendering_resizing_and_grayscale_reach_the_images_of_a_dict():
 
 
 def test_repeats_sum_rewards_and_stacks_survive_an_environment_that_reuses_its_buffer():
-    with environments.make(describe({**FILM, "action_repeat": 2, "frame_stack": 3}).env) as env:
+    with environments.make(task_with({**FILM, "action_repeat": 2, "frame_stack": 3}).env) as env:
         env.reset()
         steps = [env.step(np.zeros(1)) for _ in range(3)]
     assert [s[0][:, 0, 0].tolist() for s in steps] == [[0, 0, 2], [0, 2, 4], [2, 4, 5]]
@@ -66,20 +66,20 @@ def test_repeats_sum_rewards_and_stacks_survive_an_environment_that_reuses_its_b
 )
 def test_images_that_cannot_work_are_refused(env, encoder, message):
     with pytest.raises(ConfigError, match=message):
-        describe(env, agent__encoder=encoder)
+        task_with(env, agent__encoder=encoder)
 
 
 def test_rgba_becomes_gray_and_the_older_atari_ids_are_found():
     kwargs = {"observation": "rgba", "action": "scalar"}
     env = {"id": "tests.toy_envs:AnySpaces-v0", "kwargs": kwargs, "grayscale": True}
-    with environments.make(describe({**env, "pixels": "none"}).env) as made:
+    with environments.make(task_with({**env, "pixels": "none"}).env) as made:
         assert made.reset(seed=0)[0].shape == (5, 6)
-    assert describe({"id": "PongNoFrameskip-v4"}).observation_space.shape == (210, 160, 3)
+    assert task_with({"id": "PongNoFrameskip-v4"}).observation_space.shape == (210, 160, 3)
 
 
 def test_a_stack_converts_dtypes_and_names_a_wrong_shape():
     kwargs = {"fault": "wrong_shape", "fault_at": 1}
-    task = describe({"id": "tests.toy_envs:Counting-v0", "kwargs": kwargs, "frame_stack": 2})
+    task = task_with({"id": "tests.toy_envs:Counting-v0", "kwargs": kwargs, "frame_stack": 2})
     with environments.make(task.env) as env:
         assert env.reset(seed=0)[0].dtype == np.float32
         with pytest.raises(
@@ -100,4 +100,4 @@ def test_an_image_in_a_tuple_is_resized_and_keeps_its_single_channel():
 
 def test_a_list_in_a_wrappers_kwargs_serves_as_a_shape():
     reshape = {"name": "ReshapeObservation", "kwargs": {"shape": [2, 8]}}
-    assert describe({**FILM, "wrappers": [reshape]}).observation_space.shape == (2, 8)
+    assert task_with({**FILM, "wrappers": [reshape]}).observation_space.shape == (2, 8)

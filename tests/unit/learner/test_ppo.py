@@ -43,7 +43,7 @@ def test_returns_bootstrap_after_a_truncation_and_at_the_rollouts_end_but_not_a_
     task, trainer = ppo
     set_layers(trainer, {"critic/0/kernel": [[1], [0], [0], [0]]})  # The value is the position.
     first_episode = [reset(1), step(2, reward=1), step(10, reward=2, ending=ending)]
-    blocks, rows = one_block(task, *first_episode, reset(100), step(20, reward=3))
+    block_format, rows = one_block(task, *first_episode, reset(100), step(20, reward=3))
     trained_on = {}
 
     def record(data, updates):
@@ -51,7 +51,7 @@ def test_returns_bootstrap_after_a_truncation_and_at_the_rollouts_end_but_not_a_
         return RoundResult({}, np.zeros(0))
 
     monkeypatch.setattr(trainer, "updater", record)
-    trainer.learn(Rollout(blocks, rows, steps=np.array([1, 2, 4]), dropped=0))
+    trainer.learn(Rollout(block_format, rows, steps=np.array([1, 2, 4]), dropped=0))
     assert trained_on["observation/0"][:3, 0].tolist() == [1, 2, 100]
     assert trained_on["advantage"][:3] == pytest.approx(advantages)
     assert trained_on["return"][:3] == pytest.approx(returns)

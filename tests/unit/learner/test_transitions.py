@@ -35,9 +35,9 @@ def transitions(episodes, n_step, frame_stack=1):
     context = n_step + frame_stack - 1
     rows = {name: np.pad(column, (context, 0)) for name, column in own_rows.items()}
     rows[INDEX][:context] = PADDING
-    blocks = BlockFormat(Layout("gymnasium", ()), context, len(kinds), frame_stack)
+    block_format = BlockFormat(Layout("gymnasium", ()), context, len(kinds), frame_stack)
     leaves = [Leaf((), None, OBSERVATION, frame_stack)]
-    extractor = TransitionExtractor(blocks, leaves, n_step, GAMMA)
+    extractor = TransitionExtractor(block_format, leaves, n_step, GAMMA)
     return extractor.gather(rows, extractor.starts(rows))
 
 

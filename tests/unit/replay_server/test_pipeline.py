@@ -104,7 +104,7 @@ def test_a_writers_last_message_is_stored_and_synced_at_once(folder):
         pipeline, store = started(journal)
         pipeline.receive(numbered(1, closed=True), now=0)
     writer = pipeline.writer_states()[1]
-    assert (writer.durable, writer.alive, writer.has_open_blocks) == (1, False, False)
+    assert (writer.durable, writer.alive, writer.has_unavailable_rows) == (1, False, False)
     assert store.rows == [(0, 2)]
     assert event_kinds(pipeline) == [EventKind.ABANDONED]
 
@@ -154,7 +154,7 @@ def test_a_bad_message_is_not_journaled_and_its_writer_is_told_why(folder, data,
         pipeline.sync(now=0)
     writer = pipeline.writer_states()[1]
     assert problem in writer.problem
-    assert (writer.alive, writer.sequence) == (False, 1)
+    assert (writer.alive, writer.sequence_number) == (False, 1)
     assert store.rows == [(0, 2)]
     with Journal(folder, 1000) as journal:
         assert list(journal.restore()) == [numbered(1)]

@@ -33,7 +33,7 @@ def server(steps=0, writers=None):
         run_id="run",
         server_id=1,
         settings={},
-        blocks=None,
+        block_format=None,
         longest_sequence=2,
         read_once=False,
         prioritized=False,

@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from replay_server import process_memory
-from replay_server.store import memory
+from replay_server.store import sizing
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
 from sluice_core.config.to_replay_spec import buffer_spec
@@ -45,11 +45,11 @@ def test_blocks_grow_with_a_huge_table_of_small_steps(capacity, row_bytes, lengt
 )
 def test_blocks_have_the_context_of_a_sequence_and_outweigh_it(changes, context, length):
     buffer = buffer_with(**{"capacity_steps": 1000, "longest_sequence": 1, **changes})
-    block_format = memory.plan_blocks(buffer, LAYOUT)
+    block_format = sizing.plan_blocks(buffer, LAYOUT)
     assert (block_format.context, block_format.length) == (context, length)
 
 
 def test_a_buffer_too_large_for_memory_is_refused_unless_the_check_is_off():
     with pytest.raises(ConfigError, match="needs an estimated"):
-        memory.plan_blocks(buffer_with(peak_steps=10**15), LAYOUT)
-    assert memory.plan_blocks(buffer_with(peak_steps=10**15, check_memory=False), LAYOUT)
+        sizing.plan_blocks(buffer_with(peak_steps=10**15), LAYOUT)
+    assert sizing.plan_blocks(buffer_with(peak_steps=10**15, check_memory=False), LAYOUT)
