@@ -249,7 +249,10 @@ class Coordinator:
             self._step_counter.observe(shard.address, state)
 
     def _beat(self) -> None:
-        """Runs in the heartbeat's thread. It reads first, since publishing hides a rival."""
+        """Looks for another learner on the server, and then publishes this one's state.
+
+        It runs in the heartbeat's thread. It looks first, since publishing hides a rival.
+        """
         self._rivals.observe(self._read_learner_state())
         self._publisher.publish()
 

@@ -36,7 +36,7 @@ class OffPolicyLoop:
     Args:
         config: The run's config.
         agent_config: Its `agent` section.
-        trainer: Has the policy to publish, and the random stream that sampling is seeded from.
+        trainer: Has the policy to publish, and the random generator that sampling is seeded from.
         learn: Makes a round's gradient updates.
         coordinator: The link to the servers and the actors.
         progress: The run's counters, which the loop advances.
@@ -84,7 +84,7 @@ class OffPolicyLoop:
                     yield from self._train_with_actors(stream)
 
     def _train_with_actors(self, stream: RoundStream) -> Rounds:
-        """Returns at the run's end, or when the format of the blocks changes."""
+        """Trains in step with the actors until the run ends, or the blocks' format changes."""
         coordinator = self._coordinator
         progress = self._progress
         max_steps = self._config.learner.max_steps
@@ -186,6 +186,9 @@ class OffPolicyLoop:
         return needed - self._coordinator.table_steps(TRAINING_TABLE)
 
     def _importance_exponent(self) -> float:
-        """It rises evenly from `replay.importance_exponent` to 1 over the run."""
+        """Returns the power to which importance weights are raised at this point of the run.
+
+        It rises evenly from `replay.importance_exponent` to 1.
+        """
         initial = self._config.replay.importance_exponent
         return 1 - (1 - initial) * self._progress.remaining(self._config)

@@ -104,17 +104,21 @@ class RoundStream:
                 name: tf.TensorSpec((None, self._batch_size, *array.shape[1:]), array.dtype)
                 for name, array in self._blank_example.items()
             }
-            self._rounds = iter(prefetched(from_batches(self._sample_rounds, signature)))
+            dataset = from_batches(self._sample_rounds, signature)
+            self._rounds = iter(prefetched(dataset))
         batches = next(self._rounds)
         any_column = next(iter(batches.values()))
         return batches if len(any_column) else None
 
     def update_priorities(self, block_keys: np.ndarray, priorities: np.ndarray) -> None:
-        """Sends new priorities for the blocks that examples came from. It does not block."""
+        """Sends new priorities for the blocks that examples came from. It does not wait."""
         self._priority_sender.send(block_keys, priorities)
 
     def _sample_rounds(self) -> Iterator[Columns]:
-        """Runs in the thread of `tf.data`. A round that cannot be filled has no updates in it."""
+        """Yields the batches of each round, or none for a round that cannot be filled.
+
+        It runs in the thread of `tf.data`.
+        """
         while not self._closed.is_set():
             try:
                 examples = self._reader.take(self.updates_per_round * self._batch_size)

@@ -153,7 +153,10 @@ class Updater:
 
 
 def _is_xla_faster(batch_size: int, trained: Variables) -> bool:
-    """XLA removes the cost of each op, but on a CPU its products and convolutions are slower."""
+    """Returns whether an update of this size runs faster when XLA compiles it.
+
+    XLA removes the cost of each op, but on a CPU its products and convolutions are slower.
+    """
     if tf.config.list_logical_devices("GPU"):
         return True
     shapes = [variable.shape for variable in trained.values()]

@@ -113,7 +113,7 @@ class RowWriter:
     def append(
         self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode] = ()
     ) -> None:
-        """Copies one call, and flushes if that is due. Blocks while the server is behind.
+        """Copies one call, and flushes if that is due. Waits while the server is behind.
 
         Args:
             kinds: The `RowKind` of each environment's row, as uint8.
