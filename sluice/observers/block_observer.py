@@ -11,13 +11,14 @@ from sluice_client.errors import DataError, SluiceError
 from sluice_client.wire.layout import Field, Layout, RowKind, path_name
 from sluice_client.writing.row_writer import RowWriter
 
-from .nests import NestSpec
+from .nests import NestSpec, checked_step_types
 
 _log = logging.getLogger("sluice")
 
 # Indexed by FIRST, MID and LAST. A trajectory that starts at LAST leads to the next episode.
 _KIND_OF_STEP_TYPE = np.array([RowKind.STEP, RowKind.STEP, RowKind.RESET], np.uint8)
 _NUMBER_KINDS = "biuf"  # NumPy's codes for booleans, integers, unsigned integers and floats.
+_INTEGER_KINDS = "iu"
 _EXIT_SECONDS = 10.0
 
 
@@ -71,8 +72,8 @@ class BlockObserver:
         """Takes one step of one environment or of a batch. Waits while the server is behind.
 
         Raises:
-            DataError: The step's fields are not numbers, or differ from the first step's. Or a
-                flush left out steps whose observation or reward was not finite.
+            DataError: The step cannot be stored as it is, and was not taken: the error names the
+                field. Or a flush left out steps whose observation or reward was not finite.
             ConfigError: The fields differ from those that the server holds.
             WaitTimeout: The server has been down for `timeout_seconds`.
             ValueError: The observer has been closed.
@@ -80,6 +81,7 @@ class BlockObserver:
         writer = self._writer or self._open_writer(trajectory)
         values = self._spec.flatten(trajectory)
         step_types = values[0]
+        checked_step_types(step_types)
         writer.append(_KIND_OF_STEP_TYPE[step_types, ...], values)
 
     def flush(self) -> None:
@@ -114,6 +116,7 @@ class BlockObserver:
         if field_names[:1] != ("step_type",):
             raise DataError(f"BlockObserver takes a Trajectory, not {type(trajectory).__name__}.")
         self._spec = NestSpec(trajectory)
+        _check_first_step_type(self._spec, trajectory)
         writer = RowWriter(
             self._address,
             _layout_of(self._spec),
@@ -127,6 +130,15 @@ class BlockObserver:
         return writer
 
 
+def _check_first_step_type(spec: NestSpec, trajectory: Any) -> None:
+    leaf = spec.leaves[0] if spec.leaves else None
+    if leaf is None or leaf.path != ("step_type",):
+        raise DataError("step_type must be one integer, or an array of them.")
+    if leaf.dtype.kind not in _INTEGER_KINDS:
+        raise DataError(f"step_type holds {leaf.dtype}, but it must be an integer.")
+    checked_step_types(np.asarray(trajectory.step_type))
+
+
 def _layout_of(spec: NestSpec) -> Layout:
     fields = []
     for leaf in spec.leaves:
@@ -136,4 +148,6 @@ def _layout_of(spec: NestSpec) -> Layout:
             )
         dtype_name: Any = leaf.dtype.name  # `Field` declares a literal type for it.
         fields.append(Field(leaf.path, dtype_name, leaf.row_shape))
-    return Layout("trajectory", tuple(fields))
+    layout = Layout("trajectory", tuple(fields))
+    layout.check_names()
+    return layout

@@ -4,20 +4,22 @@ import operator
 from typing import Any, NamedTuple
 
 import numpy as np
-import tree
 
 from sluice_client.errors import DataError
 from sluice_client.wire import chunks
-from sluice_client.wire.layout import Path, as_path, path_name
+from sluice_client.wire.layout import FIRST, LAST, MID, Path, as_path, path_name
+
+from .structure import Structure
 
 _shape_and_dtype = operator.attrgetter("shape", "dtype")
+_STEP_TYPES = frozenset((FIRST, MID, LAST))
 
 
 class LeafSpec(NamedTuple):
     """One array of a nest."""
 
     path: Path  # The keys that lead to it, such as ("observation", "camera").
-    dtype: np.dtype
+    dtype: np.dtype  # `object` for text.
     shape: tuple[int, ...]
     row_shape: tuple[int, ...]  # The shape without the batch dimension.
 
@@ -37,66 +39,123 @@ class NestSpec:
     """
 
     def __init__(self, first: Any) -> None:
-        step_type = np.asarray(getattr(first, "step_type", 0))
+        step_type = _as_array(("step_type",), getattr(first, "step_type", 0))
         if step_type.ndim > 1:
             raise DataError(f"step_type has shape {step_type.shape}. Give one step at a time.")
         self.is_batched = step_type.ndim == 1
         self.envs = step_type.size
-        self.leaves = [
-            self._describe(as_path(keys), value) for keys, value in tree.flatten_with_path(first)
-        ]
+        self._structure = Structure(first)
+        paths = map(as_path, self._structure.paths)
+        self.leaves = list(map(self._describe, paths, self._structure.leaves(first)))
         self._shapes_and_dtypes = [_shape_and_dtype(leaf) for leaf in self.leaves]
+        self._has_text = any(leaf.dtype == object for leaf in self.leaves)
 
     def flatten(self, nest: Any) -> list[np.ndarray]:
         """Returns the nest's arrays, which may share memory with it.
 
-        A dtype that has changed within its kind, such as float64 for float32, is converted. Any
-        other difference from the first step raises `DataError`.
+        A dtype that has changed within its kind, such as float64 for float32, is converted if the
+        first step's dtype can hold the values. Any other difference raises `DataError`.
         """
-        # This runs for every step, and `map` keeps its loops out of Python.
-        arrays = list(map(np.asarray, tree.flatten(nest)))
-        if list(map(_shape_and_dtype, arrays)) != self._shapes_and_dtypes:
-            return self._convert(nest, arrays)
-        return arrays
+        values = self._structure.leaves(nest)
+        try:
+            # This runs for every step, and `map` keeps its loops out of Python.
+            arrays = list(map(np.asarray, values))
+            is_alike = list(map(_shape_and_dtype, arrays)) == self._shapes_and_dtypes
+            if is_alike and not self._has_text:
+                return arrays
+        except (TypeError, ValueError):
+            pass  # Converting the fields one by one names the one that failed.
+        try:
+            return list(map(_convert, self.leaves, values))
+        except DataError:
+            self._structure.leaves_by_path(nest)  # New fields are the better explanation.
+            raise
 
     def _describe(self, path: Path, value: Any) -> LeafSpec:
-        array = np.asarray(value)
-        if array.dtype.kind in "SU":  # Strings, whose length may change from step to step.
-            array = array.astype(object)
-        if not _is_storable(array):
-            raise DataError(f"{path_name(path)} holds {array.dtype}, which Reverb cannot store.")
+        array = _as_array(path, value)
         if self.is_batched and array.shape[:1] != (self.envs,):
             raise DataError(
                 f"{path_name(path)} has shape {array.shape}, but step_type says that there are "
                 f"{self.envs} environments. Every field needs the batch dimension."
             )
+        is_storable = _is_text(array) if array.dtype == object else chunks.is_storable(array.dtype)
+        if not is_storable:
+            raise DataError(f"{path_name(path)} holds {array.dtype}, which Reverb cannot store.")
         row_shape = array.shape[1:] if self.is_batched else array.shape
         return LeafSpec(path, array.dtype, array.shape, row_shape)
 
-    def _convert(self, nest: Any, arrays: list[np.ndarray]) -> list[np.ndarray]:
-        """Returns the arrays in the first step's dtypes, or raises an error that names a field."""
-        if len(arrays) != len(self.leaves):
-            first_names = {path_name(leaf.path) for leaf in self.leaves}
-            names = {path_name(keys) for keys, _ in tree.flatten_with_path(nest)}
-            changed = ", ".join(sorted(names ^ first_names))
-            raise DataError(f"This step does not have the fields of the first: {changed}.")
-        converted = []
-        for leaf, array in zip(self.leaves, arrays, strict=True):
-            if array.shape != leaf.shape:
-                raise DataError(
-                    f"{path_name(leaf.path)} has shape {array.shape}, "
-                    f"but the first step had {leaf.shape}."
-                )
-            if not np.can_cast(array.dtype, leaf.dtype, "same_kind"):
-                raise DataError(
-                    f"{path_name(leaf.path)} holds {array.dtype}, "
-                    f"but the first step had {leaf.dtype}."
-                )
-            converted.append(array.astype(leaf.dtype))
-        return converted
+
+def checked_step_types(step_types: np.ndarray) -> list[int]:
+    """Returns each environment's step type. Raises `DataError` if one is not TF-Agents'."""
+    values = step_types.ravel().tolist()
+    if not _STEP_TYPES.issuperset(values):
+        unknown = next(value for value in values if value not in _STEP_TYPES)
+        raise DataError(
+            f"step_type is {unknown!r}, but it must be {FIRST} (FIRST), {MID} (MID) "
+            f"or {LAST} (LAST)."
+        )
+    return values
 
 
-def _is_storable(array: np.ndarray) -> bool:
-    if array.dtype == object:
-        return all(isinstance(value, str | bytes) for value in array.flat)
-    return chunks.is_storable(array.dtype)
+def _as_array(path: Path, value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{path_name(path)} cannot be made an array: {error}") from None
+    if array.dtype.kind in "SU":  # NumPy's own strings have a fixed length, and drop final NULs.
+        return np.array(value if isinstance(value, str | bytes) else array, dtype=object)
+    return array
+
+
+def _is_text(array: np.ndarray) -> bool:
+    """Whether every element is bytes, or a string that UTF-8 can encode."""
+    try:
+        return all(isinstance(_encoded(value), bytes) for value in array.flat)
+    except UnicodeEncodeError:
+        return False
+
+
+def _encoded(value: Any) -> Any:
+    return value.encode() if isinstance(value, str) else value
+
+
+def _convert(leaf: LeafSpec, value: Any) -> np.ndarray:
+    """Returns a value in the first step's dtype, or raises an error that names its field."""
+    array = _as_array(leaf.path, value)
+    if array.shape != leaf.shape:
+        raise DataError(
+            f"{path_name(leaf.path)} has shape {array.shape}, but the first step had {leaf.shape}."
+        )
+    if leaf.dtype == object:
+        if not _is_text(array):
+            raise DataError(f"{path_name(leaf.path)} must be text, as in the first step.")
+        return array
+    if array.dtype == leaf.dtype:
+        return array
+    if not np.can_cast(array.dtype, leaf.dtype, "same_kind"):
+        raise DataError(
+            f"{path_name(leaf.path)} holds {array.dtype}, but the first step had {leaf.dtype}."
+        )
+    with np.errstate(all="ignore"):
+        converted = array.astype(leaf.dtype)
+    lost = _first_lost_value(array, converted)
+    if lost is not None:
+        raise DataError(
+            f"{path_name(leaf.path)} is {lost}, which does not fit the {leaf.dtype} that the "
+            "first step had. Give it a wider dtype from the first step on."
+        )
+    return converted
+
+
+def _first_lost_value(given: np.ndarray, converted: np.ndarray) -> Any:
+    """Returns an integer that the conversion changed, or a float that it made infinite, if any."""
+    if converted.dtype.kind in "iu":
+        is_lost = given != converted
+    elif given.dtype.kind in "biu":
+        # Python compares integers with floats exactly, where NumPy would round both.
+        is_lost = given.astype(object) != converted.astype(object)
+    elif np.isfinite(converted).all():
+        return None
+    else:
+        is_lost = np.isfinite(given) & ~np.isfinite(converted)
+    return given[is_lost][0] if np.any(is_lost) else None

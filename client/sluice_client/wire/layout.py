@@ -9,12 +9,16 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from sluice_client.errors import DataError
+
 Path = tuple[str | int, ...]  # The keys and indices that lead to one value in a nest.
 
 # TF-Agents' step types.
 FIRST = 0
 MID = 1
 LAST = 2
+
+_RESERVED_PREFIX = "row/"  # Of the columns that a server adds to each row, such as "row/index".
 
 
 class RowKind(enum.IntEnum):
@@ -89,6 +93,19 @@ class Layout(msgspec.Struct, frozen=True):
         """The size of one row."""
         return sum(field.nbytes for field in self.fields)
 
+    def check_names(self) -> None:
+        """Raises `DataError` if two fields have one name, or a field has a name of Sluice's."""
+        names = set()
+        for field in self.fields:
+            if field.name.startswith(_RESERVED_PREFIX):
+                raise DataError(
+                    f"{field.name} needs another name, since one that starts with "
+                    f"'{_RESERVED_PREFIX}' is kept for Sluice's own columns"
+                )
+            if field.name in names:
+                raise DataError(f"{field.name} is the name of two fields, so one needs another")
+            names.add(field.name)
+
     def difference(self, other: "Layout", where: str = "on the server") -> str | None:
         """Describes the first way in which `other` differs, or returns None if it does not.
 
@@ -109,7 +126,9 @@ class Layout(msgspec.Struct, frozen=True):
 
 def as_path(keys: Iterable[object]) -> Path:
     """Makes a path from a nest's keys. Any key that is not an integer becomes a string."""
-    return tuple(key if isinstance(key, int) else str(key) for key in keys)
+    return tuple(
+        key if isinstance(key, int) and not isinstance(key, bool) else str(key) for key in keys
+    )
 
 
 def path_name(path: Iterable[object]) -> str:

@@ -88,9 +88,7 @@ def encode_layout(layout: Layout) -> msgspec.Raw:
 @functools.lru_cache(maxsize=8)
 def _decode_layout(text: bytes) -> Layout:
     layout: Layout = msgspec.json.decode(text, type=Layout)
-    names = [field.name for field in layout.fields]
-    if len(set(names)) != len(names) or any(name.startswith("row/") for name in names):
-        raise DataError("its layout has a name twice, or one that starts with 'row/'")
+    layout.check_names()
     if layout.row_bytes > MAX_MESSAGE_BYTES:
         raise DataError(f"one of its rows is larger than {MAX_MESSAGE_BYTES} bytes")
     return layout

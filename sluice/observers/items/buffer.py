@@ -10,7 +10,7 @@ import numpy as np
 
 from sluice_client.wire.layout import FIRST, LAST, Path
 
-from ..nests import NestSpec
+from ..nests import NestSpec, checked_step_types
 from .batch import ItemBatch
 from .settings import ItemSettings
 from .windows import EpisodeWindows
@@ -46,11 +46,12 @@ class ItemBuffer:
 
         Raises `DataError`, and adds nothing, if Reverb cannot store it or it is unlike the first.
         """
-        spec = self._spec or self._start(trajectory)
-        values = [value.copy() for value in spec.flatten(trajectory)]
         is_last = None
         if self._settings.stop_at_episode_end:
-            is_last = np.ravel(trajectory.step_type) == LAST
+            step_types = checked_step_types(np.asarray(trajectory.step_type))
+            is_last = [step_type == LAST for step_type in step_types]
+        spec = self._spec or self._start(trajectory)
+        values = [value.copy() for value in spec.flatten(trajectory)]
         for env in range(spec.envs):
             row = [value[env, ...] for value in values] if spec.is_batched else values
             self._append(env, row)
