@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 import tree
 
-from sluice_client.reading.sequence_reader import SequenceReader
+from sluice_client.reading.sample_pool import KEY
+from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
 from sluice_client.wire.layout import path_name
 from sluice_core.tf_data import from_batches, group_size
 
@@ -61,7 +62,7 @@ def _dataset(
     ]
     if reader.prioritized:
         structure = (structure, {"key": None, "weight": None})
-        leaves += [_Leaf("key", (), tf.int64), _Leaf("weight", (), tf.float32)]
+        leaves += [_Leaf(KEY, (), tf.int64), _Leaf(WEIGHT, (), tf.float32)]
     sequence_count = math.prod(outer_shape)
     array_shape = (-1, *outer_shape[1:]) if until_empty else outer_shape
     spec_shape = (None, *outer_shape[1:]) if until_empty else outer_shape

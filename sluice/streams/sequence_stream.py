@@ -10,7 +10,8 @@ import numpy as np
 from sluice_client.arguments import addresses_of, positive_integer
 from sluice_client.errors import ConfigError
 from sluice_client.reading.decoding import Columns
-from sluice_client.reading.sequence_reader import SequenceReader
+from sluice_client.reading.sample_pool import KEY
+from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
 from sluice_client.wire.tables import TRAINING_TABLE
 
 from . import specs
@@ -83,14 +84,15 @@ class SequenceStream:
 
         It needs no TensorFlow, and blocks until the table can fill each batch. The keys are the
         paths of a `Trajectory`'s fields, such as "observation/camera". From a prioritized table
-        come also "key" and "weight", of shape [batch_size].
+        come also "key" and "weight", of shape [batch_size]. If the steps have a field with one of
+        those names, the field keeps it, and Sluice's is "sluice/key" or "sluice/weight".
 
         Args:
             until_empty: End when a read-once table is empty, with a last batch that may be smaller.
         """
         self._check_until_empty(until_empty)
         # Unlike a generator, this iterator can go on after an error.
-        return iter(lambda: self._reader.take(self._batch_size, until_empty=until_empty), None)
+        return iter(lambda: self._take_numpy(until_empty), None)
 
     def as_dataset(
         self, *, until_empty: bool = False, device: str | None = None
@@ -125,9 +127,17 @@ class SequenceStream:
         """Gives each sequence's block a new priority: the mean, if its key comes several times.
 
         It does not wait for the server. It raises a `SluiceError`, and changes nothing, if the
-        table is not prioritized or if any priority is negative or NaN.
+        table is not prioritized, if any priority is negative or NaN, or if the keys have been cast
+        from int64 to a narrower integer or a float.
         """
         self._reader.update_priorities(keys, priorities)
+
+    def _take_numpy(self, until_empty: bool) -> Columns | None:
+        batch = self._reader.take(self._batch_size, until_empty=until_empty)
+        if batch is not None and self._reader.prioritized:
+            batch[_unused_name("key", batch)] = batch.pop(KEY)
+            batch[_unused_name("weight", batch)] = batch.pop(WEIGHT)
+        return batch
 
     def _check_until_empty(self, until_empty: bool) -> None:
         if until_empty and not self._reader.read_once:
@@ -135,3 +145,10 @@ class SequenceStream:
                 f"until_empty would never end, as reading {self._table} does not empty it. "
                 "Take as many batches as you need, or set replay.read_once on the server."
             )
+
+
+def _unused_name(name: str, batch: Columns) -> str:
+    """Returns `name`, behind as many "sluice/" as set it apart from the user's own fields."""
+    while name in batch:
+        name = f"sluice/{name}"
+    return name

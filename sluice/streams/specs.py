@@ -3,6 +3,7 @@
 TensorFlow is imported only when a spec is inferred.
 """
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,10 +30,18 @@ def check_spec(data_spec: Any, fields: Sequence[Field]) -> None:
 
 
 def infer_spec(fields: Sequence[Field]) -> Any:
-    """Returns a step's `Trajectory` spec, with dicts for named parts and tuples for numbered."""
+    """Returns a step's `Trajectory` spec, with dicts for named parts and tuples for numbered.
+
+    If the steps have fields that a `Trajectory` lacks, it is of a subclass that has those too.
+    """
     from tf_agents.trajectories import Trajectory
 
-    return Trajectory(*(_spec_at(fields, (name,)) for name in Trajectory._fields))
+    names = list(dict.fromkeys([*Trajectory._fields, *(field.path[0] for field in fields)]))
+    parts = [_spec_at(fields, (name,)) for name in names]
+    if len(names) == len(Trajectory._fields):
+        return Trajectory(*parts)
+    with_own_fields = collections.namedtuple("Trajectory", names)  # type: ignore[misc]
+    return type("Trajectory", (with_own_fields, Trajectory), {"__slots__": ()})(*parts)
 
 
 def _spec_at(fields: Sequence[Field], path: Path) -> Any:

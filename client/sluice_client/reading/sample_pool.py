@@ -13,9 +13,10 @@ from sluice_client.wire.blocks import BlockFormat
 
 from .decoding import Columns
 
-# The two columns that a pool can add to each window, for prioritized replay.
-KEY = "block/key"  # The key of the window's block, by which its priority is updated.
-RELATIVE_PROBABILITY = "block/relative_probability"  # See `FetchedBlocks`.
+# The two columns that a pool can add to each window, for prioritized replay. No field can have
+# these names, because `path_name` escapes a percent sign.
+KEY = "%key"  # The key of the window's block, by which its priority is updated.
+RELATIVE_PROBABILITY = "%relative_probability"  # See `FetchedBlocks`.
 
 
 class FetchedBlocks(NamedTuple):

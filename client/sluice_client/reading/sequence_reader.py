@@ -16,12 +16,15 @@ from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import NORMALIZATION_TABLE
 
 from .decoding import Columns
+from .keys import whole_keys
 from .priority_sender import PrioritySender
-from .sample_pool import KEY, RELATIVE_PROBABILITY
+from .sample_pool import RELATIVE_PROBABILITY
 from .trajectories import TrajectoryExtractor
 from .window_reader import WindowReader
 
 _log = logging.getLogger("sluice")
+
+WEIGHT = "%weight"  # The column of importance weights. As with `KEY`, no field can have its name.
 
 
 class SequenceReader:
@@ -110,7 +113,7 @@ class SequenceReader:
     def take(self, count: int, *, until_empty: bool = False) -> Columns | None:
         """Waits until it has `count` sequences, and returns them as arrays by field name.
 
-        From a prioritized table come also each sequence's "key" and importance "weight". Returns
+        From a prioritized table come also the columns `KEY` and `WEIGHT`. Returns
         None if the reader is closed while it waits, and raises `WaitTimeout` at the time-out.
 
         Args:
@@ -126,18 +129,17 @@ class SequenceReader:
         except Interrupted:
             return None
         if batch is not None and self.prioritized:
-            batch["key"] = batch.pop(KEY)
-            batch["weight"] = (1 / batch.pop(RELATIVE_PROBABILITY)).astype(np.float32)
+            batch[WEIGHT] = (1 / batch.pop(RELATIVE_PROBABILITY)).astype(np.float32)
         return batch
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Queues new priorities for the blocks with these keys, as `PrioritySender.send` does.
 
-        Raises `ConfigError` if the table is not prioritized.
+        Raises `ConfigError` if the table is not prioritized, and `DataError` if the keys were cast.
         """
         if not self.prioritized:
             raise ConfigError("The table has no priorities. Set replay.prioritized on the server.")
-        self._priority_sender.send(keys, priorities)
+        self._priority_sender.send(whole_keys(keys), priorities)
 
     def _take_when_reachable(self, count: int, *, accept_fewer: bool) -> Columns | None:
         """Waits for a server to answer, but not for its table to fill."""
