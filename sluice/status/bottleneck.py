@@ -1,6 +1,7 @@
 """Names what holds a run back, from where its actors and its learner spend their time."""
 
 import statistics
+from collections.abc import Collection
 from typing import Any, TypedDict
 
 _FULL_INBOX = 0.5
@@ -22,7 +23,9 @@ class Bottleneck(TypedDict):
     advice: str
 
 
-def find(report: dict[str, Any], *, read_once: bool) -> Bottleneck | None:
+def find(
+    report: dict[str, Any], *, read_once: bool, agent_keys: Collection[str]
+) -> Bottleneck | None:
     """The run's bottleneck, or None while the report has nothing to go by.
 
     A missing role comes first, then a server that cannot keep up, and then whatever takes the
@@ -31,6 +34,7 @@ def find(report: dict[str, Any], *, read_once: bool) -> Bottleneck | None:
     Args:
         report: A status report, of which the `learner`, `actors` and `shards` are read.
         read_once: Whether each step is read once, as by an on-policy agent.
+        agent_keys: The keys that the run's algorithm has, so that advice names no others.
     """
     actors = report["actors"]
     learner = report["learner"]
@@ -47,7 +51,7 @@ def find(report: dict[str, Any], *, read_once: bool) -> Bottleneck | None:
     if any((shard["inbox_fill"] or 0) >= _FULL_INBOX for shard in report["shards"]):
         advice = "Raise --flush_interval, or add a shard to --server_address."
         return Bottleneck(name="server", evidence="its inbox is filling up", advice=advice)
-    return _by_time_shares(actors, learner, read_once)
+    return _by_time_shares(actors, learner, read_once, agent_keys)
 
 
 def _needs_steps(learner: dict[str, Any]) -> bool:
@@ -57,7 +61,10 @@ def _needs_steps(learner: dict[str, Any]) -> bool:
 
 
 def _by_time_shares(
-    actors: list[dict[str, Any]], learner: dict[str, Any] | None, read_once: bool
+    actors: list[dict[str, Any]],
+    learner: dict[str, Any] | None,
+    read_once: bool,
+    agent_keys: Collection[str],
 ) -> Bottleneck | None:
     """Names the largest of three shares of the time: training, acting, and all waiting at once."""
     actor_shares = [actor["time"] for actor in actors if actor["time"]]
@@ -84,28 +91,26 @@ def _by_time_shares(
         acting = 1 - mean_shares["waiting"]
     idle = 1 - training - acting
     if training >= max(acting, idle):
-        return _slow_learner(training, read_once)
+        return _slow_learner(training, read_once, agent_keys)
     if idle > acting:
         return _slow_network(idle, actors, read_once)
     return _slow_actors(mean_shares)
 
 
-def _slow_learner(training: float, read_once: bool) -> Bottleneck:
-    if read_once:
-        advice = "Give it a GPU, or lower PPO's --set=agent.epochs."
+def _slow_learner(training: float, read_once: bool, agent_keys: Collection[str]) -> Bottleneck:
+    if not read_once:
+        advice = "Give it a GPU, raise --set=agent.steps_per_update, or lower agent.batch_size."
+    elif "epochs" in agent_keys:
+        advice = "Give it a GPU, or lower --set=agent.epochs."
     else:
-        advice = (
-            "Give it a GPU, or lower --set=agent.batch_size, or raise --set=agent.steps_per_update."
-        )
+        advice = "Give it a GPU, or have the agent train less on each rollout."
     evidence = f"it trains {training:.0%} of the time"
     return Bottleneck(name="learner", evidence=evidence, advice=advice)
 
 
 def _slow_network(idle: float, actors: list[dict[str, Any]], read_once: bool) -> Bottleneck:
     round_trip_ms = 1000 * statistics.fmean(actor["round_trip_seconds"] or 0 for actor in actors)
-    evidence = (
-        f"all wait for each other {idle:.0%} of the time, at {round_trip_ms:.0f} ms a round trip"
-    )
+    evidence = f"both sides wait {idle:.0%} of the time; round trip {round_trip_ms:.0f} ms"
     key = "agent.rollout_steps" if read_once else "agent.updates_per_publish"
     advice = f"Raise --set={key}, or move nearer to the server."
     return Bottleneck(name="network", evidence=evidence, advice=advice)

@@ -3,6 +3,7 @@
 The report is plain data, and its keys are those of `sluice status --json`.
 """
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from sluice_client.wire.tables import (
     SERVER_STATE,
     TRAINING_TABLE,
 )
+from sluice_core.algorithms import registry
 
 from . import bottleneck
 from .reading import Reading
@@ -46,7 +48,17 @@ def compare(before: Reading, now: Reading) -> dict[str, Any]:
         "learner": learner,
     }
     read_once = any(server.read_once for server in now.servers.values())
-    return report | {"bottleneck": bottleneck.find(report, read_once=read_once)}
+    found = bottleneck.find(report, read_once=read_once, agent_keys=_agent_keys(now))
+    return report | {"bottleneck": found}
+
+
+def _agent_keys(now: Reading) -> tuple[str, ...]:
+    """The config keys of the servers' algorithm, or none if it is not known here."""
+    agent_types = {server.settings.get("agent.type") for server in now.servers.values()}
+    for declaration in registry.registered():
+        if json.dumps(declaration.__struct_config__.tag) in agent_types:
+            return declaration.__struct_fields__
+    return ()
 
 
 def _shard_entry(now: Reading, address: str) -> dict[str, Any]:

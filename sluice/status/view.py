@@ -1,5 +1,6 @@
-"""Lays out a status report for a terminal, with Rich."""
+"""Lays out a status report for a terminal of 80 columns or more, with Rich."""
 
+import re
 from typing import Any
 
 from rich import filesize
@@ -8,6 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 _MOST_ACTORS = 16
+_PLACE_IN_NAME = re.compile(r"\(process (\d+) on (.+)\)$")
 
 
 def render(report: dict[str, Any]) -> Group:
@@ -21,10 +23,10 @@ def render(report: dict[str, Any]) -> Group:
     if report["actors"]:
         parts += ["", _actors(report["actors"])]
     if report["learner"] is not None:
-        parts += ["", _learner_line(report["learner"], report["mean_return"])]
+        parts += ["", *_learner_lines(report["learner"], report["mean_return"])]
     if report["bottleneck"] is not None:
-        line = "bottleneck: {name} ({evidence}). {advice}".format(**report["bottleneck"])
-        parts.append(_plain(line, "bold yellow"))
+        for line in ("bottleneck: {name} ({evidence}).", "  {advice}"):
+            parts.append(_plain(line.format(**report["bottleneck"]), "bold yellow"))
     return Group(*parts)
 
 
@@ -32,7 +34,7 @@ def _replay_tables(tables: dict[str, dict[str, Any]]) -> Table:
     grid = _grid("table", "items", "steps", "fill", "memory", "inserts/s", "samples/s")
     for name, table in tables.items():
         grid.add_row(
-            _plain(name),
+            _name_cell(name),
             _number(table["items"]),
             _number(table["steps"]),
             _number(table["fill"], ".0%"),
@@ -44,10 +46,11 @@ def _replay_tables(tables: dict[str, dict[str, Any]]) -> Table:
 
 
 def _server_line(report: dict[str, Any]) -> Text:
-    return _plain(
-        f"{report['total_steps']:,} steps received, {report['durable_steps']:,} durable, "
-        f"server memory {filesize.decimal(report['memory_bytes'])}"
-    )
+    phrases = [f"{report['total_steps']:,} steps received"]
+    if report["durable_steps"]:  # Without a journal it stays 0, which would look like a loss.
+        phrases.append(f"{report['durable_steps']:,} durable")
+    phrases.append(f"server memory {filesize.decimal(report['memory_bytes'])}")
+    return _plain(", ".join(phrases))
 
 
 def _actors(actors: list[dict[str, Any]]) -> Table:
@@ -58,7 +61,7 @@ def _actors(actors: list[dict[str, Any]]) -> Table:
     for actor in actors:
         time_shares = actor["time"] or {}
         grid.add_row(
-            _plain(actor["name"]),
+            _name_cell(_PLACE_IN_NAME.sub(r"\1@\2", actor["name"])),
             _number(actor["envs"]),
             _number(actor["steps_per_second"]),
             _number(actor["pending_items"]),
@@ -70,19 +73,28 @@ def _actors(actors: list[dict[str, Any]]) -> Table:
     return grid
 
 
-def _learner_line(learner: dict[str, Any], mean_return: float | None) -> Text:
-    line = "{status}, {env_steps:,} of {max_steps:,} steps, {updates:,} updates".format(**learner)
+def _learner_lines(learner: dict[str, Any], mean_return: float | None) -> list[Text]:
+    steps = "{status}, {env_steps:,} of {max_steps:,} steps".format(**learner)
+    updates = f"  {learner['updates']:,} updates"
     if learner["time"]:
-        line += f" ({learner['updates_per_second']:,.0f}/s)"
-        line += f", waits for data {learner['time']['waiting']:.0%}"
+        updates += f" ({learner['updates_per_second']:,.0f}/s)"
+        updates += f", waits for data {learner['time']['waiting']:.0%}"
     if mean_return is not None:
-        line += f", return {mean_return:,.1f}"
-    return Text.assemble(("learner: ", "bold"), line)
+        updates += f", return {mean_return:,.1f}"
+    return [Text.assemble(("learner: ", "bold"), steps), Text(updates)]
 
 
 def _grid(name_heading: str, *number_headings: str) -> Table:
     columns = (Column(heading, justify="right", no_wrap=True) for heading in number_headings)
     return Table(name_heading, *columns, box=None, pad_edge=False)
+
+
+def _name_cell(name: str) -> Text:
+    """A name that is cut short where it does not fit, so that its row stays one line."""
+    cell = _plain(name)
+    cell.no_wrap = True
+    cell.overflow = "ellipsis"
+    return cell
 
 
 def _number(value: float | None, format_spec: str = ",.0f") -> str:

@@ -18,7 +18,7 @@ def verdict(learner, *actors, inbox_fills=(0.0,), read_once=False):
     """The bottleneck as `name: evidence. advice`, or None."""
     shards = [{"inbox_fill": fill} for fill in inbox_fills]
     report = {"learner": learner, "actors": list(actors), "shards": shards}
-    found = bottleneck.find(report, read_once=read_once)
+    found = bottleneck.find(report, read_once=read_once, agent_keys=["epochs"])
     return found and "{name}: {evidence}. {advice}".format(**found)
 
 
@@ -97,7 +97,7 @@ def test_a_learner_that_trains_longer_than_actors_act_is_named(read_once, key):
 def test_the_network_is_named_when_both_sides_mostly_wait(read_once, key):
     actors = [actor(seconds, environment=0.1, waiting=0.9) for seconds in (0.1, 0.2)]
     found = verdict(learner(0.2), *actors, read_once=read_once)
-    assert found.startswith("network: all wait for each other 70% of the time, at 150 ms")
+    assert found.startswith("network: both sides wait 70% of the time; round trip 150 ms")
     assert key in found
 
 

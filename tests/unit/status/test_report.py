@@ -4,6 +4,7 @@ import io
 import json
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 from rich.console import Console
 
@@ -75,8 +76,8 @@ def reading(time, writers=None, learner=None):
     return Reading(time, ["a"], {"a": block_tables()}, {"a": server(writers=writers)}, learner)
 
 
-def shown(report):
-    console = Console(file=io.StringIO(), width=200)
+def shown(report, width=200):
+    console = Console(file=io.StringIO(), width=width)
     console.print(view.render(report))
     return console.file.getvalue()
 
@@ -140,7 +141,7 @@ def test_one_reading_gives_no_rates_and_is_plain_json():
     assert report["learner"]["updates_per_second"] is None
     assert report["bottleneck"] is None
     assert json.loads(json.dumps(report)) == report
-    assert "learner: running, 1,000 of 9,000 steps, 0 updates\n" in shown(report)
+    assert "learner: running, 1,000 of 9,000 steps\n  0 updates\n" in shown(report)
 
 
 def test_an_actors_rates_go_by_its_own_clock():
@@ -201,6 +202,49 @@ def test_the_view_shows_only_the_slowest_of_many_actors():
     text = shown(compare(reading(0.0, before), reading(1.0, now)))
     assert [n for n in range(20) if f"<{n}>" in text] == list(range(16))
     assert "The slowest 16 of 20" in text
+
+
+def busy_run(seconds, shares, **server_changes):
+    """A reading of a large run, in which time goes to activities by these shares."""
+    times = {f"{activity}_seconds": share * seconds for activity, share in shares.items()}
+    training = times.pop("training_seconds")
+    name = "actor 12 (process 4194304 on gpu-node-0042.cluster.example.org)"
+    stats = {"steps": 123_456 * seconds, "clock_seconds": seconds, "round_trip_seconds": 1.5}
+    state = server(10**8, {1: actor(name, **stats, **times)})
+    counts = {"env_steps": 10**9, "max_steps": 10**10, "updates": 10**8 + 9999 * seconds}
+    return Reading(
+        seconds,
+        ["a"],
+        {"a": block_tables(size=10**6, inserts=10**5 * seconds, samples=10**6 * seconds)},
+        {"a": msgspec.structs.replace(state, **server_changes)},
+        learner(training, seconds - training, mean_return=-12345.6, **counts),
+    )
+
+
+@pytest.mark.parametrize("read_once", [False, True])
+@pytest.mark.parametrize(
+    "shares",
+    [{"training": 1, "waiting": 1}, {"training": 0, "waiting": 1}, {"training": 0, "policy": 1}],
+)
+def test_nothing_wraps_and_no_number_is_cut_in_80_columns(shares, read_once):
+    report = compare(*(busy_run(seconds, shares, read_once=read_once) for seconds in (1, 2)))
+    narrow = shown(report, width=80)
+    assert len(narrow.splitlines()) == len(shown(report).splitlines())
+    assert "actor 12 4194304@gpu" in narrow
+    assert "123,456" in narrow
+    assert narrow.count("…") == 1
+
+
+@pytest.mark.parametrize(("agent_type", "has_epochs"), [("ppo", True), ("custom", False)])
+def test_advice_names_only_keys_that_the_algorithm_has(agent_type, has_epochs):
+    changes = {"read_once": True, "settings": {"agent.type": json.dumps(agent_type)}}
+    readings = [busy_run(seconds, {"training": 1, "waiting": 1}, **changes) for seconds in (1, 2)]
+    assert ("agent.epochs" in compare(*readings)["bottleneck"]["advice"]) == has_epochs
+
+
+def test_a_server_without_a_journal_does_not_seem_to_have_lost_its_steps():
+    now = busy_run(1, {"training": 1}, durable_steps=0)
+    assert "200,000,000 steps received, server memory" in shown(compare(now, now))
 
 
 def test_an_actors_name_is_shown_without_markup_or_control_characters():
