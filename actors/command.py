@@ -27,7 +27,7 @@ def _define(flags: Flags) -> None:
     flags.add_switch("inference_only", "Print each episode's return as JSON, and write nothing.")
     flags.add(
         "run_dir",
-        flag_types.path,
+        flag_types.absolute_path,
         "With --inference_only and no server: the run whose policy acts.",
     )
     flags.add("episodes", flag_types.count, "With --inference_only: stop after this many.")

@@ -37,14 +37,15 @@ def _define(flags: Flags) -> None:
     flags.add_server_addresses()
     flags.add(
         "run_dir",
-        flag_types.path,
+        flag_types.absolute_path,
         "The folder for checkpoints and metrics. An earlier run resumes.",
     )
     flags.add_metrics_port()
 
 
 def _run(flags: Flags, stop: StopRequest) -> int:
-    config = config_flags.load_config(flags)
+    saved_config = flags.run_dir / run_folder.CONFIG if flags.run_dir else None
+    config = config_flags.load_config(flags, fallback=saved_config)
     address = ",".join(flags.required("server_address"))
     run_dir = flags.required("run_dir")
     tf_config = os.environ.get("TF_CONFIG", "")

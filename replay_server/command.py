@@ -2,11 +2,16 @@
 
 import logging
 import os
+from pathlib import Path
 
+from sluice_client.errors import SluiceError
+from sluice_core.config import loader
+from sluice_core.config.schema import Config
 from sluice_core.monitoring import prometheus
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
+from sluice_core.runs import run_folder, storage
 
 from .entry import spec_for
 from .server import Server
@@ -14,6 +19,8 @@ from .server import Server
 _log = logging.getLogger("sluice")
 
 _DEFAULT_PORT = 8008
+# The config of a server whose folder has none from a learner, such as one on a host of its own.
+_SERVER_CONFIG = f"{run_folder.REPLAY}/server_config.yaml"
 # How long a server that is told to stop waits for its writers to flush and leave.
 _GRACE_SECONDS = 3.0
 _SUPERVISED_GRACE_SECONDS = 20.0
@@ -21,7 +28,11 @@ _SUPERVISED_GRACE_SECONDS = 20.0
 
 def _define(flags: Flags) -> None:
     config_flags.add_config(flags)
-    flags.add("run_dir", flag_types.path, "The run's folder. Replay is saved in its replay/ part.")
+    flags.add(
+        "run_dir",
+        flag_types.absolute_path,
+        "The run's folder. Replay is saved in its replay/ part.",
+    )
     flags.add(
         "port",
         flag_types.port,
@@ -39,7 +50,8 @@ def _define(flags: Flags) -> None:
 
 
 def _run(flags: Flags, stop: StopRequest) -> int:
-    config = config_flags.load_config(flags)
+    saved_config = _saved_config(flags.run_dir) if flags.run_dir else None
+    config = config_flags.load_config(flags, fallback=saved_config)
     # Snapshots use TensorFlow, which would claim the GPUs.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if flags.run_dir is None:
@@ -51,8 +63,26 @@ def _run(flags: Flags, stop: StopRequest) -> int:
         Server(spec, port=flags.port, run_dir=flags.run_dir, listen=flags.listen) as server,
         prometheus.serving(flags.metrics_port, server.figures),
     ):
+        if flags.run_dir is not None:
+            _keep_config(flags.run_dir, config)
         server.serve(stop, until_done=exits_with_learner, grace_seconds=grace_seconds)
     return 0
+
+
+def _saved_config(run_dir: Path) -> Path:
+    """Returns where the config of a saved run is. The learner's comes first, as both must agree."""
+    learners = run_dir / run_folder.CONFIG
+    return learners if learners.exists() else run_dir / _SERVER_CONFIG
+
+
+def _keep_config(run_dir: Path, config: Config) -> None:
+    """Saves the config for a start without `--config`, unless the folder has a learner's."""
+    if (run_dir / run_folder.CONFIG).exists():
+        return
+    try:
+        storage.write_atomically(run_dir / _SERVER_CONFIG, loader.to_yaml(config).encode())
+    except SluiceError as error:  # A server can serve what it has from a full disk.
+        _log.warning("%s The next start will need --config.", error)
 
 
 COMMAND = cli.Command("Runs a replay server with the config's tables.", _define, _run)

@@ -13,7 +13,9 @@ from sluice_core.runs import run_folder
 
 def _define(flags: Flags) -> None:
     config_flags.add_config(flags, "num_actors", "flush_interval", "max_steps", "seed")
-    flags.add("run_dir", flag_types.path, "The run's folder. An earlier run in it resumes.")
+    flags.add(
+        "run_dir", flag_types.absolute_path, "The run's folder. An earlier run in it resumes."
+    )
     flags.add_switch("fresh", "Start over. The earlier run moves to a folder inside --run_dir.")
     flags.add_metrics_port()
 

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from .launch_folder import LAUNCH_FOLDER
 from .stopping import Supervisor
 
 # The supervisor's process id and the heartbeat pipe's descriptor, with a space between.
@@ -37,7 +38,7 @@ def child_environment(package: str, heartbeat_pipe: int) -> dict[str, str]:
 
 def add_user_folders_to_path() -> None:
     """Lets users' modules be imported, after Sluice's own, from the working and moved folders."""
-    sys.path.append(os.getcwd())
+    sys.path.append(str(LAUNCH_FOLDER))
     sys.path.extend(_entries_of(_LATE_PATH))
 
 
@@ -54,7 +55,9 @@ def take_supervisor() -> Supervisor | None:
 
 
 def _entries_of(variable: str) -> list[str]:
-    return [entry for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
+    """Returns the folders in a variable such as PYTHONPATH, each as an absolute path."""
+    entries = os.environ.get(variable, "").split(os.pathsep)
+    return [str(LAUNCH_FOLDER / entry) for entry in entries if entry]
 
 
 def _may_shadow(folder: Path, package: str) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 
 from . import exit_codes, heartbeat
 from .child_environment import child_environment
+from .launch_folder import LAUNCH_FOLDER
 from .output_relay import relay_output
 from .restarts import RestartPolicy
 from .stopping import SUPERVISOR_SIGNAL, stop_signals_blocked
@@ -112,6 +113,7 @@ class Child:
             with stop_signals_blocked():
                 self._process = subprocess.Popen(
                     self._command,
+                    cwd=LAUNCH_FOLDER,
                     env=child_environment(self._package, childs_end),
                     pass_fds=[childs_end],
                     stdin=subprocess.DEVNULL,

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
 from sluice_core.config.loader import Override
@@ -62,8 +64,10 @@ def load_config(flags: Flags, fallback: Path | None = None) -> Config:
     is no config, or if it is not valid.
     """
     if flags.config is None and fallback is not None and fallback.is_file():
-        return loader.load(fallback, overrides(flags))
-    return loader.load(flags.required("config"), overrides(flags))
+        source = fallback
+    else:
+        source = flags.required("config")
+    return _with_absolute_paths(loader.load(source, overrides(flags)))
 
 
 def overrides(flags: Flags) -> list[Override]:
@@ -74,6 +78,15 @@ def overrides(flags: Flags) -> list[Override]:
         if value is not None:
             found.append(Override(shorthand.key, value, f"--{name}"))
     return found
+
+
+def _with_absolute_paths(config: Config) -> Config:
+    """Keeps the path in a config from changing its meaning when an environment calls `os.chdir`."""
+    if config.learner.init_from is None:
+        return config
+    init_from = flag_types.absolute_path("learner.init_from", config.learner.init_from)
+    learner = msgspec.structs.replace(config.learner, init_from=str(init_from))
+    return msgspec.structs.replace(config, learner=learner)
 
 
 def _override(flag: str, text: str) -> Override:

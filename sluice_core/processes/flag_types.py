@@ -71,16 +71,27 @@ def one_of(*choices: str) -> FlagType:
 
 
 def path(flag: str, text: str) -> Path:
-    """Parses a path. It expands `~`, which a shell does not do after `--flag=`."""
+    """Parses a path. It expands `~`, which a shell does not do after `--flag=`.
+
+    A command that makes an environment needs `absolute_path` instead.
+    """
     return Path(text).expanduser()
 
 
+def absolute_path(flag: str, text: str) -> Path:
+    """Parses a path so that it still means the same place after an environment's `os.chdir`."""
+    return path(flag, text).absolute()
+
+
 def folders(flag: str, text: str) -> list[Path]:
-    """Parses folders with commas between, unless the whole text is a folder that exists."""
-    whole = path(flag, text)
+    """Parses folders with commas between, unless the whole text is a folder that exists.
+
+    They are made absolute, as by `absolute_path`.
+    """
+    whole = absolute_path(flag, text)
     if whole.is_dir():
         return [whole]
-    return [Path(os.path.expanduser(name)) for name in text.split(",")]
+    return [Path(os.path.expanduser(name)).absolute() for name in text.split(",")]
 
 
 def address(flag: str, text: str) -> str:

@@ -105,7 +105,10 @@ def test_any_text_is_a_count_or_is_refused_by_the_flags_name(text):
         ("server --port=065", 65),
         ("server --port=65535", 65535),
         ("server --listen=all", "all"),
-        ("plot --run_dir=a,~/b", [Path("a"), Path.home() / "b"]),
+        ("plot --run_dir=a,~/b", [Path.cwd() / "a", Path.home() / "b"]),
+        ("train --run_dir=run", Path.cwd() / "run"),
+        ("server --run_dir=run", Path.cwd() / "run"),
+        ("actors --run_dir=run", Path.cwd() / "run"),
     ],
 )
 def test_a_flag_has_its_type_once_it_is_parsed(line, value):
@@ -222,3 +225,8 @@ def test_a_saved_config_is_used_only_if_config_is_left_out(tmp_path):
         config_flags.load_config(parse("train", "--config="), fallback=saved)
     with pytest.raises(ConfigError, match="--config is missing"):
         config_flags.load_config(parse("train"), fallback=tmp_path / "absent.yaml")
+
+
+def test_the_path_in_a_config_is_fixed_before_an_environment_can_change_folder():
+    config = config_of("train", "--set=learner.init_from=earlier")
+    assert config.learner.init_from == str(Path.cwd() / "earlier")

@@ -1,0 +1,24 @@
+"""Roles that are started by hand on a saved run, without `--config`."""
+
+import shutil
+
+from tests.support import processes
+from tests.support.processes import finished, sluice
+
+
+def test_a_server_and_a_learner_resume_a_run_from_its_own_config(run_dir, port):
+    shutil.copytree(processes.ROOT / "tests/released/data/run_format_1", run_dir)
+    with sluice("server", f"--run_dir={run_dir}", f"--port={port}") as server:
+        learner = finished("learner", f"--run_dir={run_dir}", f"--server_address=127.0.0.1:{port}")
+        assert "Resuming from step 400" in learner.succeeds().output
+        server.succeeds()
+
+
+def test_a_server_with_a_folder_of_its_own_remembers_its_config(run_dir, port):
+    for flags in (["--config=ppo_cartpole", "--set=replay.capacity_steps=54321"], []):
+        with sluice("server", f"--run_dir={run_dir}", f"--port={port}", *flags) as server:
+            server.says("Serving")
+            state = processes.until(lambda: processes.states(f"127.0.0.1:{port}")[0], "its state")
+            assert state.capacity_steps == 54321
+            server.popen.terminate()
+            server.succeeds()

@@ -1,0 +1,45 @@
+"""Environments that do to their process what real simulators do."""
+
+import ctypes
+import os
+import time
+
+import gymnasium
+
+from tests.toy_envs import Counting
+
+
+class Wandering(Counting):
+    """Changes the working folder to `folder` when it is made."""
+
+    def __init__(self, folder):
+        super().__init__()
+        os.chdir(folder)
+
+
+class Exiting(Counting):
+    """Calls C's `exit(code)` at step 5 of the one instance that creates the file `once`."""
+
+    def __init__(self, code, once):
+        super().__init__(fault="exit", once=once)
+        self.code = code
+
+    def _misbehave(self, observation):
+        ctypes.CDLL(None).exit(self.code)
+
+
+class Stuck(Counting):
+    """Says "stuck", and hangs in its constructor: in "python", in "c", or in C with the "gil"."""
+
+    def __init__(self, where):
+        mutex = ctypes.create_string_buffer(64)
+        library = ctypes.PyDLL(None) if where == "gil" else ctypes.CDLL(None)
+        library.pthread_mutex_lock(mutex)
+        print("stuck", flush=True)
+        if where == "python":
+            time.sleep(3600)
+        library.pthread_mutex_lock(mutex)  # For the second time, which no signal interrupts.
+
+
+for unruly in (Wandering, Exiting, Stuck):
+    gymnasium.register(f"{unruly.__name__}-v0", unruly)
