@@ -37,13 +37,14 @@ class Child:
 
     Attributes:
         name: What the log calls it, such as "actor 0".
-        exit_code: None until it has ended for good. Negative if a signal killed it.
+        exit_code: None until it has ended for good. Negative if a signal killed it, and that of
+            a crash if other code than Sluice's made it exit.
     """
 
     # These belong to the current process, and are replaced at each restart.
     _process: subprocess.Popen[bytes]
     _relay_thread: threading.Thread
-    _heartbeat_pipe: int
+    _heartbeats: heartbeat.Receiver
     _silence: heartbeat.SilenceTimer
 
     def __init__(
@@ -89,7 +90,7 @@ class Child:
             return
         # A process that an environment started may hold the output's pipe open.
         self._relay_thread.join(_RELAY_JOIN_SECONDS)
-        os.close(self._heartbeat_pipe)
+        self._heartbeats.close()
         self._handle_exit(code)
 
     def request_stop(self) -> None:
@@ -107,7 +108,8 @@ class Child:
         self.poll()
 
     def _start(self) -> None:
-        self._heartbeat_pipe, childs_end = heartbeat.open_pipe()
+        our_end, childs_end = heartbeat.open_pipe()
+        self._heartbeats = heartbeat.Receiver(our_end)
         self._silence = heartbeat.SilenceTimer(time.monotonic())
         try:
             with stop_signals_blocked():
@@ -136,7 +138,7 @@ class Child:
 
     def _kill_if_frozen(self) -> None:
         self._silence.advance(time.monotonic())
-        if heartbeat.receive(self._heartbeat_pipe):
+        if self._heartbeats.receive():
             self._silence.reset()
         if self._silence.seconds > self._max_silence_seconds:
             _log.error(
@@ -149,10 +151,16 @@ class Child:
 
     def _handle_exit(self, code: int) -> None:
         """Either schedules a restart or sets `exit_code`."""
-        if not exit_codes.restart_may_help(code):
+        if code < 0:
+            how = f"was ended by signal {-code}"
+        elif exit_codes.restart_may_help(code):
+            how = f"failed with exit code {code}"
+        elif self._heartbeats.has_farewell:
             self.exit_code = code
             return
-        how = f"was ended by signal {-code}" if code < 0 else f"failed with exit code {code}"
+        else:
+            how = f"was ended by a call of exit({code}) in its environment or another library"
+            code = exit_codes.CRASH
         if self._stopping:
             _log.error("%s %s.", self.name, how)
             self.exit_code = code

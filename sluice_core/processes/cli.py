@@ -54,16 +54,10 @@ def main(program: str, command: Command, arguments: Sequence[str]) -> NoReturn:
         code = error.exit_code
     except BrokenPipeError:
         code = exit_codes.CRASH
-    except Exception:
+    except (Exception, SystemExit):  # Only the user's code calls `sys.exit`, with any number.
         _log.error("%s", traceback.format_exc().rstrip())
         code = exit_codes.CRASH
-    try:
-        sys.stdout.flush()
-        sys.stderr.flush()
-    finally:
-        # Everything is saved and closed. TensorFlow's and gRPC's threads can hang or abort an
-        # orderly exit, and a thread left by an environment would hold it up for ever.
-        os._exit(code)
+    stop.end_process(code)
 
 
 def _prepare_process() -> None:

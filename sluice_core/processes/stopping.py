@@ -5,10 +5,11 @@ import logging
 import os
 import select
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from . import exit_codes, heartbeat
 
@@ -64,6 +65,20 @@ class StopRequest(threading.Event):
         # A child starts with these blocked: see `stop_signals_blocked`.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, self._signals)
         threading.Thread(target=self._watch, name="sluice-signals", daemon=True).start()
+
+    def end_process(self, code: int) -> NoReturn:
+        """Exits at once, and tells the supervisor that the code is meant. Any thread may call it.
+
+        It runs no clean-up. TensorFlow's and gRPC's threads can hang or abort an orderly exit, and
+        a thread left by an environment would hold it up for ever.
+        """
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            if self._supervisor is not None:
+                heartbeat.send_farewell(self._supervisor.heartbeat_pipe)
+            os._exit(code)
 
     def _watch(self) -> None:
         while True:

@@ -9,20 +9,16 @@ import gymnasium
 from tests.toy_envs import Counting
 
 
-class Wandering(Counting):
-    """Changes the working folder to `folder` when it is made."""
+class Rude(Counting):
+    """Changes the working folder to `folder` when it is made, and later calls C's `exit(code)`.
 
-    def __init__(self, folder):
-        super().__init__()
-        os.chdir(folder)
+    Only the instance that creates the file `once` exits.
+    """
 
-
-class Exiting(Counting):
-    """Calls C's `exit(code)` at step 5 of the one instance that creates the file `once`."""
-
-    def __init__(self, code, once):
+    def __init__(self, folder, code, once):
         super().__init__(fault="exit", once=once)
         self.code = code
+        os.chdir(folder)
 
     def _misbehave(self, observation):
         ctypes.CDLL(None).exit(self.code)
@@ -41,5 +37,5 @@ class Stuck(Counting):
         library.pthread_mutex_lock(mutex)  # For the second time, which no signal interrupts.
 
 
-for unruly in (Wandering, Exiting, Stuck):
+for unruly in (Rude, Stuck):
     gymnasium.register(f"{unruly.__name__}-v0", unruly)
