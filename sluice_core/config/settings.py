@@ -48,11 +48,17 @@ def of_saved_weights(config: Config) -> Settings:
     return select(config, ["env.frame_stack", "agent.type", *agent_keys])
 
 
-def of_every_role(config: Config) -> Settings:
-    """Returns the settings on which the actors, the learner and the server must all agree."""
+def of_written_rows(config: Config) -> Settings:
+    """Returns the settings that decide what rows hold, which a writer shares with its server."""
     env_keys = ["env.max_episode_steps", "env.frame_stack", "env.randomize"]
     agent_keys = _in_agent(config.agent.acting_keys) if config.agent else []
     return select(config, [*_SAVED_REPLAY_KEYS, *env_keys, *agent_keys])
+
+
+def of_every_role(config: Config) -> Settings:
+    """Returns the settings on which the actors, the learner and the server must all agree."""
+    sizes = select(config, ["agent.rollout_steps", "replay.sequence_length"])
+    return of_written_rows(config) | sizes
 
 
 def of_learner_and_server(config: Config) -> Settings:
