@@ -3,7 +3,6 @@
 import logging
 import os
 import socket
-import threading
 import time
 
 import numpy as np
@@ -19,12 +18,13 @@ from sluice_core.config import settings
 from sluice_core.envs.task import Task
 from sluice_core.monitoring import figures
 from sluice_core.monitoring.stopwatch import Stopwatch
+from sluice_core.processes.stopping import StopRequest
 
 from . import placement
 from .env_batch import EnvBatch
 from .learner_feed import LearnerFeed
 from .placement import ShardMonitor
-from .watchdog import Watchdog
+from .watchdog import make_watchdog
 
 _log = logging.getLogger("sluice")
 
@@ -48,7 +48,7 @@ class Actor:
     watchdog's thread closes the writers only when the main thread is stuck for good.
     """
 
-    def __init__(self, task: Task, shards: Shards, stop: threading.Event) -> None:
+    def __init__(self, task: Task, shards: Shards, stop: StopRequest) -> None:
         self._task = task
         self._config = task.config
         self._shards = shards
@@ -56,7 +56,7 @@ class Actor:
         self._has_one_server = len(shards.connections) == 1
         self._feed = LearnerFeed(task, stop)
         self._stopwatch = Stopwatch("waiting", "policy", "environment", "flush")
-        self._watchdog = Watchdog(task.env.step_timeout_seconds, self._close_writers)
+        self._watchdog = make_watchdog(task.env, stop, self._close_writers)
         self._grant_waits = WaitEstimator()
         self._writers: list[RowWriter] = []  # Only the last one takes new rows.
 

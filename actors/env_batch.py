@@ -17,10 +17,9 @@ from sluice_client.wire.layout import RowKind
 from sluice_client.wire.message import Episode
 from sluice_core.envs import environments
 from sluice_core.envs.task import REWARD, Task
+from sluice_core.processes.watchdog import Hung, Watchdog
 from sluice_core.spaces import leaves
 from sluice_core.spaces.actions import for_environment
-
-from .watchdog import Hung, Watchdog
 
 _log = logging.getLogger("sluice")
 
@@ -98,6 +97,7 @@ class EnvBatch:
         self._slots = [_Slot(slot_seeds) for slot_seeds in seeds.spawn(count)]
         self._first_index = 0  # The environment that the next call begins with.
         self._total_faults = 0
+        self._was_interrupted = False  # A stop has cut a call short, so no more are made.
         self._fields_to_check = [field for field in fields if field.must_be_finite]
 
     def __enter__(self) -> Self:
@@ -124,7 +124,7 @@ class EnvBatch:
         steps_left = max_steps
         for turn in range(self._first_index, self._first_index + count):
             index = turn % count
-            if steps_left <= 0:
+            if steps_left <= 0 or self._was_interrupted:
                 self._first_index = index
                 break
             slot = self._slots[index]
@@ -150,9 +150,7 @@ class EnvBatch:
         except SluiceError:
             raise
         except Hung:
-            seconds = self._task.env.step_timeout_seconds
-            problem = f"it hung for {seconds:g} s (env.step_timeout_seconds)"
-            self._handle_fault(index, problem, traceback.format_exc())
+            self._handle_hang(index, traceback.format_exc())
             return
         except (Exception, SystemExit) as error:
             self._handle_fault(index, f"it raised {error!r}", traceback.format_exc())
@@ -209,6 +207,15 @@ class EnvBatch:
                 slot.total_reward = 0.0
                 slot.episode_steps = 0
         return episodes
+
+    def _handle_hang(self, index: int, trace: str) -> None:
+        if self._watchdog.is_stopping:
+            _log.warning("%s: it held up the stop. Left that call out.", self._describe_call(index))
+            self._was_interrupted = True
+        else:
+            seconds = self._task.env.step_timeout_seconds
+            problem = f"it hung for {seconds:g} s (env.step_timeout_seconds)"
+            self._handle_fault(index, problem, trace)
 
     def _handle_fault(self, index: int, problem: str, trace: str = "") -> None:
         """Leaves the row out and discards the environment, or raises after too many faults.

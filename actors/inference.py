@@ -11,11 +11,12 @@ from sluice_client.waiting import Wait
 from sluice_client.wire.message import Episode
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import Policy
+from sluice_core.processes.stopping import StopRequest
 
 from . import placement
 from .env_batch import EnvBatch
 from .learner_feed import LearnerFeed
-from .watchdog import Watchdog
+from .watchdog import make_watchdog
 
 # Training keys its random streams by the count of the learner's starts, which stays below this.
 _SEED_KEY = 1 << 40
@@ -24,7 +25,7 @@ _SEED_KEY = 1 << 40
 def episodes(
     task: Task,
     policy: Policy,
-    stop: threading.Event,
+    stop: StopRequest,
     should_continue: Callable[[], bool] = lambda: True,
 ) -> Generator[Episode, None, None]:
     """Yields episodes in which the policy takes its likeliest actions.
@@ -33,7 +34,7 @@ def episodes(
     every step. Raises `Interrupted` once `stop` is set.
     """
     seeds = np.random.SeedSequence(task.config.seed, spawn_key=(_SEED_KEY,))
-    watchdog = Watchdog(task.env.step_timeout_seconds, before_exit=lambda: None)
+    watchdog = make_watchdog(task.env, stop, before_exit=lambda: None)
     name = "the inference actor"
     last_stage = len(task.env.randomize.curriculum)
     with watchdog.running(), EnvBatch(task, seeds, name, watchdog, lambda: last_stage) as envs:
@@ -46,9 +47,7 @@ def episodes(
             yield from ended
 
 
-def live_episodes(
-    task: Task, shards: Shards, stop: threading.Event
-) -> Generator[Episode, None, None]:
+def live_episodes(task: Task, shards: Shards, stop: StopRequest) -> Generator[Episode, None, None]:
     """Yields episodes of a running learner's newest policy, until that learner is done.
 
     It blocks until there is a policy. Raises `Interrupted` once `stop` is set, and `WaitTimeout`

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from sluice_client.errors import ConfigError, Interrupted, SluiceError
 
-from . import child_environment, exit_codes
+from . import child_environment, construction, exit_codes
 from .flags import Flags
 from .stopping import StopRequest
 
@@ -44,6 +44,7 @@ def main(program: str, command: Command, arguments: Sequence[str]) -> NoReturn:
     """
     child_environment.add_user_folders_to_path()
     stop = StopRequest(child_environment.take_supervisor())
+    construction.run_as_command(stop)
     _prepare_process()
     try:
         code = _run(program, command, arguments, stop)

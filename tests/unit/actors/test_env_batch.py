@@ -1,23 +1,24 @@
 import contextlib
+import threading
 
 import numpy as np
 import pytest
 
 from actors.env_batch import EnvBatch
-from actors.watchdog import Watchdog
 from sluice_client.errors import SluiceError
 from sluice_client.wire.layout import RowKind
 from sluice_core.config import loader
 from sluice_core.envs.task import make_task
+from sluice_core.processes.watchdog import Watchdog
 from tests.support.processes import tiny
 
 ACTIONS = np.zeros((2, 2), np.float32)
 
 
 @contextlib.contextmanager
-def batch(**kwargs):
+def batch(stop=None, **kwargs):
     task = make_task(loader.load(tiny("ppo", env__kwargs=kwargs)))
-    watchdog = Watchdog(1.0, before_exit=lambda: None)
+    watchdog = Watchdog(1.0, lambda: None, stop, stop_seconds=0.5)
     with watchdog.running(), EnvBatch(task, np.random.SeedSequence(0), "actor 7", watchdog) as envs:
         yield envs
 
@@ -121,3 +122,15 @@ def test_an_observation_of_the_wrong_shape_names_the_field_and_both_shapes():
     with pytest.raises(SluiceError, match=expected), batch(fault="wrong_shape", fault_at=1) as envs:
         envs.step(ACTIONS)
         envs.step(ACTIONS)
+
+
+def test_a_stop_ends_a_call_that_hangs_and_no_other_environment_is_called(caplog):
+    stop = threading.Event()
+    with batch(stop, fault="hang", fault_at=1) as envs:
+        actions = np.zeros((2, 2), np.float32)
+        envs.step(actions)
+        stop.set()
+        envs.step(actions)
+    assert envs.steps == 0
+    assert caplog.text.count("held up the stop") == 1
+    assert "hung" not in caplog.text
