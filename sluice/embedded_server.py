@@ -8,6 +8,7 @@ from replay_server import entry
 from replay_server.server import Server
 from sluice_core.config import loader
 from sluice_core.config.schema import Config
+from sluice_core.runs.saved_capacity import with_saved_capacity
 
 
 class ReplayServer:
@@ -18,7 +19,8 @@ class ReplayServer:
     Args:
         config: A preset's name, a YAML file's path, or a dict with the same keys.
         port: The port to listen on. 0 picks a free one.
-        run_dir: Where replay is saved and restored from. Without it, nothing is saved.
+        run_dir: Where replay is saved and restored from. Without it, nothing is saved. A config
+            that gives no `replay.capacity_steps` keeps the folder's.
         listen: "loopback", or "all" for every interface, with no authentication.
 
     Attributes:
@@ -41,6 +43,7 @@ class ReplayServer:
         if not isinstance(config, Config):
             config = loader.load(config)
         folder = None if run_dir is None else Path(run_dir)
+        config = with_saved_capacity(config, folder)
         self._server = Server(entry.spec_for(config), port=port, run_dir=folder, listen=listen)
         self.address = self._server.address
         self.port = self._server.port

@@ -32,7 +32,8 @@ class Journal:
 
     Args:
         folder: The journal's own folder, which is made if it is missing.
-        capacity_steps: How many of the newest steps to keep, at least.
+        capacity_steps: How many of the newest steps to keep, at least. It applies only once a step
+            has been appended, so a start alone deletes nothing.
 
     Attributes:
         marks: How far each writer had got at the last `sync`, even one before a restart.
@@ -42,6 +43,8 @@ class Journal:
         self.marks: Marks = {}
         self._folder = folder
         self._capacity_steps = capacity_steps
+        self._saved_capacity_steps: int | None = None  # With which steps were last written.
+        self._has_new_steps = False
         self._segments: list[Segment] = []
         self._next_segment_number = 0
         self._file: BinaryIO | None = None  # The last segment, while it grows.
@@ -69,20 +72,26 @@ class Journal:
             storage.sync(self._folder.parent)
         index = None if is_new else self._read_index()
         self.marks = {} if index is None else index.marks
+        self._saved_capacity_steps = None if index is None else index.capacity_steps
+        most_message_steps = 0
         for contents in journal_files.read_all(self._folder, index):
             for record in contents.records:
+                most_message_steps = max(most_message_steps, record.steps)
                 yield bytes(record.message)
             number, _ = journal_files.parse_segment_name(contents.found.name)
             self._next_segment_number = number + 1
             self._keep_intact_records(contents)
         kept_names = {segment.name for segment in self._segments}
         damaged_names = set(journal_files.segment_files(self._folder)) - kept_names
+        if not self._segments:
+            self._saved_capacity_steps = self._capacity_steps
         self._write_index()
         for name in sorted(damaged_names):
             self._set_aside(self._folder / name)
         self._needs_sync = True
         if self._segments:
             self.log_size("Restored")
+            self._warn_of_surplus(most_message_steps)
 
     def append(self, message: bytes, steps: int) -> None:
         """Writes a message that has this many steps. It is durable only after the next `sync`."""
@@ -99,6 +108,9 @@ class Journal:
             self._file.write(journal_files.record_head(message, steps))
             self._file.write(message)
         self._segments[-1].count_record(len(message), steps)
+        if steps:
+            self._has_new_steps = True
+            self._saved_capacity_steps = self._capacity_steps
         self._needs_sync = True
 
     def sync(self, marks: Marks) -> None:
@@ -109,7 +121,7 @@ class Journal:
         if not self._needs_sync:
             return
         self.marks = marks
-        evicted = self._evict_segments()
+        evicted = self._evict_segments() if self._has_new_steps else []
         with storage.saving(self._folder):
             self._sync_segment()
             self._write_index()
@@ -128,6 +140,26 @@ class Journal:
             sum(segment.steps for segment in self._segments),
             sum(segment.bytes for segment in self._segments),
             self._folder,
+        )
+
+    def _warn_of_surplus(self, most_message_steps: int) -> None:
+        """Says what writing will remove, if the journal was written with a larger capacity."""
+        capacity = self._capacity_steps
+        saved_steps = sum(segment.steps for segment in self._segments)
+        surplus = saved_steps - capacity
+        usual_surplus = capacity // _SEGMENTS_PER_CAPACITY + most_message_steps  # One segment.
+        has_shrunk = capacity < (self._saved_capacity_steps or 0)
+        if surplus <= (0 if has_shrunk else usual_surplus):
+            return
+        _log.warning(
+            "%s holds %d steps, but replay.capacity_steps is %d, so only the newest are served. "
+            "Nothing has been removed yet. Further writing will remove the oldest %d for good. "
+            "To keep them, start with a capacity of %d or more.",
+            self._folder,
+            saved_steps,
+            capacity,
+            surplus,
+            saved_steps,
         )
 
     def _is_full(self, segment: Segment) -> bool:
@@ -154,7 +186,8 @@ class Journal:
 
     def _write_index(self) -> None:
         growing = None if self._file is None else self._segments[-1].name
-        journal_files.write_index(self._folder, Index(self._segments, self.marks, growing))
+        index = Index(self._segments, self.marks, growing, self._saved_capacity_steps)
+        journal_files.write_index(self._folder, index)
 
     def _read_index(self) -> Index | None:
         try:

@@ -69,11 +69,14 @@ class Index:
         segments: Its segments, oldest first.
         marks: How far each writer had got.
         growing: The name of the segment that may have more records than it is listed with.
+        capacity_steps: The capacity with which steps were last written, or None if it is not
+            known. `sluice_core/runs/saved_capacity.py` reads this too.
     """
 
     segments: list[Segment]
     marks: Marks
     growing: str | None
+    capacity_steps: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,6 +136,7 @@ def write_index(folder: Path, index: Index) -> None:
         "segments": [dataclasses.asdict(segment) for segment in index.segments],
         "marks": [[writer, *mark] for writer, mark in index.marks.items()],
         "growing": index.growing,
+        "capacity_steps": index.capacity_steps,
     }
     storage.write_record(folder / INDEX, VERSION, content)
 
@@ -147,6 +151,7 @@ def read_index(folder: Path) -> Index:
             for writer, sequence_number, steps in content["marks"]
         },
         growing=content["growing"],
+        capacity_steps=content.get("capacity_steps"),
     )
 
 

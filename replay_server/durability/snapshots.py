@@ -17,7 +17,7 @@ from sluice_core.replay_spec import ReplaySpec
 from sluice_core.runs import storage
 
 from ..backend import checkpoint_files
-from ..backend.checkpoint_files import TableCounts
+from ..backend.checkpoint_files import Surplus, TableCounts
 from ..backend.reverb_server import CheckpointFolders
 from . import snapshot_files
 
@@ -27,11 +27,18 @@ _SNAPSHOTS_KEPT = 2
 
 
 class Snapshots:
-    """The snapshots in one folder, of the plain tables of `spec`. One thread uses it at a time."""
+    """The snapshots in one folder, of the plain tables of `spec`. One thread uses it at a time.
+
+    A start alone removes nothing. Saved items for which a table has no room are carried from
+    snapshot to snapshot until that table is written to, and no snapshot is made, or pruned, while
+    the tables are as they were restored.
+    """
 
     def __init__(self, folder: Path, spec: ReplaySpec) -> None:
         self._folder = folder
         self._table_names = list(spec.plain_tables)
+        self._restored: Path | None = None  # The snapshot that was loaded, until another is made.
+        self._surpluses: dict[str, Surplus] = {}  # By table. The newest snapshot has their data.
 
     def prepare_restore(self, table_infos: Sequence[bytes]) -> CheckpointFolders:
         """Stages the newest intact snapshot for Reverb to load, and sets damaged ones aside.
@@ -51,7 +58,18 @@ class Snapshots:
             snapshot = self._newest_intact()
             if snapshot is None:
                 return CheckpointFolders(write_under, load_from=None)
-            checkpoint_files.copy_with_settings(snapshot, load_from, table_infos, self._table_names)
+            self._surpluses = checkpoint_files.copy_with_settings(
+                snapshot, load_from, table_infos, self._table_names
+            )
+        self._restored = snapshot
+        for name, surplus in self._surpluses.items():
+            _log.warning(
+                "replay.tables.%s.max_size leaves no room for the oldest %d saved items, so they "
+                "are not served. Nothing has been removed yet. Further writing to that table will "
+                "remove them for good. To keep them, start with a larger max_size.",
+                name,
+                len(surplus.items),
+            )
         return CheckpointFolders(write_under, load_from)
 
     def save_until(
@@ -75,7 +93,12 @@ class Snapshots:
         snapshot = self._folder / f"{number:06}"
         try:
             checkpoint = Path(connection.checkpoint())
+            if self._surpluses and earlier:
+                self._carry_surpluses(checkpoint, source=earlier[-1])
             counts = checkpoint_files.count_items(checkpoint, self._table_names)
+            if self._restored is not None and self._has_same_items(self._restored, checkpoint):
+                _log_size("Saved", self._restored, counts)
+                return
             checkpoint_files.verify_chunks(checkpoint)
             with storage.saving(snapshot):
                 facts = {"tables": counts}
@@ -84,9 +107,39 @@ class Snapshots:
             raise _write_failure(snapshot, error) from None
         finally:
             storage.clear_staging(self._folder)
+        self._restored = None
         for path in [*earlier, snapshot][:-_SNAPSHOTS_KEPT]:
             storage.remove_folder(path)
         _log_size("Saved", snapshot, counts)
+
+    def _carry_surpluses(self, checkpoint: Path, source: Path) -> None:
+        """Adds to a new checkpoint the unserved items of the tables that nobody has written to."""
+        insert_counts = checkpoint_files.count_inserts(checkpoint)
+        self._surpluses = {
+            name: surplus
+            for name, surplus in self._surpluses.items()
+            if insert_counts[name] == surplus.insert_count
+        }
+        if not self._surpluses:
+            return
+        try:
+            storage.verify_folder(source, snapshot_files.VERSION)
+        except DataError as error:  # The items that are served must still be saved.
+            _log.warning("A snapshot is damaged: %s. Its unserved items are lost.", error)
+            self._surpluses = {}
+            return
+        items = [item for surplus in self._surpluses.values() for item in surplus.items]
+        with storage.saving(checkpoint):
+            checkpoint_files.add_older_items(checkpoint, items, source)
+
+    def _has_same_items(self, snapshot: Path, checkpoint: Path) -> bool:
+        """Whether a snapshot is intact, and a new checkpoint would add nothing to it."""
+        try:
+            storage.verify_folder(snapshot, snapshot_files.VERSION)
+        except DataError:
+            return False
+        saved = checkpoint_files.digest_items(snapshot, self._table_names)
+        return saved == checkpoint_files.digest_items(checkpoint, self._table_names)
 
     def _newest_intact(self) -> Path | None:
         snapshots = snapshot_files.paths(self._folder)

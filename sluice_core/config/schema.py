@@ -4,6 +4,7 @@ The `env` section is in `env.py`, and each algorithm declares its own `agent` se
 docs/config.md explains every key.
 """
 
+import enum
 import functools
 import operator
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -27,13 +28,19 @@ else:  # One of the registered declarations, chosen by `agent.type`.
     AgentConfig = functools.reduce(operator.or_, registry.registered())
 
 
+class _Default(enum.IntEnum):
+    """Defaults that act as plain numbers, but can be told from the same number when it is given."""
+
+    CAPACITY_STEPS = 1_000_000
+
+
 class ReplayConfig(Section, frozen=True, kw_only=True):
     """The `replay` section: what the server holds, how it is sampled and whether it is saved.
 
     A key that is None is decided from the rest of the config, as `Config.read_once` is.
     """
 
-    capacity_steps: Count = 1_000_000
+    capacity_steps: Count = _Default.CAPACITY_STEPS
     warmup_steps: CountOrZero = 1000
     sequence_length: Size = 2
     block_length: Size | None = None
@@ -46,6 +53,11 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
     snapshot_interval_seconds: Seconds = 300.0
     check_memory: bool = True
     tables: dict[str, TableConfig] = msgspec.field(default_factory=dict)
+
+    @property
+    def has_default_capacity(self) -> bool:
+        """Whether `capacity_steps` was left out, so that a run folder's own may take its place."""
+        return self.capacity_steps is _Default.CAPACITY_STEPS
 
 
 class ActorsConfig(Section, frozen=True, kw_only=True):

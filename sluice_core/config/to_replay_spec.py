@@ -30,11 +30,12 @@ def buffer_spec(config: Config) -> BufferSpec:
     """The part of the spec that describes the config's replay buffer."""
     replay = config.replay
     needs = config.replay_needs
+    capacity_steps = int(replay.capacity_steps)
     # An on-policy learner empties the tables after each rollout.
-    peak_steps = needs.rollout_steps or replay.capacity_steps
+    peak_steps = needs.rollout_steps or capacity_steps
     peak_steps_key = "agent.rollout_steps" if needs.rollout_steps else "replay.capacity_steps"
     return BufferSpec(
-        capacity_steps=replay.capacity_steps,
+        capacity_steps=capacity_steps,
         longest_sequence=max(replay.sequence_length, needs.n_step),
         frame_stack=config.env.frame_stack if config.env and config.agent else 1,
         block_length=replay.block_length,

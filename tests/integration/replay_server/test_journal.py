@@ -87,6 +87,15 @@ def test_another_capacity_and_sequence_length_hold_with_the_newest_steps_kept(ru
     assert windows == [tuple(range(end - 4, end + 1)) for end in range(400, 500)]
 
 
+def test_a_start_with_a_smaller_capacity_or_none_keeps_every_step(run_dir):
+    with saved(run_dir) as server:
+        steps.write(server, steps.episodes([800]), flush_interval=20)
+    saved(run_dir, capacity_steps=100).close()
+    with ReplayServer({}, run_dir=run_dir) as server:
+        state = processes.states(server.address)[0]
+    assert (state.table_steps["training_table"], state.capacity_steps) == (800, 1600)
+
+
 @pytest.mark.parametrize("damage", ["altered", "missing"])
 def test_damage_costs_only_its_records_and_no_window_spans_the_gap(run_dir, caplog, damage):
     with saved(run_dir) as server:

@@ -41,6 +41,31 @@ def test_the_configs_settings_win_over_the_saved_ones(run_dir):
         assert firsts(server) == [53, 52, 51, 50]
 
 
+def test_a_start_with_a_smaller_table_changes_no_snapshot(run_dir, caplog):
+    with serve(run_dir) as server:
+        add(server, 10)
+    before = processes.fingerprint(run_dir / "replay/snapshots")
+    serve(run_dir, max_size=4).close()
+    assert "no room for the oldest 6 saved items" in caplog.text
+    assert processes.fingerprint(run_dir / "replay/snapshots") == before
+
+
+@pytest.mark.parametrize(("written", "kept"), [(0, [0, 1, 2, 3, 4, 5]), (2, [50, 51])])
+def test_items_that_a_smaller_table_does_not_serve_stay_until_it_is_written_to(
+    run_dir, caplog, written, kept
+):
+    with serve(run_dir) as server:
+        add(server, 5)
+        add(server, 5, first=5)
+    with serve(run_dir, max_size=4, interval=0.05) as server:
+        assert firsts(server) == [6, 7, 8, 9]
+        if written:
+            add(server, written, first=50)
+        processes.until(lambda: "snapshots/000003" in caplog.text, "the first snapshot's pruning")
+    with serve(run_dir) as server:
+        assert firsts(server) == kept
+
+
 @pytest.mark.parametrize("file", ["chunks.tfrecord", "items.tfrecord", "manifest.json"])
 @pytest.mark.parametrize("damage", ["missing", "truncated"])
 def test_a_damaged_snapshot_is_kept_and_the_one_before_is_loaded(run_dir, caplog, file, damage):
