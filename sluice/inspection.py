@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from replay_server.durability import identity, journal_files, snapshot_files
 from replay_server.store import block_priorities
 from sluice_client.errors import ConfigError, DataError
+from sluice_core.config import loader
+from sluice_core.evaluation.results import read_result
 from sluice_core.runs import checkpoints, run_folder, storage
 
 _LISTINGS = 3  # A live run may replace what was listed while it is being read.
@@ -28,14 +30,18 @@ def inspect_run(run_dir: Path) -> dict[str, Any]:
     problems: list[str] = []
     kept = _intact_folders(lambda: checkpoints.paths(run_dir), checkpoints.VERSION, problems)
     best = _intact_folders(lambda: checkpoints.best_paths(run_dir), checkpoints.VERSION, problems)
+    earlier_best = _intact_folders(
+        lambda: checkpoints.earlier_best_paths(run_dir), checkpoints.VERSION, problems
+    )
+    _check_evaluations([*earlier_best, *best], problems)
     snapshots = _intact_folders(
         lambda: snapshot_files.paths(replay_dir / snapshot_files.FOLDER),
         snapshot_files.VERSION,
         problems,
     )
     _check_records(run_dir, problems)
+    _check_config(run_dir / run_folder.CONFIG, problems)
     journal = _survey_journal(replay_dir / journal_files.FOLDER, problems)
-    set_aside = [*run_dir.glob("*/damaged/*"), *replay_dir.glob("*/damaged/*")]
     latest = kept[-1].manifest["state"] if kept else {"env_steps": 0, "updates": 0}
     return {
         "env_steps": latest["env_steps"],
@@ -49,7 +55,7 @@ def inspect_run(run_dir: Path) -> dict[str, Any]:
         "snapshots": [
             {"path": str(path), "tables": manifest["tables"]} for path, manifest in snapshots
         ],
-        "set_aside": sorted(map(str, set_aside)),
+        "set_aside": sorted(map(str, _set_aside(run_dir))),
         "problems": problems,
         "ok": not problems,
     }
@@ -72,6 +78,41 @@ def _intact_folders(
                 if path.exists():  # If not, a live run has pruned it.
                     problems.append(str(error))
     return intact
+
+
+def _check_evaluations(best: Sequence[_IntactFolder], problems: list[str]) -> None:
+    """Adds any damage in the results of these checkpoints, which no manifest covers."""
+    for path, _ in best:
+        try:
+            read_result(path)
+        except DataError as error:
+            if path.exists():  # If not, a live run has found a better one.
+                problems.append(str(error))
+
+
+def _check_config(path: Path, problems: list[str]) -> None:
+    """Adds a saved config that cannot be loaded to `problems`. It has no checksum."""
+    if not path.exists():
+        return
+    try:
+        loader.load(path)
+    except ConfigError as error:
+        problems.append(str(error))
+
+
+def _set_aside(run_dir: Path) -> list[Path]:
+    """Returns the files and folders that earlier starts found damaged, and moved away."""
+    checkpoints_dir = run_dir / checkpoints.FOLDER
+    replay_dir = run_dir / run_folder.REPLAY
+    folders = [
+        run_dir,
+        checkpoints_dir,
+        checkpoints_dir / checkpoints.BEST,
+        replay_dir,
+        replay_dir / journal_files.FOLDER,
+        replay_dir / snapshot_files.FOLDER,
+    ]
+    return [path for folder in folders for path in folder.glob("damaged/*")]
 
 
 def _check_records(run_dir: Path, problems: list[str]) -> None:

@@ -87,6 +87,11 @@ def best_paths(run_dir: Path) -> list[Path]:
     return _listed(run_dir / FOLDER / BEST)
 
 
+def earlier_best_paths(run_dir: Path) -> list[Path]:
+    """Returns the folders of the checkpoints that were the best until the evaluation changed."""
+    return sorted((run_dir / FOLDER / BEST).glob("earlier-*"))
+
+
 def _listed(folder: Path) -> list[Path]:
     found = [path for path in folder.glob("*") if _NAME.fullmatch(path.name)]
     return sorted(found, key=_number)
