@@ -65,6 +65,7 @@ setup(
         "absl-py>=2.1",
         "cramjam>=2.8,<3",
         "dm-tree>=0.1.8",
+        "h5py>=3.11",
     ],
     extras_require={
         **EXTRAS,

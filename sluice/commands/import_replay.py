@@ -10,7 +10,7 @@ from sluice_core.runs import run_folder
 
 
 def _define(flags: Flags) -> None:
-    flags.add_text("dataset", "An .npz file, a Minari dataset's folder, or a local Minari id.")
+    flags.add_text("dataset", "An .npz or D4RL .hdf5 file, or a Minari dataset's folder or id.")
     config_flags.add_config(flags, "connect_timeout")
     flags.add("server_address", _one_shard, "A live replay server to fill, as HOST:PORT.")
     flags.add(
@@ -53,4 +53,4 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     return 0
 
 
-COMMAND = cli.Command("Fills replay from a Minari or NumPy dataset.", _define, _run)
+COMMAND = cli.Command("Fills replay from a Minari, NumPy or D4RL dataset.", _define, _run)

@@ -5,6 +5,7 @@ The dataset is read twice: once to check all of it, and once to send it.
 
 import dataclasses
 import logging
+import math
 import secrets
 import threading
 from collections.abc import Iterable
@@ -26,6 +27,7 @@ from sluice_core.algorithms import registry
 from sluice_core.config import settings
 from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import replay_spec
+from sluice_core.envs import environments
 from sluice_core.envs.task import Task
 from sluice_core.runs import locks, run_folder
 from sluice_core.runs.resuming import save_config, starting_points
@@ -80,7 +82,7 @@ def open_and_check(name: str, task: Task, stop: threading.Event, *, again: bool)
     """Reads a whole dataset once. Raises a `SluiceError` if it is missing, empty or does not fit.
 
     Args:
-        name: An .npz file, a Minari dataset's folder, or a local Minari id.
+        name: An .npz or HDF5 file, a Minari dataset's folder, or a local Minari id.
         again: Whether to send it as a new writer, so that a server which has it takes it once more.
     """
     batches = _open(name, task)
@@ -91,7 +93,7 @@ def open_and_check(name: str, task: Task, stop: threading.Event, *, again: bool)
         raise ConfigError(f"{name} holds no whole step. Give a dataset with some.")
     if again:
         plan = dataclasses.replace(plan, writer=secrets.randbits(message.WRITER_BITS))
-    return CheckedDataset(batches, plan, checked.steps, checked.episodes)
+    return CheckedDataset(batches, plan, checked.steps, plan.episodes)
 
 
 def fill_folder(run_dir: Path, task: Task, dataset: CheckedDataset, stop: threading.Event) -> int:
@@ -154,9 +156,13 @@ def _agent_types(*, on_policy: bool) -> list[str]:
 def _open(name: str, task: Task) -> Iterable[Steps]:
     path = Path(name).expanduser()
     task_columns = columns.of_task(task)
+    if path.name == "main_data.hdf5" and (path.parent / "metadata.json").is_file():
+        path = path.parent  # It is the file inside a Minari dataset.
     if path.is_file():
-        return numpy_format.Reader(path, task_columns)
-    cannot_be_minari_id = path.suffix == ".npz" or path.is_absolute()
+        # D4RL's older files have no timeouts, and its own loader counts steps up to the limit.
+        time_limit = _time_limit(task) if numpy_format.is_hdf5(path) else None
+        return numpy_format.Reader(path, task_columns, time_limit)
+    cannot_be_minari_id = path.suffix in (".npz", *numpy_format.HDF5_SUFFIXES) or path.is_absolute()
     if not path.is_dir() and cannot_be_minari_id:
         raise ConfigError(f"{path} does not exist. Check --dataset.")
     from . import minari_format  # It needs Minari, which is an optional extra.
@@ -169,6 +175,15 @@ def _open(name: str, task: Task) -> Iterable[Steps]:
             "Sluice downloads nothing: `minari download` fetches a published dataset."
         )
     return minari_format.Reader(path, task_columns)
+
+
+def _time_limit(task: Task) -> int | None:
+    """The steps at which the task's episodes are truncated, or None if that is not known."""
+    if task.env.wrappers:  # One of them may repeat actions.
+        return None
+    with environments.make(task.env) as env:
+        limit = env.spec.max_episode_steps if env.spec else None
+    return math.ceil(limit / task.env.action_repeat) if limit else None
 
 
 def _warn_of_eviction(state: ServerState, total_steps: int, new_steps: int) -> None:

@@ -32,21 +32,24 @@ _QUIET_SECONDS = 5.0  # A wait is logged once it has lasted this long.
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """What an upload will send: as which writer, and how many steps in each message."""
+    """What an upload will send: as which writer, each message's steps, and how many episodes."""
 
     writer: int
     message_steps: list[int]
+    episodes: int
 
 
 def plan(message_rows: Iterable[np.ndarray]) -> Plan:
-    """Reads through the rows of every message, to hash them and count their steps."""
+    """Reads through the rows of every message, to hash them and count steps and episodes."""
     digest = hashlib.sha256()
     message_steps = []
+    episodes = 0
     for rows in message_rows:
         digest.update(len(rows).to_bytes(8, "little") + rows.tobytes())
         message_steps.append(_count_steps(rows))
+        episodes += np.count_nonzero(rows[KIND] == RowKind.RESET.value)
     writer = int.from_bytes(digest.digest(), "little") % (1 << message.WRITER_BITS)
-    return Plan(writer, message_steps)
+    return Plan(writer, message_steps, episodes)
 
 
 def _count_steps(rows: np.ndarray) -> int:

@@ -15,6 +15,7 @@ from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import path_name
 
 from ..columns import Column
+from ..hdf5_storage import check_written
 from ..steps import BATCH_BYTES, NEXT_PREFIX, Steps, ends_episode, is_observation
 from .names import EPISODES_FILE, minari_name
 
@@ -105,6 +106,8 @@ class Reader:
                     f"The dataset has no array {label}, which the config's spaces need. "
                     "Give the config of the environment that made the dataset."
                 )
+            if is_observation(column.name) and isinstance(values, h5py.Dataset):
+                check_written(values)
             reset_entries = len(values) - length
             if reset_entries not in _allowed_reset_entries(column):
                 raise ConfigError(

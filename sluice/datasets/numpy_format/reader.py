@@ -1,29 +1,29 @@
-"""Reads an .npz file as batches of steps, whether Sluice or a user's own script wrote it."""
+"""Reads a file with an array for each part of a step: an .npz file, or D4RL's HDF5."""
 
-import contextlib
 import itertools
 import logging
-import math
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import Literal
 
 import numpy as np
-from numpy.lib import format as npy
 
 from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Field
 
 from ..columns import Column
-from ..steps import BATCH_BYTES, NEXT_PREFIX, Steps, ends_episode, is_observation
+from ..steps import BATCH_BYTES, NEXT_PREFIX, Steps, is_observation
+from . import episode_ends
+from .array_file import ArrayFile
+from .hdf5_file import is_hdf5, open_hdf5
+from .npz_file import open_npz
 from .version import VERSION, VERSION_ARRAY
 
 _log = logging.getLogger("sluice")
 
 _END_FLAGS = ("terminals", "timeouts", "unfinished")
 _WIDEST_FLAG_BYTES = 8  # A user's file may hold flags as float64.
+_MOST_NAMES_IN_AN_ERROR = 30
 _SYNONYMS = {
     "observations": ("obs",),
     "next_observations": ("next_obs",),
@@ -33,7 +33,7 @@ _SYNONYMS = {
 
 
 class Reader:
-    """The steps of an .npz file, in batches. Each iteration reads the file from its start.
+    """The steps of an .npz or HDF5 file, in batches. Each iteration reads it from its start.
 
     Making a reader checks the arrays' names and lengths, and iterating checks their values. Both
     raise `ConfigError`, which names the array at fault.
@@ -41,35 +41,49 @@ class Reader:
     Args:
         path: The file.
         columns: The fields of replay that the file must fill.
+        time_limit: The steps after which to truncate an episode, if nothing in the file can show
+            where that happened.
     """
 
-    def __init__(self, path: Path, columns: Sequence[Column]) -> None:
+    def __init__(
+        self, path: Path, columns: Sequence[Column], time_limit: int | None = None
+    ) -> None:
         self._path = path
+        self._open = open_hdf5 if is_hdf5(path) else open_npz
         self._columns = {column.name: column for column in columns}
         self._columns["unfinished"] = Column(Field(("unfinished",), "bool"))
         self._observation_names = list(filter(is_observation, self._columns))
         for name in self._observation_names:
             self._columns[NEXT_PREFIX + name] = self._columns[name]
-        with self._open_archive() as archive:
-            members = archive.namelist()
-            present = [name.removesuffix(".npy") for name in members if name.endswith(".npy")]
+        with self._open(path) as file:
+            present = file.names()
             if VERSION_ARRAY in present:
-                self._check_version(archive)
+                self._check_version(file)
             self._stored_names = self._find_arrays(present)
-            self._length = self._common_length(archive)
-            self._end_flags = self._read_end_flags(archive)
+            self._length = self._common_length(file)
+            markers = self._find_markers(file, present)
+            self._end_flags = self._read_end_flags(file, markers)
+        _warn_of_unused(set(present) - {*self._stored_names.values(), *markers})
+
         self._has_next_observations = NEXT_PREFIX + self._observation_names[0] in self._stored_names
+        shows_time_limits = self._has_next_observations or "timeouts" in self._stored_names
+        if time_limit is not None and not shows_time_limits and not markers:
+            episode_ends.add_time_limit(self._end_flags, time_limit)
+        episode_ends.end_last_episode(self._end_flags)
         if self._has_next_observations:
             self._kept = np.ones(self._length, bool)
         else:
-            self._kept = _leave_out_truncated_steps(self._end_flags)
+            self._kept = episode_ends.leave_out_truncated_steps(self._end_flags)
 
     def __iter__(self) -> Iterator[Steps]:
         names = [name for name in self._stored_names if name not in _END_FLAGS]
         step_bytes = sum(self._columns[name].field.nbytes for name in names)
         batch_size = max(BATCH_BYTES // step_bytes, 1)
-        with self._open_archive() as archive:
-            readers = [self._read_array(archive, name, batch_size) for name in names]
+        with self._open(self._path) as file:
+            readers = [
+                _read_array(file, self._stored_names[name], self._columns[name], batch_size)
+                for name in names
+            ]
             parts = zip(*readers, strict=True)
             batches = (dict(zip(names, arrays, strict=True)) for arrays in parts)
             with_successors = itertools.pairwise(itertools.chain(batches, [{}]))
@@ -83,23 +97,9 @@ class Reader:
                 if kept.any():
                     yield {name: array[kept] for name, array in steps.items()}
 
-    @contextlib.contextmanager
-    def _open_archive(self) -> Iterator[zipfile.ZipFile]:
-        """Opens the file, and turns any failure to read it into a `ConfigError`."""
-        try:
-            with zipfile.ZipFile(self._path) as archive:
-                yield archive
-        except ConfigError:
-            raise
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-            raise ConfigError(
-                f"Cannot read {self._path} as an .npz file: {error}. Give a file from "
-                "numpy.savez or `sluice export-replay`, or the folder of a Minari dataset."
-            ) from None
-
-    def _check_version(self, archive: zipfile.ZipFile) -> None:
-        with archive.open(f"{VERSION_ARRAY}.npy") as member:
-            version = npy.read_array(member).tolist()
+    def _check_version(self, file: ArrayFile) -> None:
+        shape, _ = file.header(VERSION_ARRAY)
+        version = f"of shape {shape}" if shape else next(file.read(VERSION_ARRAY, 1)).item()
         if version != VERSION:
             raise ConfigError(
                 f"{self._path} has format {version}, and this release reads {VERSION}. "
@@ -123,20 +123,16 @@ class Reader:
             )
             if name not in stored_names and not is_optional:
                 raise ConfigError(
-                    f"{self._path} has no array named {name}, only: {', '.join(present)}. "
+                    f"{self._path} has no array named {name}, only: {_list_some(present)}. "
                     "Add it, or give the config of the environment that made the dataset."
                 )
-        unused = set(present) - {*stored_names.values(), VERSION_ARRAY, "start_missing"}
-        if unused:
-            _log.info("Replay has no place for %s.", ", ".join(sorted(unused)))
         return stored_names
 
-    def _common_length(self, archive: zipfile.ZipFile) -> int:
+    def _common_length(self, file: ArrayFile) -> int:
         """The number of steps, for which every array must have one entry."""
         lengths = {}
         for name in self._stored_names.values():
-            with archive.open(f"{name}.npy") as member:
-                shape, _, dtype = _read_header(member)
+            shape, dtype = file.header(name)
             if dtype.hasobject or not shape:
                 content = "pickled objects" if dtype.hasobject else "a single value"
                 raise ConfigError(
@@ -152,37 +148,46 @@ class Reader:
                 )
         return lengths["rewards"]
 
-    def _read_end_flags(self, archive: zipfile.ZipFile) -> Steps:
-        """The `_END_FLAGS` of the whole dataset, completed so that every episode has an end."""
-        flags = {name: np.zeros(self._length, bool) for name in _END_FLAGS}
+    def _find_markers(self, file: ArrayFile, present: list[str]) -> list[str]:
+        """The names of the file's other arrays that tell episodes apart, with a number a step."""
+        markers = []
+        for name in episode_ends.MARKERS:
+            if name in present and name not in self._stored_names.values():
+                shape, dtype = file.header(name)
+                if shape in ((self._length,), (self._length, 1)) and dtype.kind in "biuf":
+                    markers.append(name)
+        return markers
+
+    def _read_end_flags(self, file: ArrayFile, markers: list[str]) -> Steps:
+        """The `_END_FLAGS` of the whole dataset, with the ends that `markers` add."""
+        flags = {
+            name: _read_whole(file, self._stored_names[name], "bool")
+            for name in _END_FLAGS
+            if name in self._stored_names
+        }
         for name in _END_FLAGS:
-            if self._length and name in self._stored_names:
-                parts = self._read_array(archive, name, BATCH_BYTES // _WIDEST_FLAG_BYTES)
-                flags[name] = np.concatenate(list(parts))
+            flags.setdefault(name, np.zeros_like(flags["terminals"]))
         if self._stored_names["terminals"] == "dones":  # By custom, that includes time limits.
             flags["terminals"] &= ~flags["timeouts"]
-        flags["unfinished"][-1:] |= ~ends_episode(flags)[-1:]
-        flags["unfinished"] &= ~flags["terminals"]
-        flags["timeouts"] |= flags["unfinished"]
+        for name in markers:
+            dtype = "int64" if name in episode_ends.EPISODE_NUMBERS else "bool"
+            episode_ends.add_marked_ends(flags, name, _read_whole(file, name, dtype))
         return flags
 
-    def _read_array(
-        self, archive: zipfile.ZipFile, name: str, batch_size: int
-    ) -> Iterator[np.ndarray]:
-        """Yields one array in batches, each checked and converted for its column."""
-        stored_name = self._stored_names[name]
-        with archive.open(f"{stored_name}.npy") as member:
-            shape, fortran_order, dtype = _read_header(member)
-            if fortran_order:  # Its steps do not lie one after another.
-                whole = np.frombuffer(member.read(), dtype).reshape(shape, order="F")
-            for start in range(0, self._length, batch_size):
-                if fortran_order:
-                    array = whole[start : start + batch_size]
-                else:
-                    batch_shape = (min(batch_size, self._length - start), *shape[1:])
-                    data = member.read(math.prod(batch_shape) * dtype.itemsize)
-                    array = np.frombuffer(data, dtype).reshape(batch_shape)
-                yield self._columns[name].convert(array, stored_name, start)
+
+def _read_array(
+    file: ArrayFile, name: str, column: Column, batch_size: int
+) -> Iterator[np.ndarray]:
+    """Yields one of the file's arrays in batches, each checked and converted for its column."""
+    for number, array in enumerate(file.read(name, batch_size)):
+        yield column.convert(array, name, number * batch_size)
+
+
+def _read_whole(file: ArrayFile, name: str, dtype: Literal["bool", "int64"]) -> np.ndarray:
+    """Returns all of an array that has one number for each step."""
+    column = Column(Field((name,), dtype))
+    parts = _read_array(file, name, column, BATCH_BYTES // _WIDEST_FLAG_BYTES)
+    return np.concatenate([np.empty(0, dtype), *parts])
 
 
 def _spellings(name: str) -> list[str]:
@@ -191,23 +196,20 @@ def _spellings(name: str) -> list[str]:
     return [word + slash + rest for word in (head, *_SYNONYMS.get(head, ()))]
 
 
-def _leave_out_truncated_steps(flags: Steps) -> np.ndarray:
-    """Returns which steps to keep of a file without `next_observations`, and updates `flags`.
+def _list_some(names: list[str]) -> str:
+    listed = ", ".join(names[:_MOST_NAMES_IN_AN_ERROR])
+    more = len(names) - _MOST_NAMES_IN_AN_ERROR
+    return f"{listed} and {more:,} more" if more > 0 else listed
 
-    Nothing says where a truncated step led, so its episode must end one step earlier.
-    """
-    kept = flags["terminals"] | ~flags["timeouts"]
-    becomes_last = ~kept[1:] & ~ends_episode(flags)[:-1]
-    flags["timeouts"][:-1] |= becomes_last
-    flags["unfinished"][:-1] |= becomes_last & flags["unfinished"][1:]
-    left_out = np.count_nonzero(~kept)
-    if left_out:
+
+def _warn_of_unused(names: set[str]) -> None:
+    unused = sorted(names - {VERSION_ARRAY, "start_missing"})
+    if unused:
         _log.warning(
-            "With no next_observations, the last step of each episode that did "
-            "not terminate is left out: %d in all.",
-            left_out,
+            "Replay has no place for %s. Such arrays are not used: "
+            "if one marks where episodes end, name it episode_terminals.",
+            ", ".join(unused),
         )
-    return kept
 
 
 def _next_observations(name: str, steps: Steps, next_batch: Steps) -> np.ndarray:
@@ -218,10 +220,3 @@ def _next_observations(name: str, steps: Steps, next_batch: Steps) -> np.ndarray
     terminals = steps["terminals"]
     following[terminals] = steps[name][terminals]
     return following
-
-
-def _read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Reads the header of an .npy file: its shape, whether it is in Fortran order, its dtype."""
-    if npy.read_magic(member) == (1, 0):
-        return npy.read_array_header_1_0(member)
-    return npy.read_array_header_2_0(member)
