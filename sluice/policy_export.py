@@ -61,7 +61,11 @@ def _private_copy(checkpoint: Checkpoint) -> Iterator[Checkpoint]:
     """Copies a checkpoint, which a live run could otherwise prune while TensorFlow is imported."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / checkpoint.path.name
-        shutil.copytree(checkpoint.path, copy)
+        with storage.saving(f"a copy of the checkpoint in {Path(folder).parent} (TMPDIR)"):
+            copy.mkdir()
+            for file in checkpoint.path.iterdir():  # `copytree` would hide an error's number.
+                if file.is_file():
+                    shutil.copyfile(file, copy / file.name)
         yield checkpoints.verify(copy)
 
 

@@ -3,7 +3,10 @@
 A leaf is one of the arrays that an observation consists of.
 """
 
-from collections.abc import Callable
+import contextlib
+import errno
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +42,16 @@ def save(
         state_specs: The spec of the recurrent state, with its batch axis, if there is one.
         variables: The variables that `act` reads.
         env_steps: The steps for which the policy was trained, to record in its metadata.
+
+    Raises:
+        OSError: The folder cannot be written, as on a full disk.
     """
     metadata = {"env_step": tf.Variable(env_steps, dtype=tf.int64)}
     policy = _as_tf_policy(task, act, state_specs, variables)
     # Paths as the names of signatures' inputs would fail on keys that TensorFlow cannot spell.
-    PolicySaver(policy, use_nest_path_signatures=False, metadata=metadata).save(str(folder))
+    saver = PolicySaver(policy, use_nest_path_signatures=False, metadata=metadata)
+    with _raising_os_errors():
+        saver.save(str(folder))
 
 
 def load(folder: Path, task: Task) -> Act:
@@ -65,6 +73,19 @@ def load(folder: Path, task: Task) -> Act:
         return {"action": step.action.numpy(), NEXT_STATE: np.asarray(step.state)}
 
     return act
+
+
+@contextlib.contextmanager
+def _raising_os_errors() -> Iterator[None]:
+    """Restores the `OSError` of a failed write, of which TensorFlow's errors keep only the text."""
+    try:
+        yield
+    except Exception as error:
+        for code in errno.errorcode:
+            reason = os.strerror(code)
+            if f"; {reason}" in str(error):
+                raise OSError(code, reason) from error
+        raise
 
 
 def _as_tf_policy(
