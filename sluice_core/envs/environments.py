@@ -1,11 +1,13 @@
 """Makes the Gymnasium environment that a config's `env` section describes."""
 
+import importlib
 import logging
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
 import gymnasium
+from gymnasium.envs import registration
 
 from sluice_client.errors import ConfigError
 from sluice_core import user_code
@@ -13,6 +15,11 @@ from sluice_core.config.env import EnvConfig
 
 from . import wrappers
 from .randomization import Randomized
+
+_SINGLE_ENV_FIX = (
+    "Actors make and batch single environments, so register an entry_point that returns one "
+    "gymnasium.Env."
+)
 
 
 def make(
@@ -48,8 +55,9 @@ def _make_registered(env: EnvConfig, render: bool) -> gymnasium.Env:
         kwargs["render_mode"] = "rgb_array"
     try:
         _import_simulator(env.id)
+        _check_entry_point(env.id)
         return gymnasium.make(env.id, env.max_episode_steps, **kwargs)
-    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+    except (gymnasium.error.Error, ImportError) as error:
         fix = "Check the id, and that its package is installed or in the working folder."
         if "mujoco" in str(error).lower() or "ale_py" in str(error):
             fix = "For MuJoCo tasks and Atari games, install Sluice with its `all` extra."
@@ -57,6 +65,11 @@ def _make_registered(env: EnvConfig, render: bool) -> gymnasium.Env:
             f"env.id: cannot make {env.id!r}: {str(error).rstrip('.')}. {fix}"
         ) from None
     except TypeError as error:
+        if "gymnasium.Env" in str(error):  # The entry point gave an object of another class.
+            cause = str(error).partition(" See https:")[0]
+            raise ConfigError(
+                f"env.id: cannot make {env.id!r}: {cause} {_SINGLE_ENV_FIX}"
+            ) from None
         if "argument" not in str(error):
             raise
         if render and "render_mode" in str(error):
@@ -67,11 +80,41 @@ def _make_registered(env: EnvConfig, render: bool) -> gymnasium.Env:
         raise ConfigError(f"env.kwargs do not suit {env.id!r}: {error}") from None
 
 
+def _check_entry_point(env_id: str) -> None:
+    """Raises `ConfigError` if the id is registered, but not with a way to make one environment."""
+    spec = _find_spec(env_id)
+    if spec is None:  # `gymnasium.make` says so, and suggests similar ids.
+        return
+    creator = spec.entry_point
+    if creator is None:
+        raise ConfigError(f"env.id: {env_id} has only a vector entry point. {_SINGLE_ENV_FIX}")
+    if isinstance(creator, str):
+        module, _, name = creator.partition(":")
+        creator = getattr(importlib.import_module(module), name, None)
+    if not callable(creator):
+        raise ConfigError(
+            f"env.id: the entry point of {env_id}, {spec.entry_point!r}, names no class or "
+            "function. Register it as module:Name."
+        )
+    if isinstance(creator, type) and issubclass(creator, gymnasium.vector.VectorEnv):
+        raise ConfigError(f"env.id: {env_id} is a vector environment. {_SINGLE_ENV_FIX}")
+
+
+def _find_spec(env_id: str) -> registration.EnvSpec | None:
+    """Returns what is registered under the id or, if the id has no version, under its latest."""
+    namespace, name, version = registration.parse_env_id(env_id.rpartition(":")[2])
+    if version is None:
+        version = registration.find_highest_version(namespace, name)
+    return gymnasium.registry.get(registration.get_env_id(namespace, name, version))
+
+
 def _import_simulator(env_id: str) -> None:
     """Imports the module that registers `env_id`, and quiets the simulator behind it.
 
     The simulators are optional, so each is imported only for an environment that needs it.
     """
+    if env_id.count(":") > 1:
+        raise ConfigError(f"env.id: {env_id!r} has several colons. Give it as module:Name-v0.")
     if ":" in env_id:
         user_code.import_module(env_id.partition(":")[0])
     elif _may_be_atari(env_id):
