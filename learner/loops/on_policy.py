@@ -11,7 +11,6 @@ import numpy as np
 
 from sluice_client.errors import Unavailable
 from sluice_client.reading.decoding import Columns, decode
-from sluice_client.reading.read_once_fetcher import ReadOnceFetcher
 from sluice_client.waiting import Wait, WaitEstimator
 from sluice_client.wire.blocks import CONTEXT, INDEX, PADDING
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
@@ -96,10 +95,13 @@ def _is_collecting(coordinator: Coordinator) -> bool:
 
 
 def _take_all(coordinator: Coordinator, table: str) -> Columns | None:
-    """Empties a table on every server, and returns its rows, or None if there were none."""
+    """Empties a table on every server, and returns its rows, or None if there were none.
+
+    Blocks that are overdue come with a later call.
+    """
     try:
         by_shard = coordinator.shards.each(
-            lambda shard: ReadOnceFetcher.for_table(shard, table).take(), coordinator.servers
+            lambda shard: shard.fetcher(table, is_only_reader=True).take(), coordinator.servers
         )
     except Unavailable:  # What a dying server takes with it is collected anew.
         return None

@@ -64,12 +64,13 @@ def _dataset(
         structure = (structure, {"key": None, "weight": None})
         leaves += [_Leaf(KEY, (), tf.int64), _Leaf(WEIGHT, (), tf.float32)]
     sequence_count = math.prod(outer_shape)
-    array_shape = (-1, *outer_shape[1:]) if until_empty else outer_shape
     spec_shape = (None, *outer_shape[1:]) if until_empty else outer_shape
 
     def elements() -> Iterator[Any]:
         while (batch := reader.take(sequence_count, until_empty=until_empty)) is not None:
-            arrays = [batch[leaf.name].reshape(*array_shape, *leaf.shape) for leaf in leaves]
+            arrays = [batch[leaf.name] for leaf in leaves]
+            if len(outer_shape) > 1:
+                arrays = [array.reshape(*outer_shape, *array.shape[1:]) for array in arrays]
             yield tree.unflatten_as(structure, arrays)
 
     specs = [tf.TensorSpec((*spec_shape, *leaf.shape), leaf.dtype) for leaf in leaves]

@@ -3,17 +3,21 @@
 Reverb's own client imports TensorFlow, and has calls that cannot be interrupted.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
+from sluice_client.errors import ConfigError, Unavailable
 from sluice_client.wire import reverb_protocol
 
 from .channel import ReconnectingChannel, RpcError
 from .insert_stream import InsertStream
+from .read_once_fetcher import ReadOnceFetcher, TableStatus
 
 _INFO_TIMEOUT_SECONDS = 5.0
 _MUTATE_TIMEOUT_SECONDS = 60.0
 _DO_NOT_WAIT_FOR_ITEMS = {"milliseconds": 1}  # The time-out of the table's rate limiter.
+_WAIT_BRIEFLY_FOR_ITEMS = {"milliseconds": 2000}
 
 
 class SampledItem(NamedTuple):
@@ -33,6 +37,7 @@ class Connection:
     def __init__(self, address: str) -> None:
         self.address = address
         self._channel = ReconnectingChannel(address)
+        self._fetchers: dict[str, ReadOnceFetcher] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -46,9 +51,36 @@ class Connection:
 
     def tables(self) -> dict[str, Any]:
         """Returns each table's `TableInfo`, with its `size` and `max_size` in items, by name."""
-        response = self._call("ServerInfo", b"", _INFO_TIMEOUT_SECONDS)
-        info = reverb_protocol.InfoResponse.FromString(response)
-        return {table.name: table for table in info.tables}
+        return {table.name: table for table in self._info().tables}
+
+    def table_status(self, table: str) -> TableStatus:
+        """Returns a table's size in items, with a mark that shows when the server has restarted."""
+        info = self._info()
+        for candidate in info.tables:
+            if candidate.name == table:
+                return TableStatus(candidate.size, info.start_id)
+        raise ConfigError(
+            f"The server at {self.address} has no {table}. "
+            "Check the address, and the tables in the server's config."
+        )
+
+    def fetcher(self, table: str, *, is_only_reader: bool = False) -> ReadOnceFetcher:
+        """Returns the fetcher of a read-once table, whose blocks are Reverb's chunks.
+
+        A connection has one for each table, since it holds the blocks that arrived late.
+
+        Args:
+            is_only_reader: Ask for all the blocks in one call. That is faster, but can lose some
+                if another reader empties the table meanwhile.
+        """
+        if table not in self._fetchers:
+            request = self._take_together if is_only_reader else self._take_one_by_one
+            self._fetchers[table] = ReadOnceFetcher(
+                self.address,
+                table_status=functools.partial(self.table_status, table),
+                request_blocks=functools.partial(request, table),
+            )
+        return self._fetchers[table]
 
     def delete(self, table: str, keys: Sequence[int]) -> None:
         """Removes the items with these keys from a table."""
@@ -69,8 +101,7 @@ class Connection:
     def take(self, table: str, count: int) -> Iterator[Any]:
         """Yields the chunks of `count` items, and blocks until the table has given them all.
 
-        This is the call for tables that give an item out once. It has no deadline, because a
-        time-out would drop the items that are under way.
+        It has no deadline, because a time-out would drop the items that are under way.
         """
         request = reverb_protocol.SampleRequest(table=table, count=count)
         return (item.chunk for item in self._sample(request, timeout_seconds=None))
@@ -95,6 +126,45 @@ class Connection:
     def open_inserts(self) -> InsertStream:
         """Opens a stream for inserting items, without waiting for the server to answer."""
         return InsertStream(self._channel)
+
+    def _info(self) -> Any:
+        response = self._call("ServerInfo", b"", _INFO_TIMEOUT_SECONDS)
+        return reverb_protocol.InfoResponse.FromString(response)
+
+    def _take_together(self, table: str, count: int) -> Iterator[Any]:
+        """Yields the chunks of `count` items. If the table runs out, some may be dropped."""
+        request = reverb_protocol.SampleRequest(
+            table=table, count=count, timeout=_WAIT_BRIEFLY_FOR_ITEMS
+        )
+        return (item.chunk for item in self._sample(request, timeout_seconds=None))
+
+    def _take_one_by_one(self, table: str, count: int) -> Iterator[Any]:
+        """Yields the chunks of `count` items, or of fewer if the table runs out, and drops none.
+
+        When a table runs out, Reverb drops what the call has taken and not yet sent. So each item
+        has a call of its own, and all the calls are under way at once.
+        """
+        request = reverb_protocol.SampleRequest(
+            table=table, count=1, timeout=_DO_NOT_WAIT_FOR_ITEMS
+        ).SerializeToString()
+        call = self._channel.prepare().unary_unary(reverb_protocol.SERVICE + "SampleStream")
+        try:
+            futures = [call.future(request) for _ in range(count)]
+        except ValueError:  # gRPC raises it for a call on a channel that has just been closed.
+            raise Unavailable(f"The connection to {self.address} has been closed.") from None
+        entries = []
+        failure = None
+        for future in futures:
+            try:
+                entries += reverb_protocol.SampleResponse.FromString(future.result()).entries
+            except RpcError as error:
+                if not _table_was_empty(error):
+                    failure = error
+        # The calls overtake each other. In the table's own order, a seed decides the shuffle.
+        entries.sort(key=lambda entry: entry.info.table_size, reverse=True)
+        yield from (entry.chunks[-1] for entry in entries)
+        if failure is not None:
+            raise self._channel.handle_failure(failure)
 
     def _call(self, method: str, request: bytes, timeout_seconds: float | None) -> bytes:
         """Makes a call that has one response. That is empty if a sampled table was empty."""

@@ -14,7 +14,7 @@ A new way to choose blocks is a `BlockSampler`, and a new way to choose windows 
 `SamplePool`. `WindowReader.for_table` makes both. It has two callers, which must pass on any new
 option: `SequenceReader._open_windows` for a user's `SequenceStream`, and `RoundStream.__init__` for
 Sluice's off-policy learner. The on-policy learner, and so PPO, uses neither: it takes whole
-rollouts with `read_once_fetcher`.
+rollouts with `Connection.fetcher`.
 
 Within one server, the Reverb table's own sampler decides the odds of each block. The server
 chooses that in `replay_server/backend/tables.py`.

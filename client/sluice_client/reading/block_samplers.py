@@ -6,7 +6,7 @@ spread over several servers, its shards.
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from sluice_client.network.shards import Shards
 from sluice_client.wire.blocks import CONTEXT, SOURCE, BlockFormat
 
 from .decoding import BlockDecoder, decode
-from .read_once_fetcher import ReadOnceFetcher
 from .sample_pool import FetchedBlocks
 
 _MOST_BLOCKS_PER_FETCH = 256
@@ -101,22 +100,30 @@ class ReadOnceSampler:
     def __init__(self, shards: Shards, table: str, block_format: BlockFormat) -> None:
         self._shards = shards
         self._block_format = block_format
-        self._fetchers = {
-            shard: ReadOnceFetcher.for_table(shard, table) for shard in shards.connections
-        }
+        self._fetchers = {shard: shard.fetcher(table) for shard in shards.connections}
         self._most_per_shard = math.ceil(blocks_per_fetch(block_format) / len(self._fetchers))
+        self._taken: list[Any] = []  # Kept here, as the wait for a later shard may be interrupted.
 
     def fetch(self) -> FetchedBlocks | None:
         """Takes blocks from each shard that answers.
 
         If those are empty and another is down it raises `Unavailable`, as the table may hold more.
         """
-        taken = self._shards.each(lambda shard: self._fetchers[shard].take(self._most_per_shard))
-        chunks = [chunk for of_shard in taken.values() for chunk in of_shard]
-        if chunks:
-            keys = [chunk.key for chunk in chunks]
-            return FetchedBlocks(decode(self._block_format, chunks), keys, [1.0] * len(chunks))
-        down = self._shards.down
-        if down:
-            raise Unavailable(f"The shard at {down[0]} may hold more, and does not answer.")
-        return None
+        if not self._taken:
+            self._take_from_shards()
+        chunks = self._taken
+        if not chunks:
+            return None
+        self._taken = []
+        keys = [chunk.key for chunk in chunks]
+        return FetchedBlocks(decode(self._block_format, chunks), keys, [1.0] * len(chunks))
+
+    def _take_from_shards(self) -> None:
+        answered = self._shards.each(self._take_from)
+        silent = [shard for shard in self._fetchers if shard not in answered]
+        if silent and not self._taken:
+            address = silent[0].address
+            raise Unavailable(f"The shard at {address} may hold more, and does not answer.")
+
+    def _take_from(self, shard: Connection) -> None:
+        self._taken += self._fetchers[shard].take(self._most_per_shard)

@@ -102,16 +102,22 @@ class SamplePool:
             self._batch_size += len(starts)
         return self._batch_size >= size
 
-    def pop_batch(self) -> Columns | None:
-        """Hands out the next batch, however full it is. Returns None if it has no windows."""
+    def pop_batch(self, size: int) -> Columns | None:
+        """Hands out the next batch, with `size` windows at most. Returns None if it has none."""
         parts = self._batch_parts
-        self._batch_parts = []
-        self._batch_size = 0
         if not parts:
             return None
-        if len(parts) == 1:
-            return parts[0]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        batch = parts[0]
+        if len(parts) > 1:
+            batch = {name: np.concatenate([part[name] for part in parts]) for name in batch}
+        if self._batch_size <= size:
+            self._batch_parts = []
+            self._batch_size = 0
+            return batch
+        # These windows were gathered for a larger batch, which was never filled.
+        self._batch_parts = [{name: column[size:] for name, column in batch.items()}]
+        self._batch_size -= size
+        return {name: column[:size] for name, column in batch.items()}
 
     def blank_batch(self) -> Columns:
         """Returns a batch of one window of zeros, which shows each column's dtype and shape."""

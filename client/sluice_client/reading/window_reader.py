@@ -76,7 +76,7 @@ class WindowReader:
                 while self._fetching:
                     self._fetch_ended.wait(_CHECK_SECONDS)
                 if self._pool.fill_batch(count):
-                    return self._pool.pop_batch()
+                    return self._pool.pop_batch(count)
                 is_fetcher = True
                 self._fetching = True
             return self._fetch_batch(count, accept_fewer=accept_fewer)
@@ -90,8 +90,8 @@ class WindowReader:
         """Refills the pool until it gives the batch. The caller has set `_fetching`."""
         while self._refill():
             if self._pool.fill_batch(count):
-                return self._pool.pop_batch()
-        return self._pool.pop_batch() if accept_fewer else None
+                return self._pool.pop_batch(count)
+        return self._pool.pop_batch(count) if accept_fewer else None
 
     def _refill(self) -> bool:
         """Gives the pool new blocks, and returns whether it is worth trying for the batch again."""

@@ -52,7 +52,7 @@ _SCHEMA: dict[str, dict[str, tuple[int, str | list[str]]]] = {
     "InsertResponse": {"keys": (1, ["uint64"])},
     "Timeout": {"milliseconds": (1, "int64")},
     "SampleRequest": {"table": (1, "string"), "count": (2, "int64"), "timeout": (3, "Timeout")},
-    "SampleInfo": {"probability": (2, "double")},
+    "SampleInfo": {"probability": (2, "double"), "table_size": (3, "int64")},
     "SampleEntry": {"info": (1, "SampleInfo"), "chunks": (2, ["Chunk"]), "last": (3, "bool")},
     "SampleResponse": {"entries": (1, ["SampleEntry"])},
     "Update": {"key": (1, "uint64"), "priority": (2, "double")},
@@ -69,7 +69,8 @@ _SCHEMA: dict[str, dict[str, tuple[int, str | list[str]]]] = {
         "size": (7, "int64"),
         "name": (8, "string"),
     },
-    "InfoResponse": {"tables": (2, ["TableInfo"])},
+    # Reverb's `tables_state_id` is a message of two random numbers, which are only compared.
+    "InfoResponse": {"start_id": (1, "bytes"), "tables": (2, ["TableInfo"])},
     "CheckpointResponse": {"path": (1, "string")},
     # TensorFlow's StructuredValue, for a dict of tensor specs.
     "TensorSpec": {"shape": (2, "Shape"), "dtype": (3, "int32")},

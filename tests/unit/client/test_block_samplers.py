@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice_client.errors import Unavailable
+from sluice_client.network.read_once_fetcher import ReadOnceFetcher, TableStatus
 from sluice_client.reading.block_samplers import (
     ReadOnceSampler,
     WithReplacementSampler,
@@ -38,19 +39,26 @@ class ListShard:
             position = draw % len(self.chunks)
             yield self.chunks[position], self._probabilities[position]
 
-    def take(self, table, count):
-        return [self.chunks.pop(0) for _ in range(count)]
+    def table_status(self, table):
+        return TableStatus(len(self.chunks), b"")
+
+    def fetcher(self, table):
+        return ReadOnceFetcher(
+            self.address,
+            lambda: self.table_status(table),
+            lambda count: [self.chunks.pop(0) for _ in range(count)],
+        )
 
 
 class ListShards:
     """Stands in for `Shards`."""
 
     def __init__(self, *connections, down=()):
-        self.connections = connections
-        self.down = down
+        self.connections = [*connections, *down]
+        self._up = connections
 
     def each(self, call, among=None):
-        return {shard: call(shard) for shard in among or self.connections}
+        return {shard: call(shard) for shard in among or self._up}
 
 
 def sampling_sampler(*shards):
@@ -113,7 +121,19 @@ def test_a_read_once_table_gives_each_block_once_and_its_shards_share_the_limit(
 
 
 def test_a_read_once_table_does_not_count_as_empty_while_a_shard_is_down():
-    sampler = ReadOnceSampler(ListShards(ListShard(1), down=["absent"]), "table", BLOCK_FORMAT)
+    sampler = ReadOnceSampler(ListShards(ListShard(1), down=[ListShard(1)]), "table", BLOCK_FORMAT)
     assert sampler.fetch().rows["number"].tolist() == [0]
-    with pytest.raises(Unavailable, match="The shard at absent may hold more"):
+    with pytest.raises(Unavailable, match="The shard at a list may hold more"):
         sampler.fetch()
+
+
+def test_ctrl_c_during_the_wait_for_one_shard_keeps_what_another_gave():
+    def interrupt(most):
+        raise KeyboardInterrupt
+
+    slow = ListShard(0)
+    slow.fetcher = lambda table: types.SimpleNamespace(take=interrupt, take_arrived=list)
+    sampler = ReadOnceSampler(ListShards(ListShard(2), slow), "table", BLOCK_FORMAT)
+    with pytest.raises(KeyboardInterrupt):
+        sampler.fetch()
+    assert sampler.fetch().rows["number"].tolist() == [0, 1]

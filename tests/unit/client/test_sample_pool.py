@@ -32,7 +32,7 @@ def fetched(table):
 
 def take_all(pool):
     pool.fill_batch(pool.held)
-    return pool.pop_batch()
+    return pool.pop_batch(pool.held)
 
 
 @settings(max_examples=40)
@@ -47,11 +47,11 @@ def test_each_window_comes_whole_and_once_however_blocks_and_batches_are_sized(
     for first in range(0, len(table), blocks_per_fetch):
         given_count += pool.refill(fetched(table[first : first + blocks_per_fetch]))
         while pool.fill_batch(batch_size):
-            batch = windows_of(pool.pop_batch())
+            batch = windows_of(pool.pop_batch(batch_size))
             assert len(batch) == batch_size
             handed_out += batch
         assert pool.held == given_count - len(handed_out) < batch_size
-    last = pool.pop_batch()
+    last = pool.pop_batch(batch_size)
     if last is not None:
         handed_out += windows_of(last)
 
@@ -62,7 +62,7 @@ def test_each_window_comes_whole_and_once_however_blocks_and_batches_are_sized(
 def test_an_empty_pool_has_no_batch():
     pool = make_pool()
     assert not pool.fill_batch(1)
-    assert pool.pop_batch() is None
+    assert pool.pop_batch(1) is None
 
 
 def test_a_block_that_was_drawn_twice_gives_its_windows_twice():
@@ -103,7 +103,7 @@ def test_an_unfinished_batch_survives_the_reuse_of_its_blocks_memory():
     pool.refill(fetched(numbered_blocks(BLOCK_FORMAT, [2], env=1)))
 
     assert pool.fill_batch(3)
-    assert sorted(windows_of(pool.pop_batch())) == [(0, 1), (1, 2), (10_000, 10_001)]
+    assert sorted(windows_of(pool.pop_batch(3))) == [(0, 1), (1, 2), (10_000, 10_001)]
 
 
 def test_a_window_has_the_key_and_probability_of_the_block_that_owns_its_last_row():

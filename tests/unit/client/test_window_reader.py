@@ -96,6 +96,15 @@ def test_an_error_during_a_fetch_loses_no_window(error_type):
     assert sorted(windows_of(reader.take(7))) == pairs(7)
 
 
+def test_what_was_gathered_for_a_large_batch_that_failed_makes_small_batches_of_the_right_size():
+    reader = reader_of(ScriptedSampler([*numbered_blocks(BLOCK_FORMAT, [4, 4]), Unavailable()]))
+    with pytest.raises(Unavailable):
+        reader.take(100)
+    batches = [windows_of(reader.take(3, accept_fewer=True)) for _ in range(3)]
+    assert [len(batch) for batch in batches] == [3, 3, 1]
+    assert sorted(window for batch in batches for window in batch) == pairs(7)
+
+
 @pytest.mark.parametrize("acquisition", [1, 2], ids=["before the fetch", "after the fetch"])
 def test_ctrl_c_while_waiting_for_the_lock_does_not_hang_later_reads(acquisition):
     reader = reader_of(ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4, 4])))
