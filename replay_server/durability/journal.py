@@ -107,6 +107,9 @@ class Journal:
                 self._next_segment_number += 1
             self._file.write(journal_files.record_head(message, steps))
             self._file.write(message)
+            # Readers get these rows before the next sync. If a killed server had lost them, their
+            # writer would send them again, and a table that is read once would repeat them.
+            self._file.flush()
         self._segments[-1].count_record(len(message), steps)
         if steps:
             self._has_new_steps = True

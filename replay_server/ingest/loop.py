@@ -37,6 +37,7 @@ class IngestLoop:
         self._now = 0.0  # The seconds for which the loop has run.
         self._published_at = 0.0
         pipeline.restore(self._now)
+        store.finish_restoring()
         self.state: ServerState = publisher.publish(stopping=False)
 
     def run(self, inbox: Inbox) -> None:

@@ -9,6 +9,7 @@ with the help of:
 
 - `ledger.py`, which decides which blocks to evict;
 - `block_priorities.py`, which keeps their priorities across restarts;
+- `read_marks.py`, which keeps the normalization table from repeating itself after a restart;
 - `sizing.py`, which sizes them and checks that they will fit.
 
 Another kind, such as a store on disk, is a module here with a class that has the members of

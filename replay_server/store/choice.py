@@ -12,6 +12,7 @@ from . import sizing
 from .block_priorities import BlockPriorities
 from .interface import Store
 from .memory_store import MemoryStore
+from .read_marks import ReadMarks
 
 
 def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
@@ -37,4 +38,7 @@ def make_store(
         folder: Where the store saves what the journal cannot restore. With None, it saves nothing.
     """
     priorities = BlockPriorities(folder) if buffer.prioritized else None
-    return MemoryStore(connection, stream, buffer, priorities)
+    read_marks = None
+    if folder is not None and buffer.feeds_normalization_table:
+        read_marks = ReadMarks(folder)
+    return MemoryStore(connection, stream, buffer, priorities, read_marks)

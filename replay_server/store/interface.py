@@ -76,6 +76,9 @@ class Store(Protocol):
         The caller overwrites the block's columns afterwards, so a store must not keep them.
         """
 
+    def finish_restoring(self) -> None:
+        """Notes that the blocks so far came from the journal, and that later ones are new."""
+
     def commit(self) -> None:
         """Waits until readers can have all that was put, less what was evicted or replaced."""
 
@@ -83,4 +86,7 @@ class Store(Protocol):
         """Gives blocks new priorities, by the keys that readers saw. Ignores unknown keys."""
 
     def save(self, *, final: bool) -> None:
-        """Saves what the journal cannot restore. It may put that off, unless the call is final."""
+        """Saves what the journal cannot restore. It may put that off, unless the call is final.
+
+        Nothing is put after the final call, and readers may find a read-once table empty.
+        """

@@ -7,13 +7,14 @@ to be held from outside.
 import collections
 from typing import NamedTuple
 
-from .interface import Block
+from .interface import Block, RowRange
 
 
 class _Entry(NamedTuple):
     key: int  # Of the block's item in Reverb.
     steps: int
     bytes: int
+    rows: RowRange
 
 
 class Ledger:
@@ -41,9 +42,13 @@ class Ledger:
         """
         if block.replaces is not None and block.replaces in self._entries:
             self._replaced_keys.append(self._remove(block.replaces))
-        self._entries[block.id] = _Entry(key, block.steps, size_bytes)
+        self._entries[block.id] = _Entry(key, block.steps, size_bytes, block.rows)
         self.steps += block.steps
         self.bytes += size_bytes
+
+    def rows_by_key(self) -> dict[int, RowRange]:
+        """The rows that each block owns, oldest first, by the block's key."""
+        return {entry.key: entry.rows for entry in self._entries.values()}
 
     def remove_read(self, blocks_left: int) -> None:
         """Removes the blocks that readers have taken, given how many a read-once table has left."""

@@ -5,6 +5,7 @@ A block is a run of rows, and a row is one time step of one environment.
 
 import functools
 import logging
+from collections.abc import Sequence
 
 from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
@@ -19,6 +20,7 @@ from . import sizing
 from .block_priorities import BlockPriorities
 from .interface import Block
 from .ledger import Ledger
+from .read_marks import ReadMarks
 
 _log = logging.getLogger("sluice")
 
@@ -37,6 +39,8 @@ class MemoryStore:
         stream: Carries inserts over that connection.
         buffer: The buffer to hold.
         priorities: The blocks' priorities, or None if the buffer is sampled uniformly.
+        read_marks: How far the normalization table was read before a restart, or None if that
+            table is not fed or the buffer is not saved.
     """
 
     def __init__(
@@ -45,11 +49,14 @@ class MemoryStore:
         stream: InsertStream,
         buffer: BufferSpec,
         priorities: BlockPriorities | None,
+        read_marks: ReadMarks | None,
     ) -> None:
         self._connection = connection
         self._stream = stream
         self._buffer = buffer
         self._priorities = priorities
+        self._read_marks = read_marks
+        self._block_format: BlockFormat | None = None
         self._request = reverb_protocol.InsertRequest()
         self._request_bytes = 0
         self._ledgers = {TRAINING_TABLE: Ledger(buffer.capacity_steps, read_once=buffer.read_once)}
@@ -76,21 +83,28 @@ class MemoryStore:
 
     def plan_blocks(self, layout: Layout) -> BlockFormat:
         """The format of blocks for such rows. Raises `ConfigError` if memory would run out."""
-        return sizing.plan_blocks(self._buffer, layout)
+        self._block_format = sizing.plan_blocks(self._buffer, layout)
+        return self._block_format
 
     def put(self, block: Block) -> None:
         """Compresses a block into the next request. If that is then large, waits for a `commit`."""
-        priority = 1.0 if self._priorities is None else self._priorities.initial(block.rows)
-        key = chunks.add_whole_item(self._request, block.columns, self._table_names, priority)
-        if self._priorities is not None:
-            self._priorities.add(key, block.rows, priority)
-        chunk = self._request.chunks[-1]
-        size_bytes = chunk.ByteSize()
-        for ledger in self._ledgers.values():
-            ledger.add(block, key, size_bytes)
-        self._request_bytes += chunk.uncompressed_size
+        unread: Block | None = block
+        if self._read_marks is not None:
+            assert self._block_format is not None  # Blocks are cut to it.
+            unread = self._read_marks.unread_part(block, self._block_format)
+        if unread is block:
+            self._add_to_request(block, self._table_names)
+        else:
+            self._add_to_request(block, [TRAINING_TABLE])
+            if unread is not None:
+                self._add_to_request(unread, [NORMALIZATION_TABLE])
         if self._request_bytes >= _REQUEST_BYTES:
             self.commit()
+
+    def finish_restoring(self) -> None:
+        """Notes that later blocks are new, so that no reader can have had their rows."""
+        if self._read_marks is not None:
+            self._read_marks.finish_restoring()
 
     def commit(self) -> None:
         """Waits until the tables hold what was put, less what was evicted or replaced."""
@@ -121,9 +135,39 @@ class MemoryStore:
             retry(call, Wait("Reverb to take new priorities"))
 
     def save(self, *, final: bool) -> None:
-        """Saves the priorities, if that is due. The blocks are restored from the journal."""
+        """Saves the priorities if that is due and, at the final call, the read marks.
+
+        The blocks are restored from the journal.
+        """
         if self._priorities is not None:
             self._priorities.save(final=final)
+        if final and self._read_marks is not None:
+            self._save_read_marks(self._read_marks)
+
+    def _add_to_request(self, block: Block, tables: Sequence[str]) -> None:
+        priorities = self._priorities if TRAINING_TABLE in tables else None
+        priority = 1.0 if priorities is None else priorities.initial(block.rows)
+        key = chunks.add_whole_item(self._request, block.columns, tables, priority)
+        if priorities is not None:
+            priorities.add(key, block.rows, priority)
+        chunk = self._request.chunks[-1]
+        size_bytes = chunk.ByteSize()
+        for table in tables:
+            self._ledgers[table].add(block, key, size_bytes)
+        self._request_bytes += chunk.uncompressed_size
+
+    def _save_read_marks(self, read_marks: ReadMarks) -> None:
+        """Empties the normalization table, so that no later read is missed, and saves the marks."""
+        self.commit()
+        ledger = self._ledgers[NORMALIZATION_TABLE]
+        wait = Wait("Reverb to empty the normalization table")
+        before = retry(self._connection.tables, wait)[NORMALIZATION_TABLE]
+        self._delete(NORMALIZATION_TABLE, list(ledger.rows_by_key()), wait)
+        after = retry(self._connection.tables, wait)[NORMALIZATION_TABLE]
+        blocks_read = after.limiter.samples.completed
+        blocks_read_meanwhile = blocks_read - before.limiter.samples.completed
+        ledger.remove_read(blocks_left=max(before.size - blocks_read_meanwhile, 0))
+        read_marks.save(ledger.rows_by_key().values(), any_was_read=blocks_read > 0)
 
     def _delete(self, table: str, keys: list[int], wait: Wait) -> None:
         if not keys:
