@@ -46,9 +46,16 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     trained = _load_exported(flags) if flags.policy else _load_checkpoint(flags)
     report = _play(flags, trained, stop)
     report["env_steps"] = trained.env_steps
-    text = json.dumps(report) if flags.json else _SUMMARY.format(**report)
+    text = json.dumps(report) if flags.json else _summary(report)
     print(text, file=results, flush=True)
     return 0
+
+
+def _summary(report: dict[str, Any]) -> str:
+    summary = _SUMMARY.format(**report)
+    if report["cut_off_episodes"]:
+        summary += f" {report['cut_off_episodes']} of them did not end, and had to be cut off."
+    return summary
 
 
 def _load_checkpoint(flags: Flags) -> _TrainedPolicy:

@@ -19,7 +19,6 @@ from . import episodes, results
 
 _NICENESS = 10  # Training comes first.
 _SLACK_SECONDS = 5.0  # Added to a step's time-out, as this process yields to training.
-_MAX_EPISODE_STEPS = 20_000  # For an environment that has no time limit.
 # Two results can be compared only if these keys, and the seed, were the same.
 _CONDITION_KEYS = ("env.randomize", "env.max_episode_steps", "learner.eval_episodes")
 
@@ -40,14 +39,8 @@ def _run(flags: Flags, stop: StopRequest) -> int:
         signal.setitimer(signal.ITIMER_REAL, task.env.step_timeout_seconds + _SLACK_SECONDS)
 
     restart_alarm()
-    result = episodes.play(
-        task,
-        policy,
-        config.learner.eval_episodes,
-        stop,
-        after_env_call=restart_alarm,
-        max_steps=_MAX_EPISODE_STEPS,
-    )
+    count = config.learner.eval_episodes
+    result = episodes.play(task, policy, count, stop, after_env_call=restart_alarm)
     signal.alarm(0)
 
     result["env_steps"] = checkpoint.state["env_steps"]

@@ -1,7 +1,6 @@
 """Plays whole episodes with a policy's likeliest actions, and reports their returns."""
 
 import logging
-import math
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,6 +17,8 @@ from sluice_core.envs.task import Task
 from sluice_core.policies.policy import Policy
 from sluice_core.spaces.actions import for_environment
 
+from .step_limit import CUT_OFF_WARNING, step_limit
+
 _log = logging.getLogger("sluice")
 
 # The policy acts for a batch of environments, which here is a batch of one.
@@ -28,6 +29,7 @@ _STEP = np.array([RowKind.STEP.value])
 class _Episode(NamedTuple):
     total_reward: float
     steps: int
+    was_cut_off: bool
 
 
 def at_last_stage(config: Config) -> Config:
@@ -49,14 +51,15 @@ def play(
     *,
     after_env_call: Callable[[Any], object] = lambda env: None,
     render: bool = False,
-    max_steps: float = math.inf,
 ) -> dict[str, Any]:
     """Plays `count` episodes, on seeds that follow from the config's, and returns their scores.
+
+    If the environment has no time limit, a very long episode is cut off, with a warning. It counts
+    with its return so far, and "cut_off_episodes" says how many there were.
 
     Args:
         after_env_call: Is given the environment after each `reset` and each `step`.
         render: Whether to make the environment so that it can render frames.
-        max_steps: Where to end an episode, if the environment has no time limit of its own.
 
     Raises:
         DataError: If an episode's return is not finite.
@@ -64,16 +67,16 @@ def play(
     """
     returns: list[float] = []
     lengths: list[int] = []
+    cut_off_episodes = 0
     last_stage = len(task.env.randomize.curriculum)
     with environments.make(task.env, stage=lambda: last_stage, render=render) as env:
-        has_time_limit = env.spec and env.spec.max_episode_steps
-        step_limit = math.inf if has_time_limit else max_steps
+        max_steps = step_limit(env)
         for seed in _episode_seeds(task.config.seed, count):
-            episode = _play_episode(task, policy, env, seed, stop, after_env_call, step_limit)
-            if episode.steps == step_limit and step_limit not in lengths:
-                _log.warning(
-                    "Cut an episode off after %d steps. Set env.max_episode_steps.", episode.steps
-                )
+            episode = _play_episode(task, policy, env, seed, stop, after_env_call, max_steps)
+            if episode.was_cut_off:
+                if not cut_off_episodes:
+                    _log.warning(CUT_OFF_WARNING)
+                cut_off_episodes += 1
             if not np.isfinite(episode.total_reward):
                 raise DataError(
                     f"reward is not finite in episode {len(returns)}. Fix the environment."
@@ -86,6 +89,7 @@ def play(
         "std_return": float(np.std(returns)),
         "mean_length": float(np.mean(lengths)),
         "returns": returns,
+        "cut_off_episodes": cut_off_episodes,
     }
 
 
@@ -102,7 +106,7 @@ def _play_episode(
     seed: int,
     stop: threading.Event,
     after_env_call: Callable[[Any], object],
-    step_limit: float,
+    max_steps: float,
 ) -> _Episode:
     observation = env.reset(seed=seed)[0]
     policy.advance(_RESET, np.zeros(1))
@@ -113,7 +117,7 @@ def _play_episode(
     total_reward = 0.0
     steps = 0
     ended = False
-    while not ended and steps < step_limit:
+    while not ended and steps < max_steps:
         wait.check()
         inputs = [
             leaf.extract(observation).astype(leaf.field.dtype)[None] for leaf in task.observations
@@ -127,4 +131,4 @@ def _play_episode(
         total_reward += reward.item()
         steps += 1
         ended = terminated or truncated
-    return _Episode(total_reward, steps)
+    return _Episode(total_reward, steps, was_cut_off=not ended)
