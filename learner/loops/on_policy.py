@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sluice_client.errors import Unavailable
-from sluice_client.reading.decoding import Columns, decode
+from sluice_client.reading.decoding import Columns, decode, row_count
 from sluice_client.waiting import Wait, WaitEstimator
 from sluice_client.wire.blocks import CONTEXT, INDEX, PADDING
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
@@ -105,5 +105,8 @@ def _take_all(coordinator: Coordinator, table: str) -> Columns | None:
         )
     except Unavailable:  # What a dying server takes with it is collected anew.
         return None
+    block_format = coordinator.block_format
     chunks = [chunk for of_shard in by_shard.values() for chunk in of_shard]
-    return decode(coordinator.block_format, chunks) if chunks else None
+    # A late block may be from before its server restarted with another length of block.
+    chunks = [chunk for chunk in chunks if row_count(chunk) == block_format.rows]
+    return decode(block_format, chunks) if chunks else None

@@ -16,6 +16,7 @@ from sluice_client.network.shards import Shards
 from sluice_client.reading.decoding import Columns
 from sluice_client.reading.priority_sender import PrioritySender
 from sluice_client.reading.sample_pool import WindowExtractor
+from sluice_client.reading.watched_table import ServerChanged, WatchedTable
 from sluice_client.reading.window_reader import WindowReader
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.tables import TRAINING_TABLE
@@ -65,9 +66,11 @@ class RoundStream:
         self._batch_size = agent_config.batch_size
         # It is quiet, since the coordinator reports the shards that are down.
         self._shards = Shards(address.split(","), quiet=True)
+        table = WatchedTable(
+            self._shards, TRAINING_TABLE, lambda state: state.block_format == block_format
+        )
         self._reader = WindowReader.for_table(
-            self._shards,
-            TRAINING_TABLE,
+            table,
             block_format,
             extractor,
             read_once=False,
@@ -122,7 +125,7 @@ class RoundStream:
         while not self._closed.is_set():
             try:
                 examples = self._reader.take(self.updates_per_round * self._batch_size)
-            except Unavailable:
+            except (Unavailable, ServerChanged):  # For other blocks, the loop makes a new stream.
                 examples = None
             if examples is None:
                 yield self._as_batches(self._blank_example, updates=0)

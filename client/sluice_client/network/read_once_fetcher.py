@@ -55,6 +55,12 @@ class ReadOnceFetcher:
         self._request: threading.Thread | None = None
         self._start_id = b""  # That of the server to which the request went.
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether every block that it asked for has been handed over."""
+        # In this order, as the request appends its blocks before it ends.
+        return (self._request is None or not self._request.is_alive()) and not self._arrived
+
     def take(self, most: int = _ALL_BLOCKS) -> list[Any]:
         """Returns up to `most` blocks: those that came late, or else new ones, for which it waits.
 
@@ -75,6 +81,10 @@ class ReadOnceFetcher:
             self._start_request(min(table.size, most), table.start_id)
             has_asked = True
             self._await_request(wait)
+        return self.take_arrived(most)
+
+    def take_arrived(self, most: int = _ALL_BLOCKS) -> list[Any]:
+        """Returns up to `most` blocks that have come late, without a call to the server."""
         # The request may append meanwhile, so copying the deque and clearing it could lose a block.
         return [self._arrived.popleft() for _ in range(min(len(self._arrived), most))]
 

@@ -3,7 +3,7 @@
 A block is a run of one environment's rows (time steps), stored as one Reverb item. A window is a
 sequence of rows that a reader takes from a block. The data passes through these modules in order:
 
-1. `block_samplers` chooses blocks and fetches them.
+1. `block_samplers` chooses blocks and fetches them, once `watched_table` has checked their server.
 2. `decoding` turns them into NumPy columns.
 3. `sample_pool` shuffles their windows into batches.
 4. A `WindowExtractor`, such as the one in `trajectories`, gives each window its fields.

@@ -12,11 +12,11 @@ import numpy as np
 
 from sluice_client.errors import Unavailable
 from sluice_client.network.connection import Connection
-from sluice_client.network.shards import Shards
 from sluice_client.wire.blocks import CONTEXT, SOURCE, BlockFormat
 
 from .decoding import BlockDecoder, decode
 from .sample_pool import FetchedBlocks
+from .watched_table import WatchedTable
 
 _MOST_BLOCKS_PER_FETCH = 256
 _MOST_BYTES_PER_FETCH = 128 << 20
@@ -34,7 +34,7 @@ class BlockSampler(Protocol):
     def fetch(self) -> FetchedBlocks | None:
         """Returns some blocks, or None if the table is empty. Waits for them to arrive.
 
-        The rows are valid until the next call. Raises `Unavailable` if no shard answers.
+        The rows are valid until the next call. Raises as `WatchedTable.sizes` does.
         """
 
 
@@ -60,9 +60,8 @@ class WithReplacementSampler:
     read_once = False
 
     def __init__(
-        self, shards: Shards, table: str, block_format: BlockFormat, rng: np.random.Generator
+        self, table: WatchedTable, block_format: BlockFormat, rng: np.random.Generator
     ) -> None:
-        self._shards = shards
         self._table = table
         self._rng = rng
         self._most_blocks = blocks_per_fetch(block_format)
@@ -70,7 +69,7 @@ class WithReplacementSampler:
 
     def fetch(self) -> FetchedBlocks | None:
         """Draws from each shard that answers, in proportion to how many blocks it holds."""
-        sizes = self._shards.each(lambda shard: shard.tables()[self._table].size)
+        sizes = self._table.sizes()
         if not any(sizes.values()):
             return None
         shares = draws_per_shard(list(sizes.values()), self._most_blocks, self._rng)
@@ -80,13 +79,13 @@ class WithReplacementSampler:
         relative_probabilities = []
 
         def draw_from(shard: Connection) -> None:
-            for chunk, probability in shard.draw(self._table, counts[shard], timeout_seconds):
+            for chunk, probability in shard.draw(self._table.name, counts[shard], timeout_seconds):
                 self._decoder.add(chunk)  # Meanwhile the server sends the next.
                 keys.append(chunk.key)
                 relative_probabilities.append(probability * sizes[shard])
 
         self._decoder.clear()
-        self._shards.each(draw_from, counts)
+        self._table.shards.each(draw_from, counts)
         if not keys:
             return None
         return FetchedBlocks(self._decoder.columns(), keys, relative_probabilities)
@@ -97,10 +96,10 @@ class ReadOnceSampler:
 
     read_once = True
 
-    def __init__(self, shards: Shards, table: str, block_format: BlockFormat) -> None:
-        self._shards = shards
+    def __init__(self, table: WatchedTable, block_format: BlockFormat) -> None:
+        self._table = table
         self._block_format = block_format
-        self._fetchers = {shard: shard.fetcher(table) for shard in shards.connections}
+        self._fetchers = {shard: shard.fetcher(table.name) for shard in table.shards.connections}
         self._most_per_shard = math.ceil(blocks_per_fetch(block_format) / len(self._fetchers))
         self._taken: list[Any] = []  # Kept here, as the wait for a later shard may be interrupted.
 
@@ -109,6 +108,9 @@ class ReadOnceSampler:
 
         If those are empty and another is down it raises `Unavailable`, as the table may hold more.
         """
+        # Late blocks go first, since their server may have restarted with another format.
+        for fetcher in self._fetchers.values():
+            self._taken += fetcher.take_arrived()
         if not self._taken:
             self._take_from_shards()
         chunks = self._taken
@@ -119,11 +121,15 @@ class ReadOnceSampler:
         return FetchedBlocks(decode(self._block_format, chunks), keys, [1.0] * len(chunks))
 
     def _take_from_shards(self) -> None:
-        answered = self._shards.each(self._take_from)
+        sizes = self._table.sizes()
+
+        def take_from(shard: Connection) -> None:
+            fetcher = self._fetchers[shard]
+            if sizes[shard] or not fetcher.is_idle:
+                self._taken += fetcher.take(self._most_per_shard)
+
+        answered = self._table.shards.each(take_from, sizes)
         silent = [shard for shard in self._fetchers if shard not in answered]
         if silent and not self._taken:
             address = silent[0].address
             raise Unavailable(f"The shard at {address} may hold more, and does not answer.")
-
-    def _take_from(self, shard: Connection) -> None:
-        self._taken += self._fetchers[shard].take(self._most_per_shard)

@@ -6,6 +6,7 @@ A block is a run of rows, and a row is one time step of one environment.
 from collections.abc import Sequence
 from typing import Any
 
+import cramjam
 import numpy as np
 
 from sluice_client.errors import DataError
@@ -13,6 +14,10 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.chunks import decompress_into
 
 Columns = dict[str, np.ndarray]  # Arrays by field name, which share their first axis.
+
+_NOT_A_BLOCK = (
+    "An item is not a Sluice block of this table's format. Only the server may write those."
+)
 
 
 class BlockDecoder:
@@ -48,21 +53,29 @@ class BlockDecoder:
         self._block_count = 0
 
     def add(self, chunk: Any) -> None:
-        """Appends the block in a Reverb chunk. Raises `DataError` if a column is too short."""
+        """Appends the block in a Reverb chunk. Raises `DataError` if it is of another format."""
         tensors = chunk.data.tensors
         slot = self._block_count
-        for position, buffer, expected_bytes in self._nonempty_buffers:
-            if decompress_into(tensors[position].content, buffer[slot]) != expected_bytes:
-                raise DataError("An item is not a Sluice block. Only the server may write those.")
+        try:
+            for position, buffer, expected_bytes in self._nonempty_buffers:
+                if decompress_into(tensors[position].content, buffer[slot]) != expected_bytes:
+                    raise DataError(_NOT_A_BLOCK)
+        except (cramjam.DecompressionError, IndexError):
+            raise DataError(_NOT_A_BLOCK) from None
         self._block_count += 1
 
     def columns(self) -> Columns:
         """Returns the rows of the blocks so far, as views of the buffers."""
-        row_count = self._block_count * self._block_rows
+        rows = self._block_count * self._block_rows
         return {
-            field.name: np.ndarray((row_count, *field.shape), field.dtype, self._buffers[position])
+            field.name: np.ndarray((rows, *field.shape), field.dtype, self._buffers[position])
             for position, field in self._fields.items()
         }
+
+
+def row_count(chunk: Any) -> int:
+    """Returns how many rows the block in a Reverb chunk has, with its context and padding."""
+    return chunk.range.end - chunk.range.start + 1
 
 
 def decode(block_format: BlockFormat, chunks: Sequence[Any]) -> Columns:

@@ -89,6 +89,15 @@ class SamplePool:
         self._unused_starts = self._rng.permutation(self._extractor.starts(fetched.rows))
         return len(self._unused_starts)
 
+    def change_format(self, block_format: BlockFormat, extractor: WindowExtractor) -> None:
+        """Expects blocks of another format from the next `refill` on, and keeps what it holds.
+
+        The windows of the new extractor must have the same columns.
+        """
+        self.fill_batch(self.held)
+        self._block_format = block_format
+        self._extractor = extractor
+
     def fill_batch(self, size: int) -> bool:
         """Copies unused windows into the next batch, and returns whether it has `size` of them.
 

@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from sluice_client.errors import ConfigError, Interrupted
 from sluice_client.network import control
 from sluice_client.network.shards import Shards
 from sluice_client.waiting import Wait, retry, server_wait
+from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Field
 from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import NORMALIZATION_TABLE
@@ -19,10 +20,13 @@ from .decoding import Columns
 from .keys import whole_keys
 from .priority_sender import PrioritySender
 from .sample_pool import RELATIVE_PROBABILITY
+from .server_changes import describe_change, is_prioritized, is_read_once
 from .trajectories import TrajectoryExtractor
-from .window_reader import WindowReader
+from .watched_table import ServerChanged, WatchedTable
+from .window_reader import WindowReader, sampler_for
 
 _log = logging.getLogger("sluice")
+_T = TypeVar("_T")
 
 WEIGHT = "%weight"  # The column of importance weights. As with `KEY`, no field can have its name.
 
@@ -34,8 +38,11 @@ class SequenceReader:
     `ConfigError` if the table cannot give such sequences. A server may not know the format of its
     rows until something is written to it, so the `WindowReader` is made as soon as one does.
 
+    If a server restarts with blocks of another length, the reader goes on with those. If it can no
+    longer give the same batches, each `take` raises a `ConfigError` that says what changed.
+
     Any thread may call any method. `_opening` makes sure that they all get the same `WindowReader`,
-    which is thread-safe, and is not held across a call to a server.
+    which is thread-safe, and that one of them changes its format.
 
     Args:
         addresses: The server, or all of its shards.
@@ -77,9 +84,10 @@ class SequenceReader:
         try:
             state = self._await_server()
             check_table(state, table, sequence_length)
-            self.read_once = state.read_once or table == NORMALIZATION_TABLE
-            self.prioritized = state.prioritized and not self.read_once
-            self._open_windows([state])
+            self._state = state  # The latest that the reader has been fitted to.
+            self.read_once = is_read_once(state, table)
+            self.prioritized = is_prioritized(state, table)
+            self._open_windows(state)
         except BaseException:
             self._shards.close()
             raise
@@ -107,7 +115,7 @@ class SequenceReader:
         wait = self._wait_for_steps()
         while self._windows is None:
             wait.pause()
-            self._open_windows([self._await_server()])
+            self._open_windows(self._await_server())
         return self._fields
 
     def take(self, count: int, *, until_empty: bool = False) -> Columns | None:
@@ -146,18 +154,26 @@ class SequenceReader:
 
         def attempt() -> Columns | None:
             if self._windows is None:
-                self._open_windows(self._shards.each(control.read_server).values())
+                self._open_windows(self._await_server())
             if self._windows is None:
                 return None
             return self._windows.take(count, accept_fewer=accept_fewer)
 
-        wait = server_wait(self._shards.address, self._timeout_seconds, self._closed)
-        return retry(attempt, wait)
+        return self._through_restarts(attempt)
+
+    def _through_restarts(self, attempt: Callable[[], _T]) -> _T:
+        """Repeats `attempt` while the servers are down, and fits the reader to them afterwards."""
+        while True:
+            wait = server_wait(self._shards.address, self._timeout_seconds, self._closed)
+            try:
+                return retry(attempt, wait)
+            except ServerChanged:
+                self._open_windows(self._await_server())
 
     def _await_server(self) -> ServerState:
         """Waits for the state of one shard, and prefers one that knows the format of its rows."""
-        states = control.await_shards(self._shards, self._timeout_seconds).values()
-        return max(states, key=lambda state: state.block_format is not None)
+        states = control.await_shards(self._shards, self._timeout_seconds, self._closed)
+        return max(states.values(), key=lambda state: state.block_format is not None)
 
     def _wait_for_steps(self) -> Wait:
         return Wait(
@@ -167,25 +183,45 @@ class SequenceReader:
             advice="Call flush() on the observers that write to it.",
         )
 
-    def _open_windows(self, states: Iterable[ServerState | None]) -> None:
-        """Makes the `WindowReader`, if there is none and one of the servers knows its blocks."""
-        for state in states:
-            if state is None or state.block_format is None:
-                continue
-            extractor = TrajectoryExtractor(state.block_format, self._length, self._stride)
-            self._check_fields(extractor.fields)
-            with self._opening:
-                if self._windows is None:
-                    self._fields = extractor.fields
-                    self._windows = WindowReader.for_table(
-                        self._shards,
-                        self._table,
-                        state.block_format,
-                        extractor,
-                        read_once=self.read_once,
-                        with_probabilities=self.prioritized,
-                        rng=self._rng,
-                    )
+    def _open_windows(self, state: ServerState) -> None:
+        """Makes the `WindowReader` fit the server's blocks, if the server knows their format."""
+        self._check_unchanged(state)
+        block_format = state.block_format
+        if block_format is None:
+            return
+        extractor = TrajectoryExtractor(block_format, self._length, self._stride)
+        self._check_fields(extractor.fields)
+        table = self._watched_table(block_format)
+        with self._opening:
+            if self._windows is None:
+                self._fields = extractor.fields
+                self._windows = WindowReader.for_table(
+                    table,
+                    block_format,
+                    extractor,
+                    read_once=self.read_once,
+                    with_probabilities=self.prioritized,
+                    rng=self._rng,
+                )
+            elif block_format != self._state.block_format:
+                sampler = sampler_for(table, block_format, read_once=self.read_once, rng=self._rng)
+                self._windows.change_format(sampler, block_format, extractor)
+            self._state = state
+
+    def _watched_table(self, block_format: BlockFormat) -> WatchedTable:
+        def is_expected(state: ServerState) -> bool:
+            self._check_unchanged(state)
+            return state.block_format == block_format
+
+        return WatchedTable(self._shards, self._table, is_expected)
+
+    def _check_unchanged(self, state: ServerState) -> None:
+        change = describe_change(self._state, state, self._table, self._length)
+        if change is not None:
+            raise ConfigError(
+                f"The server at {self._shards.address} has changed since this stream was made: "
+                f"{change}. Restart it as it was, or make a new stream."
+            )
 
 
 def check_table(state: ServerState, table: str, sequence_length: int) -> None:

@@ -5,14 +5,23 @@ from typing import Self
 
 import numpy as np
 
-from sluice_client.network.shards import Shards
 from sluice_client.wire.blocks import BlockFormat
 
 from .block_samplers import BlockSampler, ReadOnceSampler, WithReplacementSampler
 from .decoding import Columns
 from .sample_pool import SamplePool, WindowExtractor
+from .watched_table import WatchedTable
 
 _CHECK_SECONDS = 0.5  # A waiting thread looks again this often, as Ctrl-C can cut off its wake-up.
+
+
+def sampler_for(
+    table: WatchedTable, block_format: BlockFormat, *, read_once: bool, rng: np.random.Generator
+) -> BlockSampler:
+    """Makes the sampler that suits a table."""
+    if read_once:
+        return ReadOnceSampler(table, block_format)
+    return WithReplacementSampler(table, block_format, rng)
 
 
 class WindowReader:
@@ -34,8 +43,7 @@ class WindowReader:
     @classmethod
     def for_table(
         cls,
-        shards: Shards,
-        table: str,
+        table: WatchedTable,
         block_format: BlockFormat,
         extractor: WindowExtractor,
         *,
@@ -43,12 +51,8 @@ class WindowReader:
         with_probabilities: bool = False,
         rng: np.random.Generator,
     ) -> Self:
-        """Makes a reader of `table` on `shards`. `SamplePool` describes the other arguments."""
-        sampler: BlockSampler
-        if read_once:
-            sampler = ReadOnceSampler(shards, table, block_format)
-        else:
-            sampler = WithReplacementSampler(shards, table, block_format, rng)
+        """Makes a reader of `table`. `SamplePool` describes the other arguments."""
+        sampler = sampler_for(table, block_format, read_once=read_once, rng=rng)
         pool = SamplePool(block_format, extractor, rng, with_probabilities=with_probabilities)
         return cls(sampler, pool)
 
@@ -61,10 +65,23 @@ class WindowReader:
         """Returns a batch of one window of zeros, which shows each column's dtype and shape."""
         return self._pool.blank_batch()
 
+    def change_format(
+        self, sampler: BlockSampler, block_format: BlockFormat, extractor: WindowExtractor
+    ) -> None:
+        """Goes on with blocks of another format, and keeps the windows that it holds.
+
+        It waits for a fetch that is under way. The new windows must have the same columns.
+        """
+        with self._lock:
+            while self._fetching:
+                self._fetch_ended.wait(_CHECK_SECONDS)
+            self._pool.change_format(block_format, extractor)
+            self._sampler = sampler
+
     def take(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
         """Returns a batch of `count` windows, or None if the table cannot fill one yet.
 
-        It waits while blocks are fetched, and raises `Unavailable` if no shard answers. After None
+        It waits while blocks are fetched, and raises as `WatchedTable.sizes` does. After None
         or an error, the windows that were gathered so far are kept for the next call.
 
         Args:

@@ -31,9 +31,6 @@ class ListShard:
         self.chunks = [as_chunk(block) for block in numbered_blocks(BLOCK_FORMAT, [1] * size, env)]
         self._probabilities = probabilities or [1 / size for _ in range(size)]
 
-    def tables(self):
-        return {"table": types.SimpleNamespace(size=len(self.chunks))}
-
     def draw(self, table, count, timeout_seconds):
         for draw in range(count):
             position = draw % len(self.chunks)
@@ -51,20 +48,24 @@ class ListShard:
 
 
 class ListShards:
-    """Stands in for `Shards`."""
+    """Stands in for a `WatchedTable` and its `Shards`."""
+
+    name = "table"
 
     def __init__(self, *connections, down=()):
         self.connections = [*connections, *down]
+        self.shards = self
         self._up = connections
+
+    def sizes(self):
+        return {shard: len(shard.chunks) for shard in self._up}
 
     def each(self, call, among=None):
         return {shard: call(shard) for shard in among or self._up}
 
 
 def sampling_sampler(*shards):
-    return WithReplacementSampler(
-        ListShards(*shards), "table", BLOCK_FORMAT, np.random.default_rng(0)
-    )
+    return WithReplacementSampler(ListShards(*shards), BLOCK_FORMAT, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(("row_bytes", "expected"), [(8, 256), (10 << 20, 12), (200 << 20, 1)])
@@ -89,7 +90,7 @@ def test_shards_are_drawn_from_in_proportion_to_their_sizes():
 
 def test_an_empty_table_gives_no_blocks():
     assert sampling_sampler(ListShard(0)).fetch() is None
-    assert ReadOnceSampler(ListShards(ListShard(0)), "table", BLOCK_FORMAT).fetch() is None
+    assert ReadOnceSampler(ListShards(ListShard(0)), BLOCK_FORMAT).fetch() is None
 
 
 def test_a_table_that_is_emptied_between_counting_and_drawing_gives_no_blocks():
@@ -113,7 +114,7 @@ def test_a_blocks_probability_is_relative_to_uniform_sampling_of_its_own_shard()
 
 def test_a_read_once_table_gives_each_block_once_and_its_shards_share_the_limit():
     shards = ListShards(ListShard(150, env=0), ListShard(3, env=1))
-    sampler = ReadOnceSampler(shards, "table", BLOCK_FORMAT)
+    sampler = ReadOnceSampler(shards, BLOCK_FORMAT)
 
     fetches = [fetched.rows["number"].tolist() for fetched in iter(sampler.fetch, None)]
 
@@ -121,7 +122,7 @@ def test_a_read_once_table_gives_each_block_once_and_its_shards_share_the_limit(
 
 
 def test_a_read_once_table_does_not_count_as_empty_while_a_shard_is_down():
-    sampler = ReadOnceSampler(ListShards(ListShard(1), down=[ListShard(1)]), "table", BLOCK_FORMAT)
+    sampler = ReadOnceSampler(ListShards(ListShard(1), down=[ListShard(1)]), BLOCK_FORMAT)
     assert sampler.fetch().rows["number"].tolist() == [0]
     with pytest.raises(Unavailable, match="The shard at a list may hold more"):
         sampler.fetch()
@@ -131,9 +132,9 @@ def test_ctrl_c_during_the_wait_for_one_shard_keeps_what_another_gave():
     def interrupt(most):
         raise KeyboardInterrupt
 
-    slow = ListShard(0)
+    slow = ListShard(1)
     slow.fetcher = lambda table: types.SimpleNamespace(take=interrupt, take_arrived=list)
-    sampler = ReadOnceSampler(ListShards(ListShard(2), slow), "table", BLOCK_FORMAT)
+    sampler = ReadOnceSampler(ListShards(ListShard(2), slow), BLOCK_FORMAT)
     with pytest.raises(KeyboardInterrupt):
         sampler.fetch()
     assert sampler.fetch().rows["number"].tolist() == [0, 1]
