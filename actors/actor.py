@@ -1,5 +1,6 @@
 """The actor's loop: choose actions, step the environments and write the rows to replay."""
 
+import contextlib
 import logging
 import os
 import socket
@@ -7,7 +8,7 @@ import time
 
 import numpy as np
 
-from sluice_client.errors import SluiceError, WaitTimeout
+from sluice_client.errors import Interrupted, SluiceError, WaitTimeout
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
 from sluice_client.network.shards import Shards
@@ -29,6 +30,7 @@ from .watchdog import make_watchdog
 _log = logging.getLogger("sluice")
 
 _CLOSE_SECONDS = 15.0  # For all the writers together.
+_DELIVERY_POLL_SECONDS = 0.05
 # A longer wait for the learner is logged.
 _QUIET_START_SECONDS = 30.0
 _QUIET_GRANT_SECONDS = 60.0
@@ -81,6 +83,8 @@ class Actor:
                     shard = next_shard or self._choose_shard()
                     next_shard = self._collect_on(shard)
         finally:
+            if self._stop.is_set():
+                self._deliver_until_stop_is_confirmed()
             self._close_writers()
 
     def _choose_shard(self) -> Connection:
@@ -207,6 +211,22 @@ class Actor:
         # An off-policy learner grants steps well before it needs them, so an actor that hears of a
         # grant late does not hold it up.
         return max(seconds, self._grant_waits.seconds / 2)
+
+    def _deliver_until_stop_is_confirmed(self) -> None:
+        """Flushes, and keeps what is not saved for as long as the supervisor lets this actor live.
+
+        A supervisor that is restarting the server confirms a stop only when that is back, which
+        can take much longer than `_close_writers` waits.
+        """
+        for writer in self._writers:
+            # `unsaved_flushes` does not count the closing message, so the last rows go before it.
+            with contextlib.suppress(Interrupted, SluiceError):
+                writer.make_available(wait=False)
+            writer.finish()
+        deadline = time.monotonic() + self._config.connect_timeout_seconds
+        while any(writer.unsaved_flushes for writer in self._writers):
+            if self._stop.confirmed.wait(_DELIVERY_POLL_SECONDS) or time.monotonic() > deadline:
+                return
 
     def _close_writers(self) -> None:
         """Gives the servers a limited time to save what the writers hold, the newest first."""

@@ -66,6 +66,10 @@ def _run(flags: Flags, stop: StopRequest) -> int:
         if flags.run_dir is not None:
             _keep_config(flags.run_dir, config)
         server.serve(stop, until_done=exits_with_learner, grace_seconds=grace_seconds)
+        if stop.is_set():
+            # A server that has just restarted does not know of the actors that hold steps for it.
+            # Its supervisor does, and confirms the stop when they have gone.
+            stop.confirmed.wait(grace_seconds)
     return 0
 
 

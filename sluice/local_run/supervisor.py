@@ -21,6 +21,7 @@ from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import run_folder
 
 from .progress_display import ProgressDisplay
+from .server_watch import ServerWatch
 
 _log = logging.getLogger("sluice")
 
@@ -62,20 +63,24 @@ def supervise_run(
         # They stop in the reverse order: actors flush, the learner saves, and then the server.
         with (
             ChildGroup(config, show, stop_seconds=SAVE_SECONDS) as servers,
-            ChildGroup(config, show, stop_seconds=SAVE_SECONDS) as learners,
+            ChildGroup(config, show, stop_seconds=SAVE_SECONDS, depends_on=servers) as learners,
             ChildGroup(
                 config,
                 show,
                 stop_seconds=ACTOR_STOP_SECONDS,
                 max_silence_seconds=actor_silence_seconds(config),
+                depends_on=servers,
             ) as actors,
+            Connection(address) as connection,
         ):
-            start(servers, "server", "replay_server", server_flags)
+            server = start(servers, "server", "replay_server", server_flags)
             learner = start(learners, "learner", "learner", learner_flags)
             for index in range(config.actors.count):
                 start(actors, f"actor {index}", "actors", actor_flags)
             _log.info("To watch it: sluice status --server_address=%s --watch", address)
-            _poll_until_end(roles, address, display, stop)
+            server_watch = ServerWatch(server, connection)
+            _poll_until_end(roles, server_watch, connection, display, stop)
+            server_watch.await_restart()
         display.finish()
         return _report_end(roles, learner, run_dir, stop)
 
@@ -91,28 +96,32 @@ def is_first_notice_of_waiting(line: str, address: str) -> bool:
 
 
 def _poll_until_end(
-    roles: list[Child], address: str, display: ProgressDisplay, stop: StopRequest
+    roles: list[Child],
+    server_watch: ServerWatch,
+    connection: Connection,
+    display: ProgressDisplay,
+    stop: StopRequest,
 ) -> None:
-    with Connection(address) as connection:
-        while not stop.wait(_POLL_SECONDS) and all(role.exit_code is None for role in roles):
-            for role in roles:
-                role.poll()
-            server_is_stopping = _update_display(connection, display)
-            if server_is_stopping:
-                break
+    """Blocks until a role has ended for good, or this process or the server is told to stop."""
+    while not stop.wait(_POLL_SECONDS) and all(role.exit_code is None for role in roles):
+        for role in roles:
+            role.poll()
+        server = server_watch.read()
+        if server is None:
+            continue
+        if server.stopping:
+            break
         _update_display(connection, display)
+    _update_display(connection, display)
 
 
-def _update_display(connection: Connection, display: ProgressDisplay) -> bool:
-    """Shows the learner's progress, and returns whether the server has been told to stop."""
+def _update_display(connection: Connection, display: ProgressDisplay) -> None:
     try:
-        server = control.read_server(connection)
         learner = control.read_learner(connection)
     except Unavailable:
-        return False
+        return
     if learner is not None:
         display.update(learner.env_steps, learner.mean_return)
-    return server is not None and server.stopping
 
 
 def _report_end(roles: list[Child], learner: Child, run_dir: Path, stop: StopRequest) -> int:

@@ -30,6 +30,8 @@ class ChildGroup:
         show: Is given each line that a child prints, in that child's relay thread.
         stop_seconds: How long a child may take to stop before it is killed. None is no limit.
         max_silence_seconds: For how long a child may send no heartbeat before it is killed.
+        depends_on: A group that these children need in order to stop, such as their server. It is
+            polled while they stop, so that its members are still restarted.
     """
 
     def __init__(
@@ -39,10 +41,12 @@ class ChildGroup:
         *,
         stop_seconds: float | None,
         max_silence_seconds: float = math.inf,
+        depends_on: "ChildGroup | None" = None,
     ) -> None:
         self.children: list[Child] = []
         self._max_restarts = config.max_restarts
         self._max_silence_seconds = max_silence_seconds
+        self._depends_on = depends_on
         self._show = show
         self._stop_seconds = stop_seconds
 
@@ -55,7 +59,7 @@ class ChildGroup:
         timeout_seconds = self._stop_seconds
         for child in self.children:
             try:
-                _await_exit(child, timeout_seconds)
+                self._await_exit(child, timeout_seconds)
             except WaitTimeout as error:
                 _log.error("%s Killing it.", error)
                 child.kill()
@@ -74,6 +78,17 @@ class ChildGroup:
         self.children.append(child)
         return child
 
+    def _await_exit(self, child: Child, timeout_seconds: float | None) -> None:
+        wait = Wait(
+            f"{child.name} to save and exit", timeout_seconds=timeout_seconds, quiet_seconds=10.0
+        )
+        needed = [] if self._depends_on is None else self._depends_on.children
+        child.poll()
+        while child.exit_code is None:
+            wait.pause()
+            for polled in (child, *needed):
+                polled.poll()
+
 
 def actor_silence_seconds(config: Config) -> float:
     """Returns the `max_silence_seconds` for a group of actors. Other roles need no such limit.
@@ -89,13 +104,3 @@ def failure_code(children: Iterable[Child]) -> int | None:
     """Returns the exit code for the supervisor of these children, or None if none has failed."""
     codes = [child.exit_code for child in children if child.exit_code is not None]
     return exit_codes.of_supervisor(codes)
-
-
-def _await_exit(child: Child, timeout_seconds: float | None) -> None:
-    wait = Wait(
-        f"{child.name} to save and exit", timeout_seconds=timeout_seconds, quiet_seconds=10.0
-    )
-    child.poll()
-    while child.exit_code is None:
-        wait.pause()
-        child.poll()

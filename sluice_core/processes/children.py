@@ -39,6 +39,7 @@ class Child:
         name: What the log calls it, such as "actor 0".
         exit_code: None until it has ended for good. Negative if a signal killed it, and that of
             a crash if other code than Sluice's made it exit.
+        restart_count: How many restarts it has needed, including one that is still to be made.
     """
 
     # These belong to the current process, and are replaced at each restart.
@@ -59,6 +60,7 @@ class Child:
     ) -> None:
         self.name = name
         self.exit_code: int | None = None
+        self.restart_count = 0
         self._package = package
         # -P keeps the working folder from shadowing the package.
         self._command = [sys.executable, "-P", "-m", package, *arguments]
@@ -177,4 +179,5 @@ class Child:
             self.exit_code = code
             return
         _log.warning("%s %s. Restarting it in %.2g s.", self.name, how, delay)
+        self.restart_count += 1
         self._restart_at = now + delay
