@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import functools
 import logging
 import threading
 import time
@@ -20,6 +19,7 @@ from sluice_core.runs import locks, run_folder
 
 from . import background
 from .backend import listener, reverb_server, tables
+from .backend.sole_client import sole_connection
 from .durability import identity, journal_files, snapshot_files
 from .durability.journal import Journal
 from .ingest.inbox import Inbox
@@ -175,7 +175,13 @@ class Server:
         self._connection = parts.enter_context(Connection(self.address))
         if snapshots is not None and interval is not None:
             finish = threading.Event()
-            save = functools.partial(snapshots.save_until, finish, self._connection, interval)
+
+            def save() -> None:
+                snapshots.save_until(finish, self._connection, interval)
+                # Whatever Reverb confirmed after the last snapshot would be lost.
+                with sole_connection(self.port) as connection:
+                    snapshots.save(connection)
+
             self._start_thread(parts, "the snapshot", save, ask_to_finish=finish.set)
 
     def _start_ingest(self, parts: contextlib.ExitStack, buffer: BufferSpec, run_id: str) -> None:

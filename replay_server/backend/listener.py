@@ -1,4 +1,4 @@
-"""Keeps Reverb's port to one server, and to this machine.
+"""Keeps Reverb's port to one server and to this machine, and closes it to clients at the end.
 
 Left to itself, Reverb listens on every interface, and silently shares its port with any other
 server that asks for it.
@@ -72,6 +72,22 @@ def restrict(port: int, *, loopback_only: bool) -> None:
         raise SluiceError(f"Cannot find Reverb's socket on port {port}. Is /proc mounted?")
     if loopback_only:
         _disconnect_other_machines(port)  # One may have connected in the moment before.
+
+
+def stop_accepting(port: int) -> None:
+    """Makes the Reverb server in this process refuse new connections, for good."""
+    for reverb_socket in _sockets_on(port):
+        if reverb_socket.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            reverb_socket.shutdown(socket.SHUT_RDWR)
+
+
+def disconnect_clients(port: int, *, except_at: str) -> None:
+    """Ends the connections to the Reverb server in this process, but those made to one address."""
+    for reverb_socket in _sockets_on(port):
+        with contextlib.suppress(OSError):  # Not every socket has a peer.
+            reverb_socket.getpeername()
+            if reverb_socket.getsockname()[0].removeprefix("::ffff:") != except_at:
+                reverb_socket.shutdown(socket.SHUT_RDWR)
 
 
 def _port_error(port: int, error: Exception) -> ConfigError:

@@ -75,19 +75,15 @@ class Snapshots:
     def save_until(
         self, finish: threading.Event, connection: Connection, interval_seconds: float
     ) -> None:
-        """Blocks, saving at each interval, until `finish` is set, and then saves once more.
-
-        Raises:
-            SluiceError: The last snapshot cannot be written. Earlier failures are only logged.
-        """
+        """Blocks, saving at each interval, until `finish` is set. A failure is only logged."""
         while not finish.wait(interval_seconds):
             try:
-                self._save(connection)
+                self.save(connection)
             except SluiceError as error:  # Stopping would lose the tables.
                 _log.error("%s The server carries on, and will try again.", error)
-        self._save(connection)
 
-    def _save(self, connection: Connection) -> None:
+    def save(self, connection: Connection) -> None:
+        """Blocks until the tables are saved. Raises `SluiceError` if they cannot be written."""
         earlier = snapshot_files.paths(self._folder)
         number = int(earlier[-1].name) + 1 if earlier else 0
         snapshot = self._folder / f"{number:06}"
