@@ -33,10 +33,7 @@ class OnnxPolicy:
     """
 
     def __init__(
-        self,
-        act: Callable[..., dict[str, tf.Tensor]],
-        inputs: Sequence[tf.TensorSpec],
-        names: Sequence[str] = (),
+        self, act: Callable[..., dict[str, tf.Tensor]], inputs: Sequence[tf.TensorSpec]
     ) -> None:
         """Wraps the function. Nothing is converted until the first `serialize`.
 
@@ -44,11 +41,10 @@ class OnnxPolicy:
             act: Takes one tensor for each of `inputs`, and returns "action" and any other outputs.
                 It must draw no random numbers, but take noise as an input.
             inputs: Their specs. `sluice_core.policies.policy` has the names that actors can feed.
-            names: What the model calls its inputs, if not by their specs' names.
         """
         self.inputs = list(inputs)
         self._act = act
-        self._input_names = names or [spec.name for spec in inputs]
+        self._input_names = [spec.name for spec in inputs]
         self._template: _Template | None = None
 
     def act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -15,14 +15,14 @@ from gymnasium.spaces import Discrete
 from sluice_client.errors import ConfigError, SluiceError
 from sluice_core.envs.task import Task
 from sluice_core.policies.graph_policy import open_session
-from sluice_core.policies.policy import NEXT_STATE, STATE
+from sluice_core.policies.policy import NEXT_STATE, STATE, observation_input
 from sluice_core.runs import exported
 from sluice_core.runs.checkpoints import Checkpoint
 from sluice_core.spaces.actions import for_environment
 
 from ..algorithms import registry
 from ..networks.onnx_policy import OnnxPolicy
-from . import export_check, saved_model, state
+from . import export_check, onnx_inputs, saved_model, state
 
 _MOST_ERROR_CHARACTERS = 300
 
@@ -55,6 +55,7 @@ class Export:
             SluiceError: The file does not act as the checkpoint does. The caller removes it.
         """
         model = onnx.ModelProto.FromString(self._convert_to_onnx())
+        onnx_inputs.rename_inputs(model.graph, self.names)
         for value in (*model.graph.input, *model.graph.output):
             value.type.tensor_type.shape.dim[0].dim_param = "batch"
         onnx.helper.set_model_props(model, exported.metadata(self._task.config, self._env_steps))
@@ -108,12 +109,12 @@ class Export:
 
     def _convert_to_onnx(self) -> bytes:
         observation_specs = [
-            tf.TensorSpec((None, *leaf.stacked.shape), leaf.field.dtype)
-            for leaf in self._task.observations
+            tf.TensorSpec((None, *leaf.stacked.shape), leaf.field.dtype, observation_input(index))
+            for index, leaf in enumerate(self._task.observations)
         ]
         input_specs = observation_specs + self._state_specs
         try:
-            graph = OnnxPolicy(self._act, input_specs, self.names).serialize()
+            graph = OnnxPolicy(self._act, input_specs).serialize()
             open_session(graph)  # The converter may leave in operations that ONNX Runtime lacks.
         except Exception as error:
             if not self._task.agent.is_user_defined:

@@ -1,6 +1,7 @@
 """Writes and reads a policy as the SavedModel that TF-Agents' own `PolicySaver` makes.
 
-A leaf is one of the arrays that an observation consists of.
+A leaf is one of the arrays that an observation consists of. The format allows only strings as the
+keys of a dict, so any other key of an observation is given as its text.
 """
 
 import contextlib
@@ -57,7 +58,7 @@ def save(
 def load(folder: Path, task: Task) -> Act:
     """Returns a saved policy as a function with the inputs and outputs of the ONNX file."""
     policy = tf.saved_model.load(str(folder))
-    observation_leaves = task.observations
+    observation_leaves = leaves.with_text_keys(task.observations)
 
     def act(inputs: list[np.ndarray]) -> dict[str, np.ndarray]:
         batch_size = len(inputs[0])
@@ -91,7 +92,7 @@ def _raising_os_errors() -> Iterator[None]:
 def _as_tf_policy(
     task: Task, act: Callable, state_specs: list[Any], variables: list[Any]
 ) -> FunctionPolicy:
-    observation_leaves = task.observations
+    observation_leaves = leaves.with_text_keys(task.observations)
     space = task.action_space
     observation_specs = [
         tf.TensorSpec(leaf.stacked.shape, leaf.field.dtype, observation_input(index))

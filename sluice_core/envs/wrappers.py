@@ -10,7 +10,7 @@ from gymnasium import wrappers
 from sluice_client.errors import ConfigError
 from sluice_core import user_code
 from sluice_core.config.env import EnvConfig, WrapperConfig
-from sluice_core.spaces.leaves import nest, observation_leaves
+from sluice_core.spaces.leaves import as_observation, observation_leaves
 
 from . import image_transforms
 
@@ -45,13 +45,14 @@ def _checked(env: gymnasium.Env) -> gymnasium.Env:
     The check names a fault that the next wrapper would hide or fail on. The copy is needed because
     a frame stack keeps what it is given, and some environments draw into one buffer.
     """
-    leaves = list(observation_leaves(env.observation_space))
+    space = env.observation_space
+    leaves = list(observation_leaves(space))
 
     def check(observation: Any) -> Any:
         copies = [leaf.extract(observation).astype(leaf.field.dtype) for leaf in leaves]
-        return nest(leaves, copies)
+        return as_observation(space, iter(copies))
 
-    return wrappers.TransformObservation(env, check, env.observation_space)
+    return wrappers.TransformObservation(env, check, space)
 
 
 def _with_named_wrapper(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env:

@@ -35,7 +35,7 @@ def input_names(leaves: Sequence[Leaf]) -> list[str]:
     A dict observation gives its own keys. Where those will not do, as in a tuple, the names are
     those of the row's fields, which begin with "observation".
     """
-    names = [path_name(leaf.keys) for leaf in leaves]
+    names = [path_name(leaf.field.path[1:]) for leaf in leaves]
     is_dict = all(leaf.keys and isinstance(leaf.keys[0], str) for leaf in leaves)
     if is_dict and _UNUSABLE_NAMES.isdisjoint(names):
         return names

@@ -4,17 +4,20 @@ An observation is a tree of dicts and tuples. Each array in it is a leaf, which 
 field of a row.
 """
 
+import collections
 import dataclasses
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from sluice_client.errors import ConfigError, DataError
-from sluice_client.wire.layout import Field, as_path
+from sluice_client.wire.layout import Field, Path
+
+from .keys import is_writable_text, stored_keys
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
 _NUMERIC_KINDS = "biuf"  # NumPy's codes for booleans, signed and unsigned integers, and floats.
@@ -75,16 +78,17 @@ def as_array(field: Field, value: Any) -> np.ndarray:
     return array
 
 
-def observation_leaves(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[Leaf]:
+def observation_leaves(
+    space: Any, keys: tuple[Any, ...] = (), path: Path = ("observation",)
+) -> Iterator[Leaf]:
     """Yields the leaves of an observation space, depth first.
 
     Raises `ConfigError` for a space that has no fixed size, such as `Text`.
     """
-    path = as_path(("observation", *keys))
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        for key, part in parts:
-            yield from observation_leaves(part, (*keys, key))
+        parts = space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
+        for key, stored_key in stored_keys(parts).items():
+            yield from observation_leaves(parts[key], (*keys, key), (*path, stored_key))
     elif isinstance(space, _ARRAY_SPACES):
         dtype: Any = np.dtype(space.dtype).name
         shape = tuple(map(int, space.shape or ()))
@@ -96,21 +100,76 @@ def observation_leaves(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[Leaf]
         )
 
 
-def nest(leaves: Sequence[Leaf], values: Sequence[Any], depth: int = 0) -> Any:
-    """Arranges one value for each leaf in dicts and tuples, as the observation has them."""
+def as_observation(space: Any, values: Iterator[Any]) -> Any:
+    """Returns the value of `space` whose leaves, in their order, are the next of `values`."""
+    if isinstance(space, spaces.Dict):
+        return {key: as_observation(part, values) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(as_observation(part, values) for part in space.spaces)
+    return next(values)
+
+
+def nest(leaves: Sequence[Leaf], values: Sequence[Any]) -> Any:
+    """Arranges one value for each leaf in dicts and tuples, for TensorFlow.
+
+    The result is like the observation, but a dict whose keys count from 0 is a tuple. TensorFlow
+    sorts a dict's keys, so if some cannot be sorted, the keys are those of `with_text_keys`.
+    """
+    return _nest(_with_sortable_keys(leaves), values, depth=0)
+
+
+def _nest(leaves: Sequence[Leaf], values: Sequence[Any], depth: int) -> Any:
     if len(leaves[0].keys) == depth:
         return values[0]
-    parts = {}
-    for key in dict.fromkeys(leaf.keys[depth] for leaf in leaves):
-        under_key = [i for i, leaf in enumerate(leaves) if leaf.keys[depth] == key]
-        parts[key] = nest([leaves[i] for i in under_key], [values[i] for i in under_key], depth + 1)
-    is_tuple = list(parts) == list(range(len(parts)))
-    return tuple(parts.values()) if is_tuple else parts
+    indices_by_key = collections.defaultdict(list)
+    for index, leaf in enumerate(leaves):
+        indices_by_key[leaf.keys[depth]].append(index)
+    parts = {
+        key: _nest([leaves[i] for i in indices], [values[i] for i in indices], depth + 1)
+        for key, indices in indices_by_key.items()
+    }
+    return tuple(parts.values()) if _count_from_zero(parts) else parts
 
 
 def unnest(leaves: Sequence[Leaf], nested: Any) -> list[Any]:
     """Returns each leaf's value from a structure like the observation's. It undoes `nest`."""
-    return [functools.reduce(operator.getitem, leaf.keys, nested) for leaf in leaves]
+    paths = [leaf.keys for leaf in _with_sortable_keys(leaves)]
+    return [functools.reduce(operator.getitem, keys, nested) for keys in paths]
+
+
+def with_text_keys(leaves: Sequence[Leaf]) -> list[Leaf]:
+    """Returns leaves whose `nest` has only strings as the keys of its dicts.
+
+    Any other key is replaced by the text under which it is stored.
+    """
+
+    def text_key(leaf: Leaf, depth: int) -> str | int:
+        key = leaf.keys[depth]
+        parent = leaf.field.path[: depth + 1]
+        relatives = [other for other in leaves if other.field.path[: depth + 1] == parent]
+        siblings = list(dict.fromkeys(other.keys[depth] for other in relatives))
+        if _count_from_zero(siblings):
+            return siblings.index(key)
+        if is_writable_text(key):
+            return str.__str__(key)  # Of an enum's member, this is the string that it equals.
+        return str(leaf.field.path[depth + 1])
+
+    return [
+        dataclasses.replace(leaf, keys=tuple(text_key(leaf, i) for i in range(len(leaf.keys))))
+        for leaf in leaves
+    ]
+
+
+def _with_sortable_keys(leaves: Sequence[Leaf]) -> Sequence[Leaf]:
+    try:
+        sorted(leaf.keys for leaf in leaves)
+    except TypeError:
+        return with_text_keys(leaves)
+    return leaves
+
+
+def _count_from_zero(keys: Collection[Any]) -> bool:
+    return list(keys) == list(range(len(keys)))
 
 
 def is_discrete(space: Any) -> bool:

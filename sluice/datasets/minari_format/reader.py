@@ -17,7 +17,7 @@ from sluice_client.wire.layout import path_name
 from ..columns import Column
 from ..hdf5_storage import check_written
 from ..steps import BATCH_BYTES, NEXT_PREFIX, Steps, ends_episode, is_observation
-from .names import EPISODES_FILE, minari_name
+from .names import EPISODES_FILE, hdf5_name, minari_name
 
 _JPEG_MAGIC = b"\xff\xd8\xff"
 _PNG_MAGIC = b"\x89PNG"
@@ -139,8 +139,8 @@ def _look_up(node: Any, keys: Sequence[str | int]) -> Any:
             node = {str(index): part for index, part in enumerate(node)}
         if not isinstance(node, dict | h5py.Group):
             return None
-        # The key as it is, as an export escapes it, and as Minari names a tuple's part.
-        spellings = (str(key), path_name([key]), f"_index_{key}")
+        # The key as an export escapes it, as it is, and as Minari names a tuple's part.
+        spellings = (hdf5_name(key), str(key), f"_index_{key}")
         node = next((node[spelling] for spelling in spellings if spelling in node), None)
     return None if isinstance(node, dict | tuple | h5py.Group) else node
 

@@ -16,21 +16,23 @@ from minari.dataset.minari_storage import MinariStorage, is_image_space
 from PIL import Image
 
 from sluice_client.wire.layout import path_name
+from sluice_core.spaces.keys import stored_keys
 
 from ..progress import Progress
 from ..run_spaces import Spaces
 from ..steps import NEXT_PREFIX, Steps, ends_episode, is_info, is_observation
-from .names import EPISODES_FILE, local_root, minari_name
+from .names import EPISODES_FILE, hdf5_name, local_root, minari_name
 
 _EPISODE_ATTRIBUTES = ("unfinished", "start_missing")  # They are metadata here, and not arrays.
 _PICTURE_CHANNELS = ((), (2,), (3,), (4,))  # The shapes that a picture's pixel can have.
 
 
 class _Destination(NamedTuple):
-    """Where an array goes in an episode's HDF5 group, and whether Minari takes it for images."""
+    """Where the values of a space go in an episode's HDF5 group."""
 
     path: str
-    is_image: bool = False
+    is_image: bool = False  # Minari takes the array for images.
+    is_empty: bool = False  # It is a `Dict` or `Tuple` with no parts, and so no array.
 
 
 def write(
@@ -73,11 +75,16 @@ def _declare_space(space: Any, name: str, path: str, destinations: dict[str, _De
 
     The space's values are called `name` in a batch of steps, and go to `path` in an episode.
     """
+    if isinstance(space, spaces.Dict | spaces.Tuple) and not space.spaces:
+        destinations[name] = _Destination(path, is_empty=True)
+        return space
     if isinstance(space, spaces.Dict):
         parts = {}
-        for raw_key, part in space.items():
-            key = path_name([raw_key])  # Escaped, since HDF5 reserves "/".
-            parts[key] = _declare_space(part, f"{name}/{key}", f"{path}/{key}", destinations)
+        for key, stored_key in stored_keys(space.spaces).items():
+            part_name = f"{name}/{path_name([stored_key])}"
+            part_key = hdf5_name(stored_key)
+            part_path = f"{path}/{part_key}"
+            parts[part_key] = _declare_space(space[key], part_name, part_path, destinations)
         return spaces.Dict(parts)
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(
@@ -105,6 +112,7 @@ def _write_episodes(
     file: h5py.File, parts: Iterable[Steps], destinations: dict[str, _Destination]
 ) -> int:
     """Writes a group for each episode, which may come in several parts. Returns their number."""
+    empty_groups = [place.path for place in destinations.values() if place.is_empty]
     episodes = 0
     group = None
     for steps in parts:
@@ -113,7 +121,8 @@ def _write_episodes(
         if group is None:
             group = file.create_group(f"episode_{episodes}")
             group.attrs.update(id=episodes, start_missing=steps["start_missing"][0])
-            group.create_group("infos")
+            for path in ("infos", *empty_groups):
+                group.create_group(path)
         for name, array in _episode_arrays(steps, is_first_part):
             destination = destinations.get(name) or _Destination(minari_name(name))
             values = _encode_images(array) if destination.is_image else array
