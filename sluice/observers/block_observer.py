@@ -1,6 +1,5 @@
 """The observer that writes TF-Agents' trajectories to a Sluice server, each step once."""
 
-import atexit
 import logging
 from typing import Any, Literal, Self
 
@@ -11,6 +10,7 @@ from sluice_client.errors import DataError, SluiceError
 from sluice_client.wire.layout import Field, Layout, RowKind, path_name
 from sluice_client.writing.row_writer import RowWriter
 
+from .exit_hook import ExitHook
 from .nests import NestSpec, checked_step_types
 
 _log = logging.getLogger("sluice")
@@ -42,7 +42,9 @@ class BlockObserver:
             for ever, and logs a warning now and then.
     """
 
-    _spec: NestSpec  # Set at the first call, before `_writer`.
+    # These are set at the first call, before `_writer`.
+    _spec: NestSpec
+    _exit_hook: ExitHook
 
     def __init__(
         self,
@@ -75,7 +77,8 @@ class BlockObserver:
             DataError: The step cannot be stored as it is, and was not taken: the error names the
                 field. Or a flush left out steps whose observation or reward was not finite.
             ConfigError: The fields differ from those that the server holds.
-            WaitTimeout: The server has been down for `timeout_seconds`.
+            WaitTimeout: The server has been down for `timeout_seconds` of this call. The step has
+                been taken, and is delivered with the others once the server is back.
             ValueError: The observer has been closed.
         """
         writer = self._writer or self._open_writer(trajectory)
@@ -92,15 +95,20 @@ class BlockObserver:
     def close(self) -> None:
         """Waits until every step can be sampled and, if the server keeps a journal, is saved.
 
-        Raises errors of delivery as a call does, and the observer is closed in any case.
+        Raises errors of delivery as a call does, and the observer is closed in any case. After an
+        interrupt delivery goes on, and another `close`, or the exit, waits for it.
         """
         self._close(timeout_seconds=None)
 
     def _close(self, timeout_seconds: float | None) -> None:
         self._closed = True
-        atexit.unregister(self._close_quietly)
-        if self._writer is not None:
+        if self._writer is None:
+            return
+        try:
             self._writer.close(timeout_seconds)
+        finally:
+            if not self._writer.is_delivering:
+                self._exit_hook.cancel()
 
     def _close_quietly(self) -> None:
         try:
@@ -125,8 +133,8 @@ class BlockObserver:
             timeout_seconds=self._timeout_seconds,
             make_available_when_idle=True,  # A script that does not flush may be waiting to read.
         )
+        self._exit_hook = ExitHook(self._close_quietly)
         self._writer = writer
-        atexit.register(self._close_quietly)
         return writer
 
 

@@ -105,7 +105,11 @@ class FlushingObserver:
         """Takes one step of one environment or of a batch, and flushes if that is due.
 
         A call that flushes blocks until the server has confirmed the items, and raises as `flush`
-        does. Any other call only copies the step.
+        does. Any other call only copies the step. If a table is full, the caller may be its only
+        reader. So the observer then keeps up to 256 MiB of steps, and blocks only at the end of an
+        episode, where TF-Agents' observer blocks too.
+
+        After a time-out the step has been taken, and must not be given again.
 
         Raises:
             DataError: Reverb cannot store the step, or its fields differ from the first step's.
@@ -117,7 +121,7 @@ class FlushingObserver:
         """Blocks until the server has confirmed every complete sequence.
 
         Raises:
-            WaitTimeout: That has taken `timeout_seconds`. The next flush tries again.
+            WaitTimeout: That has taken `timeout_seconds`. The items are still delivered.
             SluiceError: The server refused an item, for example because it lacks the table.
             ValueError: The observer has been closed.
         """
@@ -149,6 +153,7 @@ class FlushingObserver:
     def close(self) -> None:
         """Flushes, and drops the steps that make no complete sequence.
 
-        It blocks and raises as `flush` does, and the observer is closed in any case.
+        It blocks and raises as `flush` does, and the observer is closed in any case. After an
+        interrupt the flush goes on, and another `close`, or the exit, waits for it.
         """
         self._writer.close()

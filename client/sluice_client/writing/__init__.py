@@ -11,4 +11,6 @@ A row passes through these modules in order:
 3. `message_builder` numbers and encodes the message.
 4. `outbox` sends the message from a thread of its own, and polls the server as `poll_schedule`
    says. `resend_queue` keeps the message until the server has saved it.
+
+`interrupt_safe` has the lock and the waits that let a caller go on after `KeyboardInterrupt`.
 """

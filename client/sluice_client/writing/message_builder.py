@@ -4,6 +4,7 @@ A row is one time step of one environment, and a call is one row for each enviro
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,13 @@ def checked_call_bytes(layout: Layout, envs: int) -> int:
             "Use fewer environments for each actor, or smaller observations."
         )
     return call_bytes
+
+
+class BuiltMessage(NamedTuple):
+    """An encoded message, with its header."""
+
+    header: message.Header
+    data: bytes
 
 
 class MessageBuilder:
@@ -69,19 +77,14 @@ class MessageBuilder:
         *,
         make_available: bool = False,
         closed: bool = False,
-    ) -> bytes:
-        """Returns the next message.
+    ) -> BuiltMessage:
+        """Returns the next message, which does not count until it is passed to `record`.
 
         Args:
             first_rows: For each environment, how many rows it had before `rows`.
             make_available: Asks the server to let readers have every row so far.
             closed: Tells the server that this is the writer's last message.
         """
-        calls = len(rows.kinds)
-        self.sequence_number += 1
-        self.steps += np.count_nonzero(rows.kinds == _STEP)
-        if calls:
-            self.latest_calls = calls
         stats = {}
         # A busy writer sends no heartbeats, so its messages carry the figures.
         if now - self._stats_sent_at >= _STATS_INTERVAL_SECONDS:
@@ -90,9 +93,9 @@ class MessageBuilder:
         header = message.Header(
             writer=self._writer_id,
             name=self.name,
-            sequence_number=self.sequence_number,
-            steps=self.steps,
-            calls=calls,
+            sequence_number=self.sequence_number + 1,
+            steps=self.steps + int(np.count_nonzero(rows.kinds == _STEP)),
+            calls=len(rows.kinds),
             first_rows=first_rows,
             layout=self._encoded_layout,
             episodes=rows.episodes,
@@ -100,7 +103,14 @@ class MessageBuilder:
             closed=closed,
             stats=stats,
         )
-        return message.encode(header, [rows.kinds, *rows.pieces])
+        return BuiltMessage(header, message.encode(header, [rows.kinds, *rows.pieces]))
+
+    def record(self, header: message.Header) -> None:
+        """Counts the message that was built last. Repeating this changes nothing."""
+        self.sequence_number = header.sequence_number
+        self.steps = header.steps
+        if header.calls:
+            self.latest_calls = header.calls
 
     def heartbeat(self, first_rows: tuple[int, ...]) -> bytes:
         """Returns a message with no rows and no number, which says that the writer is alive."""

@@ -1,12 +1,14 @@
 """The thread that sends a writer's messages to the server and learns what became of them."""
 
+import contextlib
 import math
+import queue
 import threading
 import time
 from collections.abc import Callable
 from typing import Self
 
-from sluice_client.errors import DataError, Unavailable
+from sluice_client.errors import DataError, Unavailable, WaitTimeout
 from sluice_client.network import control
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
@@ -16,6 +18,7 @@ from sluice_client.wire import chunks
 from sluice_client.wire.state import WriterState
 from sluice_client.wire.tables import INBOX
 
+from .interrupt_safe import Notifier
 from .poll_schedule import PollSchedule
 from .resend_queue import ResendQueue
 
@@ -28,23 +31,23 @@ class Outbox:
 
     Each message becomes one item in the server's inbox table. `ResendQueue` decides what to send,
     and `PollSchedule` when to ask the server what it has. Only the `wait_` methods block. They
-    raise the error that ended delivery, if one has: `WaitTimeout` for a server that stayed down,
-    `ConfigError` for one that does not match, or `DataError` if it dropped a message.
+    raise `WaitTimeout` for a server that stays down, and delivery goes on once it is back. They
+    also raise the error that ended delivery, if one has: `ConfigError` for a server that does not
+    match, or `DataError` if it dropped a message.
 
-    Threads: the outbox's thread makes every request. It owns the stream and the schedule,
-    except that a waiting caller sets `waiting_since`. Callers add to the queue, and only the
-    outbox's thread takes from it. Both change the queue under `_changed`, which is never held
-    across a request or a tick.
+    Threads: the outbox's thread makes every request. It owns the stream and the schedule, except
+    that a waiting caller sets `waiting_since`. One caller at a time adds to the queue, and only the
+    outbox's thread takes from it. There is no lock that an interrupt could leave held.
 
     Args:
         writer_id: The id in the messages' headers, under which the server reports on them.
         compatibility: Checks each server that answers, before anything is sent to it.
-        timeout_seconds: How long the server may be down before delivery fails. None is for ever.
+        timeout_seconds: How long a wait may go on while the server is down. None is for ever.
         tick: Called in the outbox's thread a few times a second. It returns a heartbeat, which is
             sent if the writer has been quiet, or None.
 
     Attributes:
-        needs_attention: Whether `wait_for_room` would block or raise. It is cheap enough to read
+        needs_attention: Whether `wait_for_room` may block or raise. It is cheap enough to read
             at every step.
         closed: Whether delivery has been ended, by `close` or by `close_when_durable`.
     """
@@ -69,7 +72,10 @@ class Outbox:
         self._stream: InsertStream | None = None
         self._last_sequence_number = math.inf
         self._error: Exception | None = None
-        self._changed = threading.Condition()
+        self._outage: Wait | None = None  # Began when the server last failed to answer.
+        self._answers = 0  # How many polls the server has answered.
+        self._changed = Notifier()  # Wakes the callers that wait.
+        self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()  # Wake the outbox's thread.
         threading.Thread(target=self._run, name="sluice-outbox", daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -97,14 +103,17 @@ class Outbox:
 
     def put(self, sequence_number: int, message: bytes) -> None:
         """Queues the message with this number. Follow it with `wait_for_room` to bound memory."""
-        with self._changed:
-            self._queue.put(sequence_number, message)
-            self._notify()
+        self._queue.put(sequence_number, message)
+        self._update_needs_attention()
+        self._wake_ups.put(None)
 
     def raise_if_failed(self) -> None:
-        """Raises the error that ended delivery, if one has."""
+        """Raises the error that ended delivery, or `WaitTimeout` if the server has stayed down."""
         if self._error is not None:
             raise self._error
+        outage = self._outage
+        if outage is not None:
+            self._raise_if_timed_out(outage.waited)
 
     def wait_for_room(self, stop: threading.Event | None, timeout_seconds: float | None) -> None:
         """Blocks while too many messages are queued.
@@ -112,7 +121,8 @@ class Outbox:
         Raises `Interrupted` once `stop` is set, and `WaitTimeout` after `timeout_seconds`.
         """
         wait = self._begin_wait("take more messages", timeout_seconds, stop)
-        self._block_until(lambda: not self.needs_attention, wait, poll_often=False)
+        self._block_until(self._has_room, wait, poll_often=False)
+        self._update_needs_attention()
 
     def wait_until_ingested(self, sequence_number: int) -> None:
         """Blocks until the server's tables hold the messages up to this number."""
@@ -141,9 +151,8 @@ class Outbox:
 
     def close(self) -> None:
         """Ends the thread and the connection at once, whatever has not been delivered."""
-        with self._changed:
-            self.closed = True
-            self._changed.notify_all()
+        self.closed = True
+        self._wake_ups.put(None)
         self._connection.close()
 
     def _begin_wait(
@@ -153,59 +162,82 @@ class Outbox:
         return Wait(what, timeout_seconds=timeout_seconds, stop=stop, quiet_seconds=_QUIET_SECONDS)
 
     def _block_until(self, is_done: Callable[[], bool], wait: Wait, *, poll_often: bool) -> None:
-        with self._changed:
-            try:
-                if poll_often:
-                    self._schedule.waiting_since = time.monotonic()
-                    self._changed.notify_all()
-                while not is_done():
-                    self.raise_if_failed()
-                    wait.check()
-                    self._changed.wait(_CHECK_SECONDS)
-            finally:
-                self._schedule.waiting_since = None
+        silent_since = time.monotonic()  # Each wait gives the server the whole time-out.
+        answers = self._answers
+        try:
+            if poll_often:
+                self._schedule.waiting_since = time.monotonic()
+                self._wake_ups.put(None)
+            while not is_done():
+                if self._error is not None:
+                    raise self._error
+                if self.closed and not is_done():
+                    raise Unavailable("The writer was closed before the server had its steps.")
+                if self._answers != answers:
+                    answers = self._answers
+                    silent_since = time.monotonic()
+                elif self._outage is not None:
+                    self._raise_if_timed_out(time.monotonic() - silent_since)
+                wait.check()
+                self._changed.wait_for(is_done, _CHECK_SECONDS)
+        finally:
+            self._schedule.waiting_since = None
 
-    def _notify(self) -> None:
-        """Tells the other threads of a new error or a change to the queue. Needs `_changed`."""
-        self.needs_attention = self._queue.is_full or self._error is not None
-        self._changed.notify_all()
+    def _raise_if_timed_out(self, silent_seconds: float) -> None:
+        if self._timeout_seconds is not None and silent_seconds >= self._timeout_seconds:
+            raise WaitTimeout(
+                f"Gave up waiting for the replay server at {self._connection.address} after "
+                f"{self._timeout_seconds:g} s. Check that it runs there (one on another host needs "
+                "--listen=all), or allow longer with --connect_timeout (timeout_seconds in Python)."
+            )
+
+    def _has_room(self) -> bool:
+        return not self._queue.is_full and self._error is None
+
+    def _update_needs_attention(self) -> None:
+        """Threads that race here can leave a stale value, which the next change corrects."""
+        self.needs_attention = not self._has_room()
 
     # The methods below run in the outbox's thread.
+
+    def _notify(self) -> None:
+        """Tells the callers of a new error or a change to the queue."""
+        self._update_needs_attention()
+        self._changed.notify()
 
     def _run(self) -> None:
         try:
             self._deliver_until_closed()
         except Exception as error:
-            with self._changed:
-                self._error = error
-                self._notify()
+            self._error = error
+            self._notify()
 
     def _deliver_until_closed(self) -> None:
-        outage: Wait | None = None
         while not self.closed:
             try:
                 self._sleep_until_needed()
                 self._poll_and_tick_if_due()
                 self._send_queued()
-                outage = None
+                self._outage = None
                 if self._queue.durable >= self._last_sequence_number:
                     self.close()
             except Unavailable:
                 self._close_stream()
-                with self._changed:
-                    self._queue.rewind()
-                    self._notify()
+                self._queue.rewind()
+                self._notify()
                 if not self.closed:
-                    outage = outage or server_wait(self._connection.address, self._timeout_seconds)
-                    outage.pause()
+                    self._outage = self._outage or server_wait(self._connection.address, None)
+                    self._outage.pause()
 
     def _sleep_until_needed(self) -> None:
-        with self._changed:
-            if self._queue.unsent_count and self._stream is not None:
-                return
-            seconds = self._schedule.seconds_until_poll_or_tick(time.monotonic())
-            if seconds > 0:
-                self._changed.wait(seconds)
+        while not self._wake_ups.empty():  # What these announced is seen below.
+            self._wake_ups.get()
+        if self.closed or (self._queue.unsent_count and self._stream is not None):
+            return
+        seconds = self._schedule.seconds_until_poll_or_tick(time.monotonic())
+        if seconds > 0:
+            with contextlib.suppress(queue.Empty):
+                self._wake_ups.get(timeout=seconds)
 
     def _poll_and_tick_if_due(self) -> None:
         if self._schedule.seconds_until_poll(time.monotonic()) <= 0:
@@ -225,9 +257,8 @@ class Outbox:
         while (message := self._queue.next_unsent()) is not None:
             if self._is_poll_or_tick_due() or not self._send(message):
                 return
-            with self._changed:
-                self._queue.mark_sent()
-                self._notify()
+            self._queue.mark_sent()
+            self._notify()
 
     def _is_poll_or_tick_due(self) -> bool:
         return self._schedule.seconds_until_poll_or_tick(time.monotonic()) <= 0
@@ -247,11 +278,9 @@ class Outbox:
         began = time.monotonic()
         state = control.read_server(self._connection)
         self._schedule.record_poll(began, time.monotonic())
-        with self._changed:
-            has_restarted = self._queue.rewind_if_restarted(state.server_id if state else None)
-            if has_restarted:
-                self._notify()
-        if has_restarted:
+        self._answers += 1
+        if self._queue.rewind_if_restarted(state.server_id if state else None):
+            self._notify()
             self._close_stream()
         if state is None:  # The server is restoring its tables.
             return
@@ -265,9 +294,8 @@ class Outbox:
     def _acknowledge(self, report: WriterState) -> None:
         if report.problem is not None:
             raise DataError(f"The server dropped a message of this writer: {report.problem}.")
-        with self._changed:
-            self._queue.acknowledge(ingested=report.sequence_number, durable=report.durable)
-            self._notify()
+        self._queue.acknowledge(ingested=report.sequence_number, durable=report.durable)
+        self._notify()
 
     def _close_stream(self) -> None:
         if self._stream is not None:

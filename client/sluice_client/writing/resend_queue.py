@@ -10,6 +10,7 @@ _MAX_KEPT_BYTES = 256 << 20
 class _Kept(NamedTuple):
     sequence_number: int
     message: bytes
+    total_bytes: int  # Of this message and all before it.
 
 
 class ResendQueue:
@@ -20,7 +21,8 @@ class ResendQueue:
     oldest message that is kept. The server drops the numbers that it already has, so it ends with
     every message once and in order.
 
-    The queue does no I/O, and is not thread-safe.
+    The queue does no I/O, and has no lock. One thread at a time may `put`, while one other thread
+    makes all other changes. Any thread may read the counts.
 
     Attributes:
         ingested: The number of the last message that a server has reported to be in its tables.
@@ -32,7 +34,8 @@ class ResendQueue:
         self.durable = 0
         self._sent: collections.deque[_Kept] = collections.deque()
         self._unsent: collections.deque[_Kept] = collections.deque()
-        self._kept_bytes = 0
+        self._put_bytes = 0
+        self._released_bytes = 0
         self._server_id: int | None = None
 
     @property
@@ -48,12 +51,17 @@ class ResendQueue:
     @property
     def is_full(self) -> bool:
         """Whether the writer should wait before it adds more. `put` accepts more regardless."""
-        return len(self._unsent) >= _MAX_UNSENT or self._kept_bytes >= _MAX_KEPT_BYTES
+        kept_bytes = self._put_bytes - self._released_bytes
+        return len(self._unsent) >= _MAX_UNSENT or kept_bytes >= _MAX_KEPT_BYTES
 
     def put(self, sequence_number: int, message: bytes) -> None:
-        """Adds a message, whose number must be higher than all before it."""
-        self._unsent.append(_Kept(sequence_number, message))
-        self._kept_bytes += len(message)
+        """Adds a message, whose number must be higher than all before it.
+
+        After an interrupt the last message may be put again, as the server drops the second copy.
+        """
+        total_bytes = self._put_bytes + len(message)
+        self._unsent.append(_Kept(sequence_number, message, total_bytes))
+        self._put_bytes = total_bytes
 
     def next_unsent(self) -> bytes | None:
         """Returns the message to send next, if there is one. It stays next until `mark_sent`."""
@@ -92,5 +100,4 @@ class ResendQueue:
         # After a rewind, a message can be both durable and unsent.
         for kept in (self._sent, self._unsent):
             while kept and kept[0].sequence_number <= durable:
-                released = kept.popleft()
-                self._kept_bytes -= len(released.message)
+                self._released_bytes = kept.popleft().total_bytes

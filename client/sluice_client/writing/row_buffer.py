@@ -31,6 +31,7 @@ class Rows(NamedTuple):
     pieces: list[Any]  # Bytes or arrays which, joined, are the layout's columns one after another.
     episodes: tuple[Episode, ...]  # The episodes that ended in these rows.
     first_withheld: WithheldRow | None
+    row_counts: np.ndarray  # For each environment, how many rows it has had, with these.
 
 
 class RowBuffer:
@@ -91,11 +92,15 @@ class RowBuffer:
             else:  # Other fields, such as frames, are copied only into the message.
                 pieces += values
         first_withheld = self._withhold_not_finite(kinds, columns_to_check)
-        return Rows(kinds, pieces, tuple(self._episodes), first_withheld)
+        row_counts = self._earlier_rows + (kinds != _IDLE).sum(axis=0)
+        return Rows(kinds, pieces, tuple(self._episodes), first_withheld, row_counts)
 
     def release(self, rows: Rows) -> None:
-        """Empties the buffer, once the `rows` that `gather` returned are safely in a message."""
-        self._earlier_rows += (rows.kinds != _IDLE).sum(axis=0)
+        """Empties the buffer, once the `rows` that `gather` returned are safely in a message.
+
+        It may be repeated until the next `add`.
+        """
+        self._earlier_rows = rows.row_counts
         self._calls = []
         self._episodes = []
 

@@ -10,15 +10,16 @@ from typing import Literal, Self
 
 import numpy as np
 
-from sluice_client.errors import DataError
+from sluice_client.errors import DataError, SluiceError
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.message import WRITER_BITS, Episode
 
 from .flush_rule import FlushRule
-from .message_builder import MessageBuilder, checked_call_bytes
+from .interrupt_safe import RepairingLock
+from .message_builder import BuiltMessage, MessageBuilder, checked_call_bytes
 from .outbox import Outbox
-from .row_buffer import RowBuffer, WithheldRow
+from .row_buffer import RowBuffer, Rows, WithheldRow
 
 
 class RowWriter:
@@ -27,6 +28,10 @@ class RowWriter:
     A row is one time step of one environment, and a call is one row for each environment. The
     writer buffers calls, and each flush hands them to the outbox as one message. Sluice's actors
     and `BlockObserver` both write through this class.
+
+    A time-out or an interrupt leaves the writer usable. A flush changes nothing until its message
+    is complete, and all that it does from then on can be repeated. So whoever takes the lock next
+    finishes a flush that was cut short.
 
     Threads: callers add rows and flush. The outbox's thread does all the network I/O, and it also
     flushes rows that have waited too long. `_lock` guards every change to the buffer, the flush
@@ -38,7 +43,7 @@ class RowWriter:
     Args:
         envs: The number of environments in the batch.
         flush_interval: The most calls in one message, or "auto" to go by the round trip.
-        timeout_seconds: How long the server may be down before the writer fails. None is for ever.
+        timeout_seconds: How long a call may wait for a server that is down. None is for ever.
         compatibility: Checks each server that answers. By default only the layout is compared.
         stop: Once set, ends a wait for room in the outbox with `Interrupted`.
         make_available_when_idle: Lets readers have every row after a second without calls.
@@ -81,9 +86,11 @@ class RowWriter:
         self._server_may_hold_rows = False  # It keeps them from readers until a block is full.
         self._closed = False
         self._withheld_error: DataError | None = None  # Not yet raised to the caller.
-        self._lock = threading.Lock()
-        with self._lock:  # The outbox's thread may call `_tick` before `_outbox` is assigned.
-            self._outbox = Outbox(address, self.id, compatibility, timeout_seconds, self._tick)
+        self._unfinished_flush: tuple[Rows, BuiltMessage] | None = None
+        self._lock = RepairingLock(self._repair)
+        self._has_outbox = False  # Its thread may call `_tick` before it is assigned.
+        self._outbox = Outbox(address, self.id, compatibility, timeout_seconds, self._tick)
+        self._has_outbox = True
 
     def __enter__(self) -> Self:
         return self
@@ -106,6 +113,11 @@ class RowWriter:
         return self._builder.steps
 
     @property
+    def is_delivering(self) -> bool:
+        """Whether messages may still be sent, which is so until `close` has ended or failed."""
+        return not self._outbox.closed
+
+    @property
     def unsaved_flushes(self) -> int:
         """After `close`, how many messages before the closing one were never reported durable."""
         return max(self._outbox.undelivered - 1, 0)
@@ -122,18 +134,11 @@ class RowWriter:
 
         Raises:
             DataError: A flush left out rows that were not finite. The writer can still be used.
-            SluiceError: Delivery has failed, or has stalled for longer than `stall_seconds`.
+            WaitTimeout: The wait was too long. The call has been taken, and delivery goes on.
+            SluiceError: Delivery has failed for good.
             ValueError: The writer has been closed.
         """
-        rule = self._rule
-        with self._lock:
-            if self._closed:
-                raise ValueError("The writer has been closed.")
-            calls = self._buffer.add(kinds, values, episodes)
-            if calls == 1:
-                rule.record_first_call(time.monotonic(), self._outbox.round_trip_seconds)
-            if calls == rule.max_calls or (rule.is_auto and time.monotonic() >= rule.deadline):
-                self._flush()
+        self._lock.run(self._add, kinds, values, episodes)
         if self._outbox.needs_attention:
             self._wait_for_room()
         if self._withheld_error is not None:  # Tested here too, to spare each row the lock.
@@ -145,10 +150,7 @@ class RowWriter:
         With `wait`, blocks until they can. Otherwise blocks only while the server is behind.
         Raises `DataError` and `SluiceError` as `append` does.
         """
-        with self._lock:
-            has_unavailable_rows = self._server_may_hold_rows or not self._buffer.is_empty
-            if has_unavailable_rows and not self._closed:
-                self._flush(make_available=True)
+        self._lock.run(self._flush_unavailable_rows)
         if wait:
             self._outbox.wait_until_ingested(self._builder.sequence_number)
         elif self._outbox.needs_attention:
@@ -157,22 +159,23 @@ class RowWriter:
 
     def finish(self) -> None:
         """Flushes for the last time, without blocking. Delivery goes on in the background."""
-        with self._lock:
-            if not self._closed:
-                self._closed = True
-                self._flush(closed=True)
-                self._outbox.close_when_durable(self._builder.sequence_number)
+        self._lock.run(self._flush_for_the_last_time)
 
     def close(self, timeout_seconds: float | None = None) -> None:
         """Flushes for the last time, and blocks until the server has saved every message.
 
         Raises `WaitTimeout` after `timeout_seconds`, and `DataError` and `SluiceError` as `append`
-        does. The connection is closed in any case.
+        does, and then closes the connection too. After an interrupt delivery goes on, and another
+        `close` waits for it.
         """
         self.finish()
         if not self._outbox.closed:
-            with self._outbox:
+            try:
                 self._outbox.wait_until_durable(self._builder.sequence_number, timeout_seconds)
+            except SluiceError:
+                self._outbox.close()
+                raise
+            self._outbox.close()
         self._raise_if_withheld()
 
     def stats(self) -> dict[str, float]:
@@ -187,39 +190,88 @@ class RowWriter:
             **self._caller_stats(),
         }
 
-    def _flush(self, *, make_available: bool = False, closed: bool = False) -> None:
-        """Moves the buffered rows into the outbox, as one message. The caller holds the lock."""
-        began = time.monotonic()
-        rows = self._buffer.gather()
-        if rows.first_withheld is not None and self._withheld_error is None:
-            self._withheld_error = self._describe_withheld(rows.first_withheld)
-        message = self._builder.build(
-            rows, self._buffer.first_rows, began, make_available=make_available, closed=closed
-        )
-        self._outbox.put(self._builder.sequence_number, message)
-        self._buffer.release(rows)
-        self._server_may_hold_rows = not (make_available or closed)
-        ended = time.monotonic()
-        self._rule.record_flush(ended)
-        self._flush_seconds += ended - began
-
     def _tick(self) -> bytes | None:
         """Flushes what is overdue, and returns a heartbeat. Runs in the outbox's thread."""
-        with self._lock:
-            if self._closed:
-                return None
-            if not self._buffer.is_empty and time.monotonic() >= self._rule.deadline:
-                self._flush()
-            is_idle = self._buffer.is_empty and self._rule.is_idle(time.monotonic())
-            if is_idle and self._server_may_hold_rows and self._make_available_when_idle:
-                self._flush(make_available=True)
-            return self._builder.heartbeat(self._buffer.first_rows)
+        return self._lock.run(self._flush_if_overdue) if self._has_outbox else None
 
     def _wait_for_room(self) -> None:
         began = time.monotonic()
         self._outbox.wait_for_room(self._stop, self._stall_seconds)
-        with self._lock:
-            self._flush_seconds += time.monotonic() - began
+        self._lock.run(self._count_flush_time, began)
+
+    def _raise_if_withheld(self) -> None:
+        error = self._lock.run(self._take_withheld_error)
+        if error is not None:
+            raise error
+
+    # The methods below run under the lock.
+
+    def _add(
+        self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode]
+    ) -> None:
+        if self._closed:
+            raise ValueError("The writer has been closed.")
+        rule = self._rule
+        calls = self._buffer.add(kinds, values, episodes)
+        if calls == 1:
+            rule.record_first_call(time.monotonic(), self._outbox.round_trip_seconds)
+        if calls == rule.max_calls or (rule.is_auto and time.monotonic() >= rule.deadline):
+            self._flush()
+
+    def _flush_unavailable_rows(self) -> None:
+        has_unavailable_rows = self._server_may_hold_rows or not self._buffer.is_empty
+        if has_unavailable_rows and not self._closed:
+            self._flush(make_available=True)
+
+    def _flush_for_the_last_time(self) -> None:
+        if not self._closed:
+            self._flush(closed=True)
+
+    def _flush_if_overdue(self) -> bytes | None:
+        if self._closed:
+            return None
+        if not self._buffer.is_empty and time.monotonic() >= self._rule.deadline:
+            self._flush()
+        is_idle = self._buffer.is_empty and self._rule.is_idle(time.monotonic())
+        if is_idle and self._server_may_hold_rows and self._make_available_when_idle:
+            self._flush(make_available=True)
+        return self._builder.heartbeat(self._buffer.first_rows)
+
+    def _repair(self) -> None:
+        """Completes a flush that was cut short, or makes one that may have been due."""
+        if self._unfinished_flush is not None:
+            self._finish_flush(*self._unfinished_flush)
+        elif not self._buffer.is_empty:
+            self._flush()
+
+    def _flush(self, *, make_available: bool = False, closed: bool = False) -> None:
+        """Moves the buffered rows into the outbox, as one message."""
+        began = time.monotonic()
+        rows = self._buffer.gather()
+        message = self._builder.build(
+            rows, self._buffer.first_rows, began, make_available=make_available, closed=closed
+        )
+        self._unfinished_flush = (rows, message)
+        self._finish_flush(rows, message)
+        self._count_flush_time(began)
+
+    def _finish_flush(self, rows: Rows, message: BuiltMessage) -> None:
+        """Makes the changes that a message stands for. Each of them may be repeated."""
+        header = message.header
+        if rows.first_withheld is not None and self._withheld_error is None:
+            self._withheld_error = self._describe_withheld(rows.first_withheld)
+        self._outbox.put(header.sequence_number, message.data)
+        self._builder.record(header)
+        self._buffer.release(rows)
+        self._server_may_hold_rows = not (header.make_available or header.closed)
+        if header.closed:
+            self._closed = True
+            self._outbox.close_when_durable(header.sequence_number)
+        self._rule.record_flush(time.monotonic())
+        self._unfinished_flush = None
+
+    def _count_flush_time(self, began: float) -> None:
+        self._flush_seconds += time.monotonic() - began
 
     def _describe_withheld(self, withheld: WithheldRow) -> DataError:
         return DataError(
@@ -228,9 +280,7 @@ class RowWriter:
             "were written."
         )
 
-    def _raise_if_withheld(self) -> None:
-        with self._lock:
-            error = self._withheld_error
-            self._withheld_error = None
-        if error is not None:
-            raise error
+    def _take_withheld_error(self) -> DataError | None:
+        error = self._withheld_error
+        self._withheld_error = None
+        return error

@@ -22,7 +22,6 @@ class ItemBatch:
 
     Attributes:
         stream: The stream that the batch was last sent on, or None.
-        is_confirmed: Set by the sender once the items are in their tables.
     """
 
     def __init__(
@@ -32,15 +31,12 @@ class ItemBatch:
         settings: ItemSettings,
     ) -> None:
         self.stream: object = None
-        self.is_confirmed = False
         self._items = reverb_protocol.InsertRequest()  # A request with no chunks.
         self._used_chunks: list[Chunk] = []
         for episode in ready_episodes:
             episode.seal()
             self._used_chunks += episode.chunks
             self._add_items(episode, settings)
-        # Not before all items are made, so that an interruption until then loses no window.
-        for episode in ready_episodes:
             episode.release()
         self._chunks_to_keep: list[Chunk] = []
         for episode in open_episodes:

@@ -1,21 +1,18 @@
-"""Collects the windows of a batch of environments, and decides when they are flushed.
+"""Collects the windows of a batch of environments.
 
 A row is one time step of one environment, and a window is a sequence of consecutive rows.
 """
-
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from sluice_client.wire.layout import FIRST, LAST, Path
 
-from ..nests import NestSpec, checked_step_types
+from ..nests import NestSpec
 from .batch import ItemBatch
 from .settings import ItemSettings
+from .steps import Step
 from .windows import EpisodeWindows
 
-_MAX_PENDING_ITEMS = 49  # For each environment. Reverb's own writer warns at 50.
 _PADDING_STEP_TYPES: dict[Path, int] = {("step_type",): LAST, ("next_step_type",): FIRST}
 
 
@@ -23,43 +20,27 @@ class ItemBuffer:
     """The steps that an observer has been given, and has not yet made into items.
 
     A window is a sequence of one environment's consecutive steps, and becomes one item in each
-    table. The first step decides the number of environments, and the fields of all later steps.
-    The buffer does no I/O, and is not thread-safe.
-
-    Attributes:
-        is_flush_due: Whether it has had `flush_interval` calls since the last `take_batch`, or one
-            environment has as many items pending as it may have.
+    table. The first step decides the number of environments. The buffer does no I/O, and is not
+    thread-safe.
     """
 
     def __init__(self, settings: ItemSettings) -> None:
-        self.is_flush_due = False
         self._settings = settings
-        self._max_pending_windows = max(_MAX_PENDING_ITEMS // len(settings.tables), 1)
         self._spec: NestSpec | None = None
         self._open_episodes: list[EpisodeWindows] = []  # One for each environment.
         self._ended_episodes: list[EpisodeWindows] = []  # Only those with windows to send.
-        self._pending_windows: list[int] = []  # A count for each environment.
-        self._calls = 0
 
-    def add(self, trajectory: Any) -> None:
-        """Copies one step of one environment, or of each in a batch.
-
-        Raises `DataError`, and adds nothing, if Reverb cannot store it or it is unlike the first.
-        """
-        is_last = None
-        if self._settings.stop_at_episode_end:
-            step_types = checked_step_types(np.asarray(trajectory.step_type))
-            is_last = [step_type == LAST for step_type in step_types]
-        spec = self._spec or self._start(trajectory)
-        values = [value.copy() for value in spec.flatten(trajectory)]
-        for env in range(spec.envs):
-            row = [value[env, ...] for value in values] if spec.is_batched else values
-            self._append(env, row)
-            if is_last is not None and is_last[env]:
-                self._end_episode(env, pad=self._settings.pad_end_of_episodes)
-        self._calls += 1
-        if self._calls >= self._settings.flush_interval:
-            self.is_flush_due = True
+    def add(self, step: Step) -> None:
+        """Takes one step of one environment, or of each in a batch."""
+        spec = step.spec
+        if self._spec is None:
+            self._spec = spec
+            self._open_episodes = [self._new_episode() for _ in range(spec.envs)]
+        for env, episode in enumerate(self._open_episodes):
+            row = [value[env, ...] for value in step.values] if spec.is_batched else step.values
+            episode.append(row)
+        for env in step.ending_envs:
+            self._end_episode(env, pad=self._settings.pad_end_of_episodes)
 
     def end_episodes(self, *, write_cached_steps: bool) -> None:
         """Ends every environment's episode.
@@ -85,27 +66,10 @@ class ItemBuffer:
         ready = [episode for episode in episodes if episode.ready]
         batch = ItemBatch(ready, self._open_episodes, self._settings) if ready else None
         self._ended_episodes = []
-        self._pending_windows = [0] * len(self._open_episodes)
-        self._calls = 0
-        self.is_flush_due = False
         return batch
-
-    def _start(self, trajectory: Any) -> NestSpec:
-        spec = NestSpec(trajectory)
-        self._open_episodes = [self._new_episode() for _ in range(spec.envs)]
-        self._pending_windows = [0] * spec.envs
-        self._spec = spec
-        return spec
 
     def _new_episode(self) -> EpisodeWindows:
         return EpisodeWindows(self._settings.sequence_length, self._settings.stride_length)
-
-    def _append(self, env: int, row: Sequence[np.ndarray]) -> None:
-        completes_window = self._open_episodes[env].append(row)
-        if completes_window:
-            self._pending_windows[env] += 1
-            if self._pending_windows[env] >= self._max_pending_windows:
-                self.is_flush_due = True
 
     def _end_episode(self, env: int, *, pad: bool) -> None:
         episode = self._open_episodes[env]
@@ -115,7 +79,7 @@ class ItemBuffer:
             real_rows = 1 if self._settings.tile_end_of_episodes else episode.row_count
             padding = self._padding_row()
             for _ in range(self._settings.sequence_length - real_rows):
-                self._append(env, padding)
+                episode.append(padding)
         if episode.ready:
             self._ended_episodes.append(episode)
         self._open_episodes[env] = self._new_episode()

@@ -52,18 +52,16 @@ class EpisodeWindows:
             return self.row_count > 0
         return (self.row_count - self._length) % self._stride != 0
 
-    def append(self, row: Sequence[np.ndarray]) -> bool:
-        """Adds a row, which has an array for each column. Returns whether it completes a window."""
+    def append(self, row: Sequence[np.ndarray]) -> None:
+        """Adds a row, which has an array for each column."""
         if self.row_count >= self._next_start:
             self._unsealed_rows.append(row)
         else:  # The row lies between two windows and is dropped, but a chunk can have no gap.
             self.seal()
         self.row_count += 1
-        if self.row_count != self._next_start + self._length:
-            return False
-        self.ready.append(self._next_start)
-        self._next_start += self._stride
-        return True
+        if self.row_count == self._next_start + self._length:
+            self.ready.append(self._next_start)
+            self._next_start += self._stride
 
     def seal(self) -> None:
         """Compresses the newest rows into a chunk, so that windows can refer to them."""

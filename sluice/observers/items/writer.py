@@ -1,71 +1,74 @@
-"""The writer that sends windows of steps to a Reverb server as items, many to a request."""
+"""The caller's side of a `FlushingObserver`: it hands steps over, and decides how long to wait."""
 
-import atexit
 import logging
-import threading
-import time
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
-from sluice_client.errors import SluiceError
+from sluice_client.errors import SluiceError, Unavailable
+from sluice_client.waiting import Wait
 
-from .batch import ItemBatch
-from .buffer import ItemBuffer
-from .sender import ItemSender
+from ..exit_hook import ExitHook
+from .flush_rule import FlushRule
 from .settings import ItemSettings
+from .steps import Step, StepCopier
+from .worker import Flush, ItemWorker
 
 _log = logging.getLogger("sluice")
 
-_IDLE_FLUSH_SECONDS = 1.0  # Items are sent this long after the last flush, even without a call.
-_IDLE_CHECK_SECONDS = 0.25
-_IDLE_CONFIRM_SECONDS = 0.05
+_CHECK_SECONDS = 0.1  # The longest that a wait blocks before it looks at its deadline again.
 _EXIT_SECONDS = 10.0
+_PATIENCE_SECONDS = 1.0  # How long a call first waits for a table that takes no items.
+_PATIENCE_SHARE_OF_TIMEOUT = 0.25
+_MAX_BACKLOG_BYTES = 256 << 20
+_ARRAY_OVERHEAD_BYTES = 128
 
 
 class ItemWriter:
     """Does the work of a `FlushingObserver`, from one `open` to the next `close`.
 
-    A flush takes the complete windows from the buffer as one batch of items, and blocks until the
-    server has confirmed them. A writer that is still open at exit closes itself.
+    It queues steps and flushes for an `ItemWorker`, and waits until the flushes are done. A wait
+    that ends in a time-out or an interrupt changes nothing, as the worker goes on with the flush.
+    A writer that is still open at exit closes itself.
 
-    Threads: any thread may add steps, flush or close, and the writer's own thread flushes when
-    nobody else has. `_lock` guards the buffer, `_batch` and `_flushed_at`. It is never held while
-    connecting or waiting for the server, so one thread's flush does not keep another from adding
-    steps. Items stay in order, because a batch is taken only once the one before is confirmed.
+    Threads: any thread may add steps, flush or close. There is no lock, since each hand-over to
+    the worker is one atomic step.
 
     Args:
-        timeout_seconds: How long to wait for each batch. None is for ever.
+        timeout_seconds: How long to wait for each batch of items. None is for ever.
+
+    Attributes:
+        is_open: Whether the writer still takes steps, which it does until `close` is called.
     """
 
     def __init__(self, address: str, settings: ItemSettings, timeout_seconds: float | None) -> None:
+        self.is_open = True
         self._timeout_seconds = timeout_seconds
-        self._buffer = ItemBuffer(settings)
-        self._sender = ItemSender(address, settings.tables)
-        self._batch: ItemBatch | None = None  # The latest, which may still be under way.
-        self._flushed_at = time.monotonic()
-        self._closing = threading.Event()
-        self._lock = threading.RLock()  # A signal handler may close in the middle of a call.
-        threading.Thread(target=self._flush_when_idle, name="sluice-flush", daemon=True).start()
-        atexit.register(self.close_quietly)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def is_open(self) -> bool:
-        """Whether the writer still takes steps, which it does until `close` is called."""
-        return not self._closing.is_set()
+        self._destination = f"{' and '.join(settings.tables)} at {address}"
+        self._copier = StepCopier(stop_at_episode_end=settings.stop_at_episode_end)
+        self._rule = FlushRule(settings)
+        self._due_flush = Flush(is_done=True)  # The latest that `add` has asked for.
+        self._has_logged_full_table = False
+        patience_seconds = _PATIENCE_SECONDS
+        if timeout_seconds is not None:
+            patience_seconds = min(patience_seconds, timeout_seconds * _PATIENCE_SHARE_OF_TIMEOUT)
+        self._worker = ItemWorker(address, settings, patience_seconds)
+        self._exit_hook = ExitHook(self.close_quietly)
 
     def add(self, trajectory: Any) -> None:
         """Copies one step, and flushes if that is due. Raises `ValueError` once closed."""
-        with self._lock:
+        self._check_open()
+        step = self._copier.copy(trajectory)
+        self._worker.add(step)
+        if not self.is_open and self._worker.take_back(step):  # It may be behind the last flush.
             self._check_open()
-            self._buffer.add(trajectory)
-            is_flush_due = self._buffer.is_flush_due
-        if is_flush_due:
-            self._flush(self._timeout_seconds)
+        is_due = self._rule.record_call(step.ending_envs)
+        if is_due:
+            self._due_flush = self._request(Flush())
+        if step.ending_envs and self._worker.is_table_full:
+            # TF-Agents' observer waits here too, so a rate limiter paces both alike.
+            self._wait(self._due_flush, self._timeout_seconds)
+        elif is_due:
+            self._wait_unless_table_is_full(step)
 
     def flush(self) -> None:
         """Blocks until the server has confirmed every complete window.
@@ -74,17 +77,21 @@ class ItemWriter:
         item, and `ValueError` once closed.
         """
         self._check_open()
-        self._flush(self._timeout_seconds)
+        self._wait(self._request(Flush()), self._timeout_seconds)
 
     def end_episodes(self, *, write_cached_steps: bool) -> None:
         """Ends every environment's episode as `ItemBuffer.end_episodes` does, and flushes."""
-        with self._lock:
-            self._check_open()
-            self._buffer.end_episodes(write_cached_steps=write_cached_steps)
-        self._flush(self._timeout_seconds)
+        self._check_open()
+        flush = Flush(ends_episodes=True, write_cached_steps=write_cached_steps)
+        self._wait(self._request(flush), self._timeout_seconds)
+        if flush.refusal is not None:
+            raise flush.refusal
 
     def close(self) -> None:
-        """Flushes, and closes the connection even if that fails. Does nothing once closed."""
+        """Flushes, and closes the connection even if that fails. Does nothing once closed.
+
+        After an interrupt the flush goes on, and another `close`, or the exit, waits for it.
+        """
         self._close(self._timeout_seconds)
 
     def close_quietly(self) -> None:
@@ -95,42 +102,71 @@ class ItemWriter:
             _log.warning("The last items may not have been written. %s", error)
 
     def _close(self, timeout_seconds: float | None) -> None:
-        with self._lock:  # So every step that was accepted is in the last flush.
-            self._closing.set()
-        if self._sender.closed:
+        self.is_open = False
+        if self._worker.is_abandoned:
             return
-        with self._sender:
-            try:
-                self._flush(timeout_seconds)
-            finally:
-                atexit.unregister(self.close_quietly)
+        try:
+            self._wait(self._request(Flush(is_last=True)), timeout_seconds)
+        except SluiceError:
+            self._worker.abandon()
+            self._exit_hook.cancel()
+            raise
+        self._exit_hook.cancel()
 
     def _check_open(self) -> None:
-        if self._closing.is_set():
+        if not self.is_open:
             raise ValueError("The observer has been closed. Call open() to use it again.")
 
-    def _flush(self, timeout_seconds: float | None) -> None:
-        self._sender.deliver(self._batch, timeout_seconds)
-        # If another thread takes the next batch first, that batch has this thread's windows too.
-        self._sender.deliver(self._next_batch(), timeout_seconds)
+    def _request(self, flush: Flush) -> Flush:
+        self._worker.request(flush)
+        self._rule.record_flush()
+        return flush
 
-    def _next_batch(self) -> ItemBatch | None:
-        """Returns the batch that is under way or, if none is, a new one from the buffer."""
-        with self._lock:
-            if self._batch is None or self._batch.is_confirmed:
-                self._batch = self._buffer.take_batch()
-                self._flushed_at = time.monotonic()
-            return self._batch
+    def _wait_unless_table_is_full(self, step: Step) -> None:
+        """Waits for the flush that was due, but not for a reader, which may be this very thread."""
+        step_bytes = sum(value.nbytes + _ARRAY_OVERHEAD_BYTES for value in step.values)
 
-    def _flush_when_idle(self) -> None:
-        """Runs in the writer's thread, since a script that never flushes may be waiting to read."""
-        while not self._closing.wait(_IDLE_CHECK_SECONDS):
-            try:
-                is_delivered = self._sender.try_to_deliver(self._batch, seconds=0)
-                is_due = time.monotonic() - self._flushed_at >= _IDLE_FLUSH_SECONDS
-                if is_delivered and is_due and self.is_open:
-                    self._sender.try_to_deliver(self._next_batch(), _IDLE_CONFIRM_SECONDS)
-            except SluiceError as error:  # The next flush raises it too.
-                if self.is_open:
-                    _log.error("%s", error)
-                return
+        def may_run_ahead() -> bool:
+            has_room = self._worker.backlog * step_bytes < _MAX_BACKLOG_BYTES
+            return self._worker.is_table_full and has_room
+
+        flush = self._due_flush
+        self._wait(flush, self._timeout_seconds, unless=may_run_ahead)
+        if not flush.is_done and not self._has_logged_full_table:
+            self._has_logged_full_table = True
+            _log.warning(
+                "A rate limiter holds back the items for %s, so the observer keeps them until a "
+                "reader makes room. Call flush() to wait for that.",
+                self._destination,
+            )
+
+    def _wait(
+        self, flush: Flush, timeout_seconds: float | None, unless: Callable[[], bool] = bool
+    ) -> None:
+        """Blocks until the flush is done. The time-out starts again at each confirmed batch."""
+        worker = self._worker
+
+        def is_over() -> bool:
+            return flush.is_done or worker.has_finished or unless()
+
+        def has_news() -> bool:
+            return is_over() or worker.error is not None or worker.is_abandoned
+
+        deliveries = worker.deliveries
+        wait = self._begin_wait(timeout_seconds)
+        while not worker.changed.wait_for(has_news, _CHECK_SECONDS):
+            if worker.deliveries != deliveries:
+                deliveries = worker.deliveries
+                wait = self._begin_wait(timeout_seconds)
+            wait.check()
+        if worker.error is not None:
+            raise worker.error
+        if worker.is_abandoned and not flush.is_done:
+            raise Unavailable(f"The observer was closed before {self._destination} took items.")
+
+    def _begin_wait(self, timeout_seconds: float | None) -> Wait:
+        return Wait(
+            f"{self._destination} to take items",
+            timeout_seconds=timeout_seconds,
+            advice="The server is down, or a rate limiter is waiting for a reader.",
+        )

@@ -7,12 +7,12 @@ import time
 import numpy as np
 import pytest
 
-from sluice.observers.items.buffer import ItemBuffer
-from sluice.observers.items.sender import ItemSender
 from sluice.observers.items.settings import ItemSettings
+from sluice.observers.items.writer import ItemWriter
 from sluice_client.errors import DataError, Unavailable, WaitTimeout
 from sluice_client.wire.layout import Field, Layout, RowKind
 from sluice_client.writing.row_writer import RowWriter
+from tests.support import processes
 
 LAYOUT = Layout("trajectory", (Field(("reward",), "float32"),))
 
@@ -77,7 +77,7 @@ def test_the_call_that_flushes_a_nan_raises_once_and_the_writer_goes_on(port):
         assert writer.steps == 3
 
 
-def test_closing_an_item_sender_ends_the_wait_of_another_thread(port):
+def test_closing_an_item_writer_ends_the_wait_of_another_thread(port):
     settings = ItemSettings(
         tables=("table",),
         sequence_length=1,
@@ -88,11 +88,11 @@ def test_closing_an_item_sender_ends_the_wait_of_another_thread(port):
         stop_at_episode_end=False,
         flush_interval=1,
     )
-    buffer = ItemBuffer(settings)
-    buffer.add(np.int64(1))
-    sender = ItemSender(f"127.0.0.1:{port}", settings.tables)
+    writer = ItemWriter(f"127.0.0.1:{port}", settings, timeout_seconds=30)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        delivery = pool.submit(sender.deliver, buffer.take_batch(), timeout_seconds=30)
-        sender.close()
+        call = pool.submit(writer.add, np.int64(1))
+        processes.until(lambda: not writer._due_flush.is_done, "the call to flush")
+        with pytest.raises(WaitTimeout):
+            writer._close(timeout_seconds=0.2)
         with pytest.raises(Unavailable, match="closed before table"):
-            delivery.result()
+            call.result()

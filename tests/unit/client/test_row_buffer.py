@@ -59,7 +59,8 @@ def add(buffer, kinds=(STEP, STEP), columns=None, episodes=()):
 
 def flush(buffer, builder, now=100.0, **flags):
     rows = buffer.gather()
-    data = builder.build(rows, buffer.first_rows, now, **flags)
+    header, data = builder.build(rows, buffer.first_rows, now, **flags)
+    builder.record(header)
     buffer.release(rows)
     return message.decode(data)
 

@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice.observers.items.buffer import ItemBuffer
+from sluice.observers.items.flush_rule import FlushRule
 from sluice.observers.items.settings import ItemSettings
+from sluice.observers.items.steps import StepCopier
 from sluice.observers.items.windows import EpisodeWindows
 from sluice_client.wire.layout import FIRST, LAST, MID
 
@@ -32,6 +34,24 @@ def episode_of(length, first_number=1):
     return [step(number, kind) for number, kind in enumerate(step_types, first_number)]
 
 
+class CallersBuffer(ItemBuffer):
+    """Takes steps as a caller gives them, and asks the flush rule about each."""
+
+    def __init__(self, item_settings):
+        super().__init__(item_settings)
+        self.copier = StepCopier(stop_at_episode_end=item_settings.stop_at_episode_end)
+        self.rule = FlushRule(item_settings)
+
+    def add(self, trajectory):
+        copy = self.copier.copy(trajectory)
+        super().add(copy)
+        self.is_flush_due = self.rule.record_call(copy.ending_envs)
+
+    def take_batch(self):
+        self.rule.record_flush()
+        return super().take_batch()
+
+
 def buffer_with(length, stride=1, *, pad=False, tile=False, stop=True, interval=1000, tables="t"):
     item_settings = ItemSettings(
         tables=tuple(tables),
@@ -43,7 +63,7 @@ def buffer_with(length, stride=1, *, pad=False, tile=False, stop=True, interval=
         stop_at_episode_end=stop,
         flush_interval=interval,
     )
-    return ItemBuffer(item_settings)
+    return CallersBuffer(item_settings)
 
 
 class ModelStream:
@@ -187,13 +207,33 @@ def calls_until_due(buffer):
 
 @pytest.mark.parametrize(
     ("interval", "tables", "expected"),
-    [(5, "a", [5, 5]), (1000, "a", [9 + 49, 49]), (1000, "ab", [9 + 24, 24])],
+    [(5, "a", [5, 5]), (1000, "a", [49, 49]), (1000, "ab", [24, 24])],
 )
 def test_a_flush_is_due_at_the_interval_or_before_fifty_items_are_pending(
     interval, tables, expected
 ):
     buffer = buffer_with(10, interval=interval, tables=tables)
     assert [calls_until_due(buffer), calls_until_due(buffer)] == expected
+
+
+@settings(max_examples=50)
+@given(
+    length=st.integers(1, 6),
+    stride=st.integers(1, 7),
+    padding=st.sampled_from([(False, False), (True, False), (True, True)]),
+    episode_lengths=st.lists(st.integers(1, 20), min_size=5, max_size=10),
+)
+def test_no_call_leaves_fifty_items_pending_without_a_flush_being_due(
+    length, stride, padding, episode_lengths
+):
+    buffer = buffer_with(length, stride, pad=padding[0], tile=padding[1], tables="abcdefgh")
+    for episode_length in episode_lengths:
+        for each in episode_of(episode_length):
+            buffer.add(each)
+            if buffer.is_flush_due:
+                buffer.take_batch()
+            episodes = [*buffer._ended_episodes, *buffer._open_episodes]
+            assert 8 * sum(len(episode.ready) for episode in episodes) < 50
 
 
 @pytest.mark.parametrize("count", [1, 2, 4, 6])

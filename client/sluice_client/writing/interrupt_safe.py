@@ -1,0 +1,87 @@
+"""Ways to wait and to lock that stay usable when `KeyboardInterrupt` is raised at any line.
+
+`threading.Condition` and `threading.Event` are written in Python, and an interrupt inside one can
+leave its lock held for ever. Writers run in the main thread of other people's scripts, which may
+catch the interrupt and go on.
+"""
+
+import contextlib
+import queue
+import threading
+from collections.abc import Callable
+from typing import TypeVar, TypeVarTuple
+
+from sluice_client.errors import SluiceError
+
+_T = TypeVar("_T")
+_Arguments = TypeVarTuple("_Arguments")
+_CUT_SHORT = -1  # No thread has this id.
+
+
+class Notifier:
+    """Wakes the threads that wait for a condition. It has no lock, and any thread may use it."""
+
+    def __init__(self) -> None:
+        self._waiters: set[queue.SimpleQueue[None]] = set()
+
+    def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
+        """Blocks until the next `notify`, or for `seconds`, unless the condition holds.
+
+        Returns whether it then holds.
+        """
+        waiter: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._waiters.add(waiter)  # Before the test, so that no later change goes unnoticed.
+        if not condition():
+            with contextlib.suppress(queue.Empty):
+                waiter.get(timeout=seconds)
+        self._waiters.discard(waiter)
+        return condition()
+
+    def notify(self) -> None:
+        """Wakes every waiting thread. Call it after the change that they may be waiting for."""
+        for waiter in self._waiters.copy():
+            waiter.put(None)
+            self._waiters.discard(waiter)
+
+
+class RepairingLock:
+    """Runs one change to some state at a time, and has the state repaired if one was cut short.
+
+    Args:
+        repair: Called under the lock before the next change, if an exception ended the last. It
+            may itself be cut short, and is then called again.
+    """
+
+    def __init__(self, repair: Callable[[], None]) -> None:
+        self._repair = repair
+        self._lock = threading.RLock()  # Unlike a plain lock, only its holder can release it.
+        self._changing_thread: int | None = None
+
+    def run(self, change: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:
+        """Calls `change` under the lock, and returns its result.
+
+        Raises `SluiceError` if this thread is in the middle of a change, as in a signal handler.
+        """
+        thread = threading.get_ident()
+        if self._changing_thread == thread:
+            raise SluiceError(
+                "A signal handler used a writer in the middle of one of its calls. Have the "
+                "handler raise an exception or set a flag, and flush or close after it."
+            )
+        try:
+            self._lock.acquire()
+            needs_repair = self._changing_thread is not None
+            self._changing_thread = thread
+            if needs_repair:
+                self._repair()
+            result = change(*arguments)
+            self._changing_thread = None
+            self._lock.release()
+        except BaseException:
+            if self._changing_thread == thread:
+                self._changing_thread = _CUT_SHORT
+            # An interrupt may have come before the lock was taken, or after it was released.
+            with contextlib.suppress(RuntimeError):
+                self._lock.release()
+            raise
+        return result
