@@ -8,22 +8,25 @@ TensorFlow takes seconds to import, so whatever needs it is imported only when i
 By then the command has made every refusal that it can.
 """
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TextIO, cast
 
 from sluice_core.config.schema import Config
 from sluice_core.envs.task import Task, make_task
 from sluice_core.monitoring import prometheus
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
+from sluice_core.processes.stderr_filter import filtered_stderr
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import locks, run_folder
 from sluice_core.runs.resuming import starting_points
 
 from .coordination.coordinator import Coordinator
+from .reporting.live_progress import showing_progress
 from .tensorflow_import import importing_tensorflow
 
 if TYPE_CHECKING:
@@ -44,6 +47,15 @@ def _define(flags: Flags) -> None:
 
 
 def _run(flags: Flags, stop: StopRequest) -> int:
+    if stop.supervised:  # The supervisor filters the output, and shows the progress.
+        _learn(flags, stop, progress_output=None)
+    else:
+        with filtered_stderr() as unfiltered:
+            _learn(flags, stop, progress_output=unfiltered)
+    return 0
+
+
+def _learn(flags: Flags, stop: StopRequest, progress_output: TextIO | None) -> None:
     saved_config = flags.run_dir / run_folder.CONFIG if flags.run_dir else None
     config = config_flags.load_config(flags, fallback=saved_config)
     address = ",".join(flags.required("server_address"))
@@ -60,8 +72,9 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     if tf_config and not get_devices().is_chief:
         _run_as_follower(task, get_devices(), stop)
     else:
-        _run_as_chief(task, address, run_dir, flags.metrics_port, get_devices, stop)
-    return 0
+        _run_as_chief(
+            task, address, run_dir, flags.metrics_port, get_devices, stop, progress_output
+        )
 
 
 def _run_as_chief(
@@ -71,6 +84,7 @@ def _run_as_chief(
     metrics_endpoint: prometheus.Endpoint | None,
     get_devices: Callable[[], "Devices"],
     stop: StopRequest,
+    progress_output: TextIO | None,
 ) -> None:
     """Locks the run folder, connects to the servers, and trains until the run ends."""
     with locks.locked(run_dir / run_folder.LEARNER_LOCK, "learner"):
@@ -85,7 +99,12 @@ def _run_as_chief(
         ):
             run_class = _import_run()
             run = run_class(task, run_dir, coordinator, get_devices(), resumed, initial)
-            run.train()
+            with contextlib.ExitStack() as stack:
+                if progress_output is not None:
+                    max_steps = task.config.learner.max_steps
+                    display = showing_progress(coordinator.figures, max_steps, progress_output)
+                    stack.enter_context(display)
+                run.train()
 
 
 def _run_as_follower(task: Task, devices: "Devices", stop: StopRequest) -> None:

@@ -1,6 +1,7 @@
 """Runs a replay server, a learner and actors as child processes, until the run ends."""
 
 import logging
+import sys
 from pathlib import Path
 
 from replay_server.backend import listener
@@ -17,10 +18,10 @@ from sluice_core.processes.child_group import (
     failure_code,
 )
 from sluice_core.processes.children import Child
+from sluice_core.processes.progress_display import ProgressDisplay
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import run_folder
 
-from .progress_display import ProgressDisplay
 from .server_watch import ServerWatch
 
 _log = logging.getLogger("sluice")
@@ -38,7 +39,7 @@ def supervise_run(
     """
     with (
         listener.reserved_port() as port,
-        ProgressDisplay(config.learner.max_steps) as display,
+        ProgressDisplay(config.learner.max_steps, sys.stderr) as display,
     ):
         address = f"127.0.0.1:{port}"
         roles: list[Child] = []

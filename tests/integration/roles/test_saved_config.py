@@ -2,6 +2,7 @@
 
 import shutil
 
+from sluice_core.log_filter import HARMLESS_LINE
 from tests.support import processes
 from tests.support.processes import finished, sluice
 
@@ -11,6 +12,8 @@ def test_a_server_and_a_learner_resume_a_run_from_its_own_config(run_dir, port):
     with sluice("server", f"--run_dir={run_dir}", f"--port={port}") as server:
         learner = finished("learner", f"--run_dir={run_dir}", f"--server_address=127.0.0.1:{port}")
         assert "Resuming from step 400" in learner.succeeds().output
+        assert learner.output.splitlines()[-1].startswith("400/400 steps")
+        assert not any(map(HARMLESS_LINE.search, learner.output.splitlines()))
         server.succeeds()
 
 

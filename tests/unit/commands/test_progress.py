@@ -1,6 +1,6 @@
 """The figures in the progress line of `sluice train`."""
 
-from sluice.local_run.progress import RecentStepRate, progress_line
+from sluice_core.processes.progress import RecentStepRate, progress_line
 
 
 def test_the_rate_is_zero_until_the_count_rises():

@@ -1,10 +1,10 @@
-"""Shows a run's progress on standard error: as a bar on a terminal, and elsewhere as lines."""
+"""Shows a run's progress: as a bar on a terminal, and elsewhere as lines."""
 
 import contextlib
 import logging
 import sys
 import time
-from typing import Self
+from typing import Self, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -19,17 +19,18 @@ _SECONDS_BETWEEN_LINES = 5.0
 class ProgressDisplay(logging.Handler):
     """Shows a run's progress. Inside its `with` block, Sluice's log is printed above the bar.
 
-    Any thread may call `show`, as the relay threads of child processes do. All other methods, and
-    all state, belong to the thread that opened it. Rich redraws the bar in a thread of its own.
+    Any thread may call `show`, as the relay threads of child processes do. Only one thread at a
+    time may call the other methods. Rich redraws the bar in a thread of its own.
     """
 
-    def __init__(self, max_steps: int) -> None:
+    def __init__(self, max_steps: int, output: TextIO) -> None:
         super().__init__()
+        self._output = output
         self._max_steps = max_steps
         self._rate = RecentStepRate()
         self._latest_line = ""
         self._printed_at = time.monotonic()
-        self._bar = _make_bar()
+        self._bar = _make_bar(output)
         if self._bar is not None:
             self._bar_task = self._bar.add_task("starting", total=None)
 
@@ -53,7 +54,7 @@ class ProgressDisplay(logging.Handler):
         """Prints a line, above the bar if there is one."""
         with contextlib.suppress(OSError):  # The terminal has gone, and the run must still save.
             if self._bar is None:
-                sys.stderr.write(line + "\n")
+                self._output.write(line + "\n")
             else:
                 self._bar.console.out(line, highlight=False)
 
@@ -77,12 +78,19 @@ class ProgressDisplay(logging.Handler):
             self.show(self._latest_line)
 
 
-def _make_bar() -> Progress | None:
-    """Returns a bar, or None if standard error is not a terminal that can redraw a line."""
-    if not sys.stderr.isatty():
+def _make_bar(output: TextIO) -> Progress | None:
+    """Returns a bar, or None if `output` is not a terminal that can redraw a line."""
+    if not output.isatty():
         return None
-    console = Console(stderr=True)
+    console = Console(file=output)
     if console.is_dumb_terminal:
         return None
     text_column = TextColumn("{task.description}", markup=False)
-    return Progress(BarColumn(), text_column, console=console, refresh_per_second=4)
+    # Rich would send `sys.stderr` straight to `output`, past any filter of harmless lines.
+    return Progress(
+        BarColumn(),
+        text_column,
+        console=console,
+        refresh_per_second=4,
+        redirect_stderr=output is sys.stderr,
+    )

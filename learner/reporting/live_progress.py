@@ -1,0 +1,38 @@
+"""Shows the progress of a learner that has no supervisor to show it."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import TextIO
+
+from sluice_core.monitoring.figures import Figure
+from sluice_core.processes.progress_display import ProgressDisplay
+
+_UPDATE_SECONDS = 0.5
+
+
+@contextlib.contextmanager
+def showing_progress(
+    read_figures: Callable[[], list[Figure]], max_steps: int, output: TextIO
+) -> Iterator[None]:
+    """Shows the learner's steps and return on `output`, from a thread that reads its figures."""
+    done = threading.Event()
+
+    def update() -> None:
+        values = {figure.name: figure.value for figure in read_figures()}
+        display.update(int(values["learner_steps_total"]), values.get("learner_mean_return"))
+
+    def update_until_done() -> None:
+        while not done.wait(_UPDATE_SECONDS):
+            update()
+
+    with ProgressDisplay(max_steps, output) as display:
+        thread = threading.Thread(target=update_until_done, name="sluice-progress", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+            update()
+            display.finish()
