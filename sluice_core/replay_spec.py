@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from sluice_client.wire.layout import Layout
+from sluice_client.wire.message import MAX_MESSAGE_BYTES
 
 from .validation import Count, NonNegative, Positive, Section
 
@@ -25,6 +26,8 @@ _EFFICIENT_BLOCK_BYTES = 64 << 10  # Enough to outweigh Reverb's cost for each i
 _LEAST_BLOCKS_IN_TABLE = 64
 _LONGEST_USUAL_LENGTH = 256
 _BLOCKS_IN_HUGE_TABLE = 16_384
+_LARGEST_USUAL_BLOCK_BYTES = 64 << 20  # The server holds an open block for each environment.
+_BOOKKEEPING_BYTES_PER_ROW = 32  # At least what a block adds to the fields of a row.
 
 
 class RateLimiterConfig(Section, frozen=True, kw_only=True):
@@ -108,10 +111,19 @@ class BufferSpec:
         """How many rows a block owns: `block_length` if it is set, or else a good length.
 
         A good length outweighs the repeated context rows and Reverb's cost for each item, and
-        still leaves the table many blocks.
+        still leaves the table many blocks. Blocks of huge rows are shorter, so that they stay
+        small enough to hold and to send.
         """
         if self.block_length is not None:
             return self.block_length
+        stored_row_bytes = row_bytes + _BOOKKEEPING_BYTES_PER_ROW
+        usual_limit = _LARGEST_USUAL_BLOCK_BYTES // stored_row_bytes
+        to_stay_small = max(usual_limit, _OWN_ROWS_PER_CONTEXT_ROW * self.context_rows)
+        to_be_sendable = MAX_MESSAGE_BYTES // stored_row_bytes - self.context_rows
+        length = min(self._efficient_block_length(row_bytes), to_stay_small, to_be_sendable)
+        return max(length, 1)
+
+    def _efficient_block_length(self, row_bytes: int) -> int:
         to_outweigh_context = max(
             _OWN_ROWS_PER_CONTEXT_ROW * self.context_rows,
             _OWN_ROWS_PER_STACKED_FRAME * (self.frame_stack - 1),

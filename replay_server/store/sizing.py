@@ -32,9 +32,14 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
         frame_stack=buffer.frame_stack,
     )
     if block_format.nbytes > MAX_MESSAGE_BYTES:
+        fix = (
+            "Lower replay.block_length, or leave it unset."
+            if block_format.length > 1
+            else "Lower replay.sequence_length, agent.n_step or env.frame_stack, or shrink rows."
+        )
         raise ConfigError(
             f"A block of {block_format.rows} rows would take {block_format.nbytes} bytes, and the "
-            f"limit is {MAX_MESSAGE_BYTES}. Lower replay.block_length or replay.sequence_length."
+            f"limit is {MAX_MESSAGE_BYTES}. {fix}"
         )
     needed = estimate_bytes(buffer, block_format)
     limit, limited_by = limit_bytes()

@@ -5,6 +5,8 @@ import pytest
 from replay_server import process_memory
 from replay_server.store import sizing
 from sluice_client.errors import ConfigError
+from sluice_client.wire.layout import Field, Layout
+from sluice_client.wire.message import MAX_MESSAGE_BYTES
 from sluice_core.config import loader
 from sluice_core.config.to_replay_spec import buffer_spec
 from tests.unit.replay_server.samples import LAYOUT
@@ -53,3 +55,25 @@ def test_a_buffer_too_large_for_memory_is_refused_unless_the_check_is_off():
     with pytest.raises(ConfigError, match="needs an estimated"):
         sizing.plan_blocks(buffer_with(peak_steps=10**15), LAYOUT)
     assert sizing.plan_blocks(buffer_with(peak_steps=10**15, check_memory=False), LAYOUT)
+
+
+def frames(height, width):
+    return Layout("gymnasium", (*LAYOUT.fields, Field(("frame",), "uint8", (height, width, 3))))
+
+
+@pytest.mark.parametrize("size", [(720, 1280), (1080, 1920), (2160, 3840)])
+@pytest.mark.parametrize(
+    "changes", [{}, {"prioritized": True}, {"frame_stack": 4}, {"longest_sequence": 8}]
+)
+def test_huge_frames_get_blocks_that_can_be_sent(size, changes):
+    buffer = buffer_with(check_memory=False, **changes)
+    assert sizing.plan_blocks(buffer, frames(*size)).nbytes <= MAX_MESSAGE_BYTES
+
+
+@pytest.mark.parametrize(
+    ("changes", "key"),
+    [({"block_length": 64}, "block_length"), ({"longest_sequence": 50}, "sequence_length")],
+)
+def test_a_block_that_cannot_be_sent_is_refused_with_the_key_to_lower(changes, key):
+    with pytest.raises(ConfigError, match=f"Lower replay.{key}"):
+        sizing.plan_blocks(buffer_with(**changes), frames(1080, 1920))
