@@ -13,9 +13,8 @@ from sluice_client.errors import ConfigError, Interrupted, WaitTimeout
 from sluice_client.waiting import Wait
 from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.envs.task import Task
-from sluice_core.runs import checkpoints
+from sluice_core.runs import checkpoints, config_history
 from sluice_core.runs.checkpoints import Checkpoint
-from sluice_core.runs.resuming import save_config
 
 from .algorithms import registry
 from .coordination.announcement import EndStatus
@@ -84,7 +83,8 @@ class Run:
 
         # The folder is untouched up to here, so a refusal leaves it as it was.
         self._start_number = count_start(run_dir, resumed)
-        save_config(run_dir, task.config)
+        if self._progress.remaining(task.config) > 0:
+            config_history.record(run_dir, task.config, self._start_number, resumed)
         self._metrics = MetricsLog(run_dir, self._start_number, self._progress.env_steps)
         self._evaluator = Evaluator(run_dir, self._metrics.write_evaluation)
         self._throughput = ThroughputMeter(self._progress.env_steps, time.monotonic())
@@ -234,6 +234,7 @@ class Run:
         config = self._config
         coordinator = self._coordinator
         _log.info("Resuming from step %d, %s.", self._progress.env_steps, resumed.path)
+        config_history.report_changes(resumed, config)
         expected_steps = min(resumed.state["replay_steps"], config.replay.capacity_steps)
         found_steps = coordinator.table_steps(TRAINING_TABLE)
         all_shards_serve = len(coordinator.servers) == len(coordinator.shards.connections)
@@ -244,4 +245,7 @@ class Run:
                 expected_steps,
             )
         if self._progress.remaining(config) <= 0:
-            _log.info("That is the end of this run. Raise --max_steps to train further.")
+            _log.info(
+                "That is the end of this run, so its saved config stays as it is. "
+                "Raise --max_steps to train further."
+            )

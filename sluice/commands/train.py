@@ -26,8 +26,8 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     task = make_task(config)
     choice.plan_blocks(buffer_spec(config), task.layout)  # Refuses a replay that would not fit.
     run_dir = flags.required("run_dir")
-    with claimed_run_folder(run_dir, task, fresh=flags.fresh):
-        return supervise_run(config, run_dir, flags.metrics_port, stop)
+    with claimed_run_folder(run_dir, task, fresh=flags.fresh) as config_file:
+        return supervise_run(config, config_file, run_dir, flags.metrics_port, stop)
 
 
 COMMAND = cli.Command("Trains on this machine, with a server, actors and a learner.", _define, _run)

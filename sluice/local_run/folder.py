@@ -8,14 +8,16 @@ from pathlib import Path
 
 from replay_server.durability import identity
 from sluice_client.errors import ConfigError
+from sluice_core.config import loader
 from sluice_core.config.to_replay_spec import replay_spec
 from sluice_core.envs.task import Task
-from sluice_core.runs import checkpoints, locks, run_folder, storage
+from sluice_core.runs import checkpoints, config_history, locks, run_folder, storage
 from sluice_core.runs.resuming import initial_checkpoint, save_config, starting_points
 
 _log = logging.getLogger("sluice")
 
 _LOCK = "train.lock"
+_ROLES_CONFIG = ".roles_config.yaml"  # It lasts only as long as the lock is held.
 # Whatever else the folder holds is the user's own, and is never moved.
 _RUN_PARTS = (
     run_folder.CONFIG,
@@ -25,12 +27,16 @@ _RUN_PARTS = (
     run_folder.STARTS,
     run_folder.REPLAY,
     checkpoints.FOLDER,
+    config_history.FOLDER,
 )
 
 
 @contextlib.contextmanager
-def claimed_run_folder(run_dir: Path, task: Task, *, fresh: bool) -> Iterator[None]:
-    """Locks the folder against a second `sluice train`, and saves the config in it for the roles.
+def claimed_run_folder(run_dir: Path, task: Task, *, fresh: bool) -> Iterator[Path]:
+    """Locks the folder against a second `sluice train`, and yields a config file for the roles.
+
+    The config of a new run is saved. That of a run with a checkpoint is left for the learner to
+    replace, which it does only if it trains further.
 
     With `fresh`, an earlier run is first moved into a folder inside. Raises `ConfigError`, with
     nothing changed, if the folder is in use or a role would refuse to resume the run in it.
@@ -44,8 +50,14 @@ def claimed_run_folder(run_dir: Path, task: Task, *, fresh: bool) -> Iterator[No
     with locks.locked(run_dir / _LOCK, "sluice train"):
         if fresh:
             _move_earlier_run_aside(run_dir)
-        save_config(run_dir, task.config)
-        yield
+        if not checkpoints.paths(run_dir):
+            save_config(run_dir, task.config)
+        roles_config = run_dir / _ROLES_CONFIG
+        storage.write_atomically(roles_config, loader.to_yaml(task.config).encode())
+        try:
+            yield roles_config
+        finally:
+            roles_config.unlink(missing_ok=True)
 
 
 def _check_can_resume(run_dir: Path, task: Task) -> None:

@@ -20,7 +20,6 @@ from sluice_core.processes.child_group import (
 from sluice_core.processes.children import Child
 from sluice_core.processes.progress_display import ProgressDisplay
 from sluice_core.processes.stopping import StopRequest
-from sluice_core.runs import run_folder
 
 from .server_watch import ServerWatch
 
@@ -30,11 +29,15 @@ _POLL_SECONDS = 0.2
 
 
 def supervise_run(
-    config: Config, run_dir: Path, metrics: prometheus.Endpoint | None, stop: StopRequest
+    config: Config,
+    config_file: Path,
+    run_dir: Path,
+    metrics: prometheus.Endpoint | None,
+    stop: StopRequest,
 ) -> int:
     """Starts the roles, restarts any that crashes, shows progress, and returns an exit code.
 
-    The roles read the config that is saved in `run_dir`. Blocks until one of them has ended for
+    The roles read the config from `config_file`. Blocks until one of them has ended for
     good or `stop` is set, and then until all of them have saved and exited.
     """
     with (
@@ -50,7 +53,7 @@ def supervise_run(
 
         def start(group: ChildGroup, name: str, package: str, own_flags: list[str]) -> Child:
             arguments = [
-                f"--config={run_dir / run_folder.CONFIG}",
+                f"--config={config_file}",
                 *own_flags,
                 *prometheus.flags_for_child(metrics, len(roles)),
             ]

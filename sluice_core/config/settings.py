@@ -37,6 +37,27 @@ def select(config: Config, keys: Iterable[str]) -> Settings:
     return selected
 
 
+def changes(before: Config, after: Config) -> list[str]:
+    """Describes each key whose value differs, as in `agent.gamma: 0.99 -> 0.9`."""
+    old = _all_of(before)
+    new = _all_of(after)
+    return [
+        f"{key}: {old.get(key, 'not set')} -> {new.get(key, 'not set')}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _all_of(config: Config) -> Settings:
+    found = {}
+    for name, value in msgspec.to_builtins(config).items():
+        if isinstance(value, dict):
+            found |= select(config, [f"{name}.{key}" for key in value])
+        else:
+            found[name] = json.dumps(value)
+    return found
+
+
 def of_saved_replay(config: Config) -> Settings:
     """Returns the settings that saved replay depends on, which a resume may not change."""
     return select(config, _SAVED_REPLAY_KEYS)

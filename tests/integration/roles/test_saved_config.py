@@ -1,4 +1,4 @@
-"""Roles that are started by hand on a saved run, without `--config`."""
+"""Commands that are started on a saved run without `--config`."""
 
 import shutil
 
@@ -7,14 +7,20 @@ from tests.support import processes
 from tests.support.processes import finished, sluice
 
 
-def test_a_server_and_a_learner_resume_a_run_from_its_own_config(run_dir, port):
+def test_roles_resume_a_finished_run_quietly_show_what_changed_and_keep_its_config(run_dir, port):
     shutil.copytree(processes.ROOT / "tests/released/data/run_format_1", run_dir)
+    saved = (run_dir / "resolved_config.yaml").read_bytes()
+    flags = f"--server_address=127.0.0.1:{port}", "--set=agent.learning_rate=0.5"
     with sluice("server", f"--run_dir={run_dir}", f"--port={port}") as server:
-        learner = finished("learner", f"--run_dir={run_dir}", f"--server_address=127.0.0.1:{port}")
-        assert "Resuming from step 400" in learner.succeeds().output
-        assert learner.output.splitlines()[-1].startswith("400/400 steps")
-        assert not any(map(HARMLESS_LINE.search, learner.output.splitlines()))
+        learner = finished("learner", f"--run_dir={run_dir}", *flags).succeeds()
         server.succeeds()
+    lines = learner.output.splitlines()
+    assert "Resuming from step 400" in learner.output
+    assert lines[-1].startswith("400/400 steps")
+    assert not any(map(HARMLESS_LINE.search, lines))
+    changes = [line for line in lines if line.startswith("Changed")]
+    assert changes == ["Changed since the checkpoint: agent.learning_rate: 0.0003 -> 0.5"]
+    assert (run_dir / "resolved_config.yaml").read_bytes() == saved
 
 
 def test_a_server_with_a_folder_of_its_own_remembers_its_config(run_dir, port):
