@@ -49,7 +49,7 @@ def changes(before: Config, after: Config) -> list[str]:
 
 
 def _all_of(config: Config) -> Settings:
-    found = {}
+    found: Settings = {}
     for name, value in msgspec.to_builtins(config).items():
         if isinstance(value, dict):
             found |= select(config, [f"{name}.{key}" for key in value])
