@@ -8,7 +8,8 @@ u and u' sampled from the policy at s and s', and the temperature alpha:
     actor loss       = alpha * log pi(u | s) - min(Q1, Q2)(s, u)
     temperature loss = log(alpha) * (-log pi(u | s) - target_entropy)
 
-The networks see actions as flat vectors in [-1, 1], whatever the environment's shape and bounds.
+The networks see actions as flat vectors in [-1, 1], whatever the environment's shape and bounds. A
+dimension whose bounds are equal is fixed: they see 0 there, and it takes no part in log pi.
 """
 
 import math
@@ -45,6 +46,12 @@ _MAX_LOG_STD = 2.0
 class _SquashedGaussianActor(Perceptron):
     """The policy: a diagonal Gaussian whose samples tanh squashes into [-1, 1]."""
 
+    def __init__(self, features_spec: Any, is_free: np.ndarray, config: SacConfig) -> None:
+        """`is_free` says for each dimension of the action whether its bounds differ."""
+        # Fixed dimensions have outputs too, since checkpoints hold weights for them.
+        super().__init__(features_spec, 2 * len(is_free), config)
+        self._free_mask = None if is_free.all() else is_free.astype(np.float32)
+
     def call(self, features: tf.Tensor, step_type: Any = (), network_state: Any = ()) -> Any:
         """Returns the action without noise. `SacAgent` calls this only to build the network."""
         action, _ = self.sample(features, noise=tf.zeros(()))
@@ -58,8 +65,12 @@ class _SquashedGaussianActor(Perceptron):
         # log(1 - tanh(x) ** 2), in a form that stays finite where tanh saturates.
         log_tanh_slope = 2 * (math.log(2) - unsquashed - tf.nn.softplus(-2 * unsquashed))
         gaussian_log_density = -0.5 * (noise * noise + math.log(2 * math.pi)) - log_std
-        log_probability = tf.reduce_sum(gaussian_log_density - log_tanh_slope, axis=-1)
-        return tf.tanh(unsquashed), log_probability
+        log_densities = gaussian_log_density - log_tanh_slope
+        action = tf.tanh(unsquashed)
+        if self._free_mask is not None:
+            log_densities *= self._free_mask
+            action *= self._free_mask  # The critics are trained on no other value there.
+        return action, tf.reduce_sum(log_densities, axis=-1)
 
 
 class SacTrainer:
@@ -81,11 +92,14 @@ class SacTrainer:
         self._features = Features(task.observations, config.encoder, normalize=False)
         features_spec = tf.TensorSpec((self._features.size,))
         action_spec = BoundedTensorSpec((self._action_size,), tf.float32, -1, 1)
-        self._actor = _SquashedGaussianActor(features_spec, 2 * self._action_size, config)
+        is_free = self._action_scale > 0
+        self._actor = _SquashedGaussianActor(features_spec, is_free, config)
         critic_1, critic_2, target_1, target_2 = (
             ValueNetwork((features_spec, action_spec), 1, config) for _ in range(4)
         )
         target_entropy = config.target_entropy
+        if target_entropy is None:
+            target_entropy = -np.count_nonzero(is_free)
         self._tf_agent = SacLosses(
             time_step.time_step_spec(features_spec),
             action_spec,
@@ -98,7 +112,7 @@ class SacTrainer:
             critic_optimizer=None,
             alpha_optimizer=None,
             initial_log_alpha=math.log(config.initial_temperature),
-            target_entropy=-self._action_size if target_entropy is None else target_entropy,
+            target_entropy=target_entropy,
         )
         critics = critic_1.named_variables("critic_1") | critic_2.named_variables("critic_2")
         targets = target_1.named_variables("target_1") | target_2.named_variables("target_2")

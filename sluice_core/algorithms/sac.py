@@ -27,7 +27,7 @@ class SacConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="sac"):
         tau: How far the target critics move towards the critics after each update.
         initial_temperature: The first weight of the policy's entropy, which is then learnt.
         target_entropy: The entropy that the temperature steers to. None means minus the number of
-            dimensions of an action.
+            dimensions of an action whose bounds differ.
     """
 
     replay_keys: ClassVar[tuple[str, ...]] = ("n_step",)
