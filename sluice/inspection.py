@@ -40,7 +40,8 @@ def inspect_run(run_dir: Path) -> dict[str, Any]:
         problems,
     )
     _check_records(run_dir, problems)
-    _check_config(run_dir / run_folder.CONFIG, problems)
+    for config_path in [run_dir / run_folder.CONFIG, *replay_dir.glob("*.yaml")]:
+        _check_config(config_path, problems)
     journal = _survey_journal(replay_dir / journal_files.FOLDER, problems)
     latest = kept[-1].manifest["state"] if kept else {"env_steps": 0, "updates": 0}
     return {

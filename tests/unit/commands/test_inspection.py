@@ -22,6 +22,7 @@ def test_any_file_that_a_resume_or_an_evaluation_reads_is_reported_if_cut_short(
     [best] = checkpoints.best_paths(run)
     if is_earlier_best:
         best.rename(best.with_name(f"earlier-{best.name}"))
+    shutil.copy(run / "resolved_config.yaml", run / "replay/server_config.yaml")
     assert inspect_run(run)["ok"]
     patterns = ("*.json", "*.npz", "*.onnx", "*.segment", "*.yaml")
     for path in [path for pattern in patterns for path in run.rglob(pattern)]:
