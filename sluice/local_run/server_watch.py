@@ -39,7 +39,6 @@ class ServerWatch:
         wait = Wait(
             "the server to come back and save the actors' last steps",
             timeout_seconds=SAVE_SECONDS,
-            quiet_seconds=0.0,
         )
         self._server.poll()
         try:
