@@ -11,6 +11,7 @@ from sluice_client.wire.layout import Field, Layout, RowKind, path_name
 from sluice_client.writing.row_writer import RowWriter
 
 from .exit_hook import ExitHook
+from .forks import call_in_forked_child, warn_if_parent_was_connected
 from .nests import NestSpec, checked_step_types
 
 _log = logging.getLogger("sluice")
@@ -30,7 +31,7 @@ class BlockObserver:
 
     The observer is a thin layer on a `RowWriter`, which has the background thread. It makes the
     writer at the first call, whose fields all later calls must have. An observer that is still
-    open at exit closes itself.
+    open at exit closes itself. In a forked child it starts afresh, with a writer of its own.
 
     One thread at a time may give it steps, since the order of the calls is the order of the steps.
     Once the first call has returned, any thread may flush or close it.
@@ -60,6 +61,7 @@ class BlockObserver:
         self._timeout_seconds = timeout_seconds
         self._writer: RowWriter | None = None
         self._closed = False
+        call_in_forked_child(self, BlockObserver._leave_writer_to_parent)
 
     def __enter__(self) -> Self:
         return self
@@ -116,6 +118,11 @@ class BlockObserver:
         except SluiceError as error:
             _log.warning("The last steps may not have been written. %s", error)
 
+    def _leave_writer_to_parent(self) -> bool:
+        was_connected = self._writer is not None and self._writer.is_delivering
+        self._writer = None
+        return was_connected
+
     def _open_writer(self, trajectory: Any) -> RowWriter:
         """Makes the writer, for rows like those of this first step."""
         if self._closed:
@@ -125,6 +132,7 @@ class BlockObserver:
             raise DataError(f"BlockObserver takes a Trajectory, not {type(trajectory).__name__}.")
         self._spec = NestSpec(trajectory)
         _check_first_step_type(self._spec, trajectory)
+        warn_if_parent_was_connected()
         writer = RowWriter(
             self._address,
             _layout_of(self._spec),

@@ -8,6 +8,7 @@ from typing import Any, Self
 from sluice_client.arguments import address_of, positive_integer
 from sluice_client.errors import ConfigError
 
+from .forks import call_in_forked_child, warn_if_parent_was_connected
 from .items.settings import ItemSettings
 from .items.writer import ItemWriter
 
@@ -22,7 +23,8 @@ class FlushingObserver:
     environment has 50 items pending, after a second, and at exit.
 
     Any thread may use the observer. `ItemWriter` does the work and says which thread owns what;
-    the lock here only keeps two threads from reopening the observer at once.
+    the lock here only keeps two threads from opening a writer at once. In a forked child the
+    observer starts afresh, with a writer of its own.
 
     Args:
         py_client: A `reverb.Client`, or the server's address.
@@ -80,7 +82,8 @@ class FlushingObserver:
         )
         self._timeout_seconds = timeout_seconds
         self._reopen_lock = threading.RLock()
-        self._writer = ItemWriter(self._address, self._settings, timeout_seconds)
+        self._opened_writer: ItemWriter | None = None
+        call_in_forked_child(self, FlushingObserver._leave_writer_to_parent)
 
     def __enter__(self) -> Self:
         return self
@@ -147,8 +150,8 @@ class FlushingObserver:
             return
         writer.close()  # If another thread is still closing it, its items must arrive first.
         with self._reopen_lock:
-            if self._writer is writer:
-                self._writer = ItemWriter(self._address, self._settings, self._timeout_seconds)
+            if self._opened_writer is writer:
+                self._opened_writer = None
 
     def close(self) -> None:
         """Flushes, and drops the steps that make no complete sequence.
@@ -157,3 +160,24 @@ class FlushingObserver:
         interrupt the flush goes on, and another `close`, or the exit, waits for it.
         """
         self._writer.close()
+
+    @property
+    def _writer(self) -> ItemWriter:
+        """The writer, which is made at first use so that a process may fork before that."""
+        writer = self._opened_writer
+        if writer is not None:
+            return writer
+        with self._reopen_lock:
+            if self._opened_writer is None:
+                warn_if_parent_was_connected()
+                self._opened_writer = ItemWriter(
+                    self._address, self._settings, self._timeout_seconds
+                )
+            return self._opened_writer
+
+    def _leave_writer_to_parent(self) -> bool:
+        self._reopen_lock = threading.RLock()
+        was_connected = self._opened_writer is not None and self._opened_writer.is_open
+        if was_connected:
+            self._opened_writer = None
+        return was_connected
