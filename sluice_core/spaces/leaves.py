@@ -86,7 +86,8 @@ def observation_leaves(
     Raises `ConfigError` for a space that has no fixed size, such as `Text`.
     """
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
+        pairs = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        parts: dict[Any, Any] = dict(pairs)
         for key, stored_key in stored_keys(parts).items():
             yield from observation_leaves(parts[key], (*keys, key), (*path, stored_key))
     elif isinstance(space, _ARRAY_SPACES):

@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal
 
@@ -49,13 +50,12 @@ class Reader:
         self, path: Path, columns: Sequence[Column], time_limit: int | None = None
     ) -> None:
         self._path = path
-        self._open = open_hdf5 if is_hdf5(path) else open_npz
         self._columns = {column.name: column for column in columns}
         self._columns["unfinished"] = Column(Field(("unfinished",), "bool"))
         self._observation_names = list(filter(is_observation, self._columns))
         for name in self._observation_names:
             self._columns[NEXT_PREFIX + name] = self._columns[name]
-        with self._open(path) as file:
+        with _open(path) as file:
             present = file.names()
             if VERSION_ARRAY in present:
                 self._check_version(file)
@@ -79,7 +79,7 @@ class Reader:
         names = [name for name in self._stored_names if name not in _END_FLAGS]
         step_bytes = sum(self._columns[name].field.nbytes for name in names)
         batch_size = max(BATCH_BYTES // step_bytes, 1)
-        with self._open(self._path) as file:
+        with _open(self._path) as file:
             readers = [
                 _read_array(file, self._stored_names[name], self._columns[name], batch_size)
                 for name in names
@@ -170,9 +170,16 @@ class Reader:
         if self._stored_names["terminals"] == "dones":  # By custom, that includes time limits.
             flags["terminals"] &= ~flags["timeouts"]
         for name in markers:
-            dtype = "int64" if name in episode_ends.EPISODE_NUMBERS else "bool"
-            episode_ends.add_marked_ends(flags, name, _read_whole(file, name, dtype))
+            is_number = name in episode_ends.EPISODE_NUMBERS
+            values = _read_whole(file, name, "int64" if is_number else "bool")
+            episode_ends.add_marked_ends(flags, name, values)
         return flags
+
+
+def _open(path: Path) -> AbstractContextManager[ArrayFile]:
+    if is_hdf5(path):
+        return open_hdf5(path)
+    return open_npz(path)
 
 
 def _read_array(
