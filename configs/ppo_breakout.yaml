@@ -5,6 +5,7 @@ env:
   max_episode_steps: 108_000
   wrappers:
     - name: AtariPreprocessing
+  auto_fire: true          # Breakout serves a ball only when FIRE is pressed.
   frame_stack: 4
 agent:
   type: ppo

@@ -131,6 +131,7 @@ class EnvConfig(Section, frozen=True, kw_only=True):
     max_episode_steps: Count | None = None
     step_timeout_seconds: Seconds = 120.0
     wrappers: tuple[WrapperConfig, ...] = ()
+    auto_fire: bool = False
     action_repeat: Size = 1
     pixels: Literal["only", "add"] | None = None
     resize: ResizeConfig | None = None

@@ -13,18 +13,22 @@ from sluice_core.config.env import EnvConfig, WrapperConfig
 from sluice_core.spaces.leaves import as_observation, observation_leaves
 
 from . import image_transforms
+from .auto_fire import AutoFire
 
 
 def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
     """Returns `env` inside the wrappers that `config` asks for.
 
-    From the inside out, they are `wrappers`, `action_repeat`, `pixels`, `resize`, `grayscale` and
-    `frame_stack`. Raises `ConfigError` if one is unknown or does not suit the environment.
+    From the inside out, they are `wrappers`, `auto_fire`, `action_repeat`, `pixels`, `resize`,
+    `grayscale` and `frame_stack`. Raises `ConfigError` if one is unknown or does not suit the
+    environment.
     """
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame looks for a sound card to render.
     try:
         for number, wrapper in enumerate(config.wrappers):
             env = _with_named_wrapper(env, wrapper, f"env.wrappers.{number}")
+        if config.auto_fire:
+            env = AutoFire(env)
         if config.action_repeat > 1:
             env = wrappers.RepeatAction(env, config.action_repeat)
         if config.pixels is not None:

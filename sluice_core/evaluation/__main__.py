@@ -46,6 +46,8 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     result["env_steps"] = checkpoint.state["env_steps"]
     result["updates"] = checkpoint.state["updates"]
     result["conditions"] = settings.select(config, _CONDITION_KEYS) | {"seed": str(config.seed)}
+    if task.env.auto_fire:  # Results from before that key existed stay comparable without it.
+        result["conditions"] |= settings.select(config, ["env.auto_fire"])
     results.write_result(checkpoint.path, result)
     return 0
 
