@@ -15,7 +15,7 @@ class _Container(NamedTuple):
     """One dict, tuple or list of a nest."""
 
     place: int  # Where it is in the list of nodes that a walk through the nest makes.
-    kind: type
+    kind: Any  # Its class.
     size: int
     keys: dict[Any, None] | None  # A mapping's keys, in sorted order. None for a sequence.
 

@@ -26,7 +26,9 @@ class FlushRule:
             self._windows_at_end += math.ceil((settings.sequence_length - 1) / self._stride)
         elif settings.pad_end_of_episodes and self._stride > 1:
             self._windows_at_end += 1
-        self.record_flush()
+        self._calls = 0
+        self._episode_ends: dict[int, int] = {}  # By environment.
+        self._most_episode_ends = 0
 
     def record_call(self, ending_envs: Sequence[int]) -> bool:
         """Notes a call that ends these environments' episodes. Returns whether a flush is due."""
@@ -42,5 +44,5 @@ class FlushRule:
     def record_flush(self) -> None:
         """Notes that every call so far has been flushed."""
         self._calls = 0
-        self._episode_ends: dict[int, int] = {}  # By environment.
+        self._episode_ends = {}
         self._most_episode_ends = 0
