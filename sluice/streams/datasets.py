@@ -1,17 +1,19 @@
 """Presents the NumPy batches of a `SequenceReader` as `tf.data` datasets of nested tensors."""
 
-import math
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 import tree
 
+from sluice_client.reading.decoding import Columns
 from sluice_client.reading.sample_pool import KEY
 from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
 from sluice_client.wire.layout import path_name
 from sluice_core.tf_data import from_batches, group_size
 
+from .rollout_queue import RolloutQueue
 from .ungrouping import UngroupedDataset
 
 _MOST_BATCHES_IN_GROUP = 128
@@ -29,7 +31,26 @@ def read_once_dataset(
     reader: SequenceReader, step_spec: Any, batch_size: int, length: int, *, until_empty: bool
 ) -> tf.data.Dataset:
     """Returns a dataset that takes each batch only when it is asked for, and so loses none."""
-    return _dataset(reader, step_spec, (batch_size,), length, until_empty=until_empty)
+    take = functools.partial(reader.take, batch_size, until_empty=until_empty)
+    return _dataset(take, step_spec, (None if until_empty else batch_size,), length)
+
+
+def rollout_dataset(
+    queue: RolloutQueue,
+    step_spec: Any,
+    batch_size: int,
+    length: int,
+    preprocess_fn: Callable[[Any], Any] | None,
+) -> tf.data.Dataset:
+    """Returns a dataset of the queue's batches, each in a pair with an empty sample info."""
+    polls = from_batches(queue.polls, tf.TensorSpec((), tf.bool))
+    batches = _dataset(queue.pop, step_spec, (batch_size,), length)
+    preprocess = preprocess_fn or (lambda batch: batch)
+    ready = tf.data.Dataset.zip(polls.filter(tf.identity), batches)
+    pairs = ready.map(lambda _, batch: (preprocess(batch), ()))
+    # `PPOLearner` starts a dataset again when it ends, and so would spin on a closed stream's.
+    # This makes the end an error, which stops TensorFlow's reading ahead.
+    return pairs.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
 
 
 def sampled_dataset(
@@ -39,41 +60,43 @@ def sampled_dataset(
     leaves = tree.flatten(step_spec)
     step_bytes = sum(leaf.shape.num_elements() * leaf.dtype.size for leaf in leaves)
     batches_in_group = group_size(batch_size * length * step_bytes, _MOST_BATCHES_IN_GROUP)
-    groups = _dataset(reader, step_spec, (batches_in_group, batch_size), length, until_empty=False)
+    take = functools.partial(reader.take, batches_in_group * batch_size)
+    outer_shape = (batches_in_group, batch_size)
+    groups = _dataset(take, step_spec, outer_shape, length, prioritized=reader.prioritized)
     return UngroupedDataset(groups, device)
 
 
+@tf.autograph.experimental.do_not_convert  # `PPOLearner` makes its datasets inside a graph.
 def _dataset(
-    reader: SequenceReader,
+    take: Callable[[], Columns | None],
     step_spec: Any,
-    outer_shape: tuple[int, ...],
+    outer_shape: tuple[Any, ...],
     length: int,
     *,
-    until_empty: bool,
+    prioritized: bool = False,
 ) -> tf.data.Dataset:
     """Returns a dataset of nests like `step_spec`, each leaf [*outer_shape, length, ...].
 
-    With `until_empty` the first axis has no fixed size, since the last element may be smaller.
+    `take` returns the sequences of one element, or None at the end. With `(None,)` for
+    `outer_shape`, their number may vary.
     """
     structure = tree.traverse(_list_to_tuple, step_spec, top_down=False)
     leaves = [
         _Leaf(path_name(path), (length, *spec.shape), spec.dtype)
         for path, spec in tree.flatten_with_path(structure)
     ]
-    if reader.prioritized:
+    if prioritized:
         structure = (structure, {"key": None, "weight": None})
         leaves += [_Leaf(KEY, (), tf.int64), _Leaf(WEIGHT, (), tf.float32)]
-    sequence_count = math.prod(outer_shape)
-    spec_shape = (None, *outer_shape[1:]) if until_empty else outer_shape
 
     def elements() -> Iterator[Any]:
-        while (batch := reader.take(sequence_count, until_empty=until_empty)) is not None:
+        while (batch := take()) is not None:
             arrays = [batch[leaf.name] for leaf in leaves]
             if len(outer_shape) > 1:
                 arrays = [array.reshape(*outer_shape, *array.shape[1:]) for array in arrays]
             yield tree.unflatten_as(structure, arrays)
 
-    specs = [tf.TensorSpec((*spec_shape, *leaf.shape), leaf.dtype) for leaf in leaves]
+    specs = [tf.TensorSpec((*outer_shape, *leaf.shape), leaf.dtype) for leaf in leaves]
     return from_batches(elements, tree.unflatten_as(structure, specs))
 
 

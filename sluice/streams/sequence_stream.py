@@ -2,7 +2,7 @@
 
 import atexit
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
 from sluice_client.wire.tables import TRAINING_TABLE
 
 from . import specs
+from .rollout_queue import RolloutQueue
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -57,6 +58,7 @@ class SequenceStream:
         stride_length = positive_integer("stride_length", stride_length)
         self._table = table
         self._spec = data_spec
+        self._rollout = RolloutQueue()
         self._reader = SequenceReader(
             addresses_of(server),
             table,
@@ -76,6 +78,7 @@ class SequenceStream:
 
     def close(self) -> None:
         """Closes the connections, which ends every iterator and dataset of this stream."""
+        self._rollout.close()
         self._reader.close()
         atexit.unregister(self.close)
 
@@ -123,6 +126,46 @@ class SequenceStream:
             self._reader, self._spec, self._batch_size, self._length, device=device
         )
 
+    def as_rollout_dataset(
+        self, preprocess_fn: Callable[[Any], Any] | None = None
+    ) -> "tf.data.Dataset":
+        """Returns a dataset for TF-Agents' `PPOLearner`, of the batches that `next_rollout` takes.
+
+        Each element is a pair of a `Trajectory` batch and an empty sample info. When the dataset
+        has given one rollout's batches, it waits for the next call of `next_rollout`.
+
+        Args:
+            preprocess_fn: Is applied to each batch, such as `agent.preprocess_sequence`.
+        """
+        from . import datasets  # It imports TensorFlow.
+
+        self._check_rollouts()
+        if self._spec is None:
+            raise ConfigError("A rollout dataset needs the stream to have a data_spec.")
+        return datasets.rollout_dataset(
+            self._rollout, self._spec, self._batch_size, self._length, preprocess_fn
+        )
+
+    def next_rollout(self, num_samples: int) -> None:
+        """Empties a read-once table into `num_samples` batches for `as_rollout_dataset`.
+
+        Call it once before each run of the learner, when the policy's steps have been flushed. No
+        sequence has a step from before the last call, and those that the batches have no room for
+        are discarded. If there are too few it raises a `SluiceError`, and keeps the steps.
+
+        Args:
+            num_samples: The batches that the learner reads in one run, as `PPOLearner` was told.
+        """
+        self._check_rollouts()
+        count = positive_integer("num_samples", num_samples) * self._batch_size
+        sequences = self._reader.take_rollout(count)
+        if sequences is None:
+            return
+        self._rollout.replace(
+            {name: array[first : first + self._batch_size] for name, array in sequences.items()}
+            for first in range(0, count, self._batch_size)
+        )
+
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Gives each sequence's block a new priority: the mean, if its key comes several times.
 
@@ -138,6 +181,13 @@ class SequenceStream:
             batch[_unused_name("key", batch)] = batch.pop(KEY)
             batch[_unused_name("weight", batch)] = batch.pop(WEIGHT)
         return batch
+
+    def _check_rollouts(self) -> None:
+        if not self._reader.read_once:
+            raise ConfigError(
+                f"{self._table} keeps the steps of earlier policies, so it has no rollouts. "
+                "Set replay.read_once on the server."
+            )
 
     def _check_until_empty(self, until_empty: bool) -> None:
         if until_empty and not self._reader.read_once:

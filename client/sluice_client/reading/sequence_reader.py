@@ -16,9 +16,11 @@ from sluice_client.wire.layout import Field
 from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import NORMALIZATION_TABLE
 
+from .block_samplers import ReadOnceSampler
 from .decoding import Columns
 from .keys import whole_keys
 from .priority_sender import PrioritySender
+from .rollout_reader import RolloutReader, too_few_sequences
 from .sample_pool import RELATIVE_PROBABILITY
 from .server_changes import describe_change, is_prioritized, is_read_once
 from .trajectories import TrajectoryExtractor
@@ -41,8 +43,8 @@ class SequenceReader:
     If a server restarts with blocks of another length, the reader goes on with those. If it can no
     longer give the same batches, each `take` raises a `ConfigError` that says what changed.
 
-    Any thread may call any method. `_opening` makes sure that they all get the same `WindowReader`,
-    which is thread-safe, and that one of them changes its format.
+    Any thread may call any method but `take_rollout`. `_opening` makes sure that they all get the
+    same `WindowReader`, which is thread-safe, and that one of them changes its format.
 
     Args:
         addresses: The server, or all of its shards.
@@ -78,6 +80,7 @@ class SequenceReader:
         self._closed = threading.Event()
         self._opening = threading.Lock()
         self._windows: WindowReader | None = None
+        self._rollouts: RolloutReader | None = None
         self._fields: Sequence[Field] = ()
         self._shards = Shards(addresses)
         self._priority_sender = PrioritySender(self._shards)
@@ -121,8 +124,8 @@ class SequenceReader:
     def take(self, count: int, *, until_empty: bool = False) -> Columns | None:
         """Waits until it has `count` sequences, and returns them as arrays by field name.
 
-        From a prioritized table come also the columns `KEY` and `WEIGHT`. Returns
-        None if the reader is closed while it waits, and raises `WaitTimeout` at the time-out.
+        From a prioritized table come also the columns `KEY` and `WEIGHT`. Returns None if the
+        reader is closed while it waits, and raises `WaitTimeout` at the time-out.
 
         Args:
             until_empty: Do not wait for more steps to be written. Return a smaller batch when the
@@ -139,6 +142,31 @@ class SequenceReader:
         if batch is not None and self.prioritized:
             batch[WEIGHT] = (1 / batch.pop(RELATIVE_PROBABILITY)).astype(np.float32)
         return batch
+
+    def take_rollout(self, count: int) -> Columns | None:
+        """Empties a read-once table, and returns `count` sequences as `RolloutReader.take` does.
+
+        It waits for a server, but not for steps. Returns None if the reader is closed meanwhile.
+        One thread at a time may call it, and none may read the same table with `take`.
+        """
+
+        def attempt() -> Columns:
+            if self._state.block_format is None:
+                self._open_windows(self._await_server())
+            block_format = self._state.block_format
+            if block_format is None:
+                raise too_few_sequences(0, count)
+            if self._rollouts is None or self._rollouts.block_format != block_format:
+                sampler = ReadOnceSampler(self._watched_table(block_format), block_format)
+                self._rollouts = RolloutReader(
+                    sampler, block_format, length=self._length, stride=self._stride, rng=self._rng
+                )
+            return self._rollouts.take(count)
+
+        try:
+            return self._through_restarts(attempt)
+        except Interrupted:
+            return None
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Queues new priorities for the blocks with these keys, as `PrioritySender.send` does.

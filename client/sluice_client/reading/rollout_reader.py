@@ -1,0 +1,85 @@
+"""Reads a read-once table a rollout at a time, for an on-policy learner of the user's own.
+
+A rollout is all that the table holds when it is read: the steps that one policy has collected. A
+row is one time step of one environment, and a block is a run of rows.
+"""
+
+import numpy as np
+
+from sluice_client.errors import DataError
+from sluice_client.wire.blocks import CONTEXT, INDEX, PADDING, SOURCE, BlockFormat
+
+from .block_samplers import BlockSampler
+from .decoding import Columns
+from .trajectories import TrajectoryExtractor
+
+
+class RolloutReader:
+    """Empties a table, and gives sequences that lie wholly within what it held.
+
+    A block begins with copies of the rows before it, which an earlier policy may have collected.
+    So each environment's sequences are counted from its first row in this rollout.
+
+    One thread at a time may use it.
+
+    Args:
+        sampler: Takes the blocks out of the table.
+        block_format: Their format.
+        length: The steps in a sequence.
+        stride: The steps from the start of one sequence to the start of the next.
+        rng: Chooses and shuffles the sequences.
+    """
+
+    def __init__(
+        self,
+        sampler: BlockSampler,
+        block_format: BlockFormat,
+        *,
+        length: int,
+        stride: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.block_format = block_format
+        self._sampler = sampler
+        self._extractor = TrajectoryExtractor(block_format, length, stride=1)
+        self._stride = stride
+        self._rng = rng
+        self._fetches: list[Columns] = []
+
+    def take(self, count: int) -> Columns:
+        """Returns `count` of the rollout's sequences, chosen at random, and discards the others.
+
+        Raises `DataError` if it has fewer, and otherwise as the sampler does. After an error, what
+        was fetched is part of the next call's rollout.
+        """
+        while (fetched := self._sampler.fetch()) is not None:
+            self._fetches.append(fetched.rows)
+        if not self._fetches:
+            raise too_few_sequences(0, count)
+        names = self._fetches[0]
+        rows = {name: np.concatenate([part[name] for part in self._fetches]) for name in names}
+        starts = self._extractor.starts(rows)
+        offsets = rows[INDEX][starts] - _first_indices(rows, starts)
+        starts = starts[(offsets >= 0) & (offsets % self._stride == 0)]
+        if len(starts) < count:
+            raise too_few_sequences(len(starts), count)
+        sequences = self._extractor.gather(rows, self._rng.permutation(starts)[:count])
+        self._fetches = []
+        return sequences
+
+
+def too_few_sequences(found: int, needed: int) -> DataError:
+    """Returns the error for a rollout that cannot fill its batches."""
+    return DataError(
+        f"The rollout has {found} sequences, but num_samples times batch_size is {needed}. "
+        "Collect more steps, and call flush() on the observers first."
+    )
+
+
+def _first_indices(rows: Columns, at: np.ndarray) -> np.ndarray:
+    """For each row `at`, the number of its environment's first row that is not a copy."""
+    sources, source_of_row = np.unique(rows[SOURCE], return_inverse=True)
+    is_own = ~rows[CONTEXT] & (rows[INDEX] != PADDING)
+    firsts = np.full(len(sources), np.iinfo(np.int64).max)
+    np.minimum.at(firsts, source_of_row[is_own], rows[INDEX][is_own])
+    return firsts[source_of_row[at]]
