@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator
 
 import numpy as np
 
-from sluice_client.errors import Interrupted, WaitTimeout
+from sluice_client.errors import WaitTimeout
 from sluice_client.network.shards import Shards
 from sluice_client.waiting import Wait
 from sluice_client.wire.message import Episode
@@ -38,13 +38,15 @@ def episodes(
     name = "the inference actor"
     last_stage = len(task.env.randomize.curriculum)
     with watchdog.running(), EnvBatch(task, seeds, name, watchdog, lambda: last_stage) as envs:
+        wait = _episode_wait(stop)
         while should_continue():
-            if stop.is_set():
-                raise Interrupted
+            wait.check()
             actions = policy.act(envs.observations, rng=None)["action"]
             ended = envs.step(actions)
             policy.advance(envs.kinds, envs.columns["reward"])
             yield from ended
+            if ended:
+                wait = _episode_wait(stop)
 
 
 def live_episodes(task: Task, shards: Shards, stop: StopRequest) -> Generator[Episode, None, None]:
@@ -69,6 +71,11 @@ def live_episodes(task: Task, shards: Shards, stop: StopRequest) -> Generator[Ep
         except WaitTimeout:
             if len(shards.connections) == 1:
                 raise
+
+
+def _episode_wait(stop: threading.Event) -> Wait:
+    what = "an episode to end (env.max_episode_steps sets a limit)"
+    return Wait(what, stop=stop, quiet_seconds=15.0)
 
 
 def _await_policy(feed: LearnerFeed, stop: threading.Event) -> None:

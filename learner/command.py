@@ -57,7 +57,7 @@ def _run(flags: Flags, stop: StopRequest) -> int:
 
 def _learn(flags: Flags, stop: StopRequest, progress_output: TextIO | None) -> None:
     saved_config = flags.run_dir / run_folder.CONFIG if flags.run_dir else None
-    config = config_flags.load_config(flags, fallback=saved_config)
+    config = config_flags.load_run_config(flags, flags.run_dir, saved_config)
     address = ",".join(flags.required("server_address"))
     run_dir = flags.required("run_dir")
     tf_config = os.environ.get("TF_CONFIG", "")

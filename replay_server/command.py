@@ -51,7 +51,7 @@ def _define(flags: Flags) -> None:
 
 def _run(flags: Flags, stop: StopRequest) -> int:
     saved_config = _saved_config(flags.run_dir) if flags.run_dir else None
-    config = config_flags.load_config(flags, fallback=saved_config)
+    config = config_flags.load_run_config(flags, flags.run_dir, saved_config)
     # Snapshots use TensorFlow, which would claim the GPUs.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if flags.run_dir is None:

@@ -42,7 +42,7 @@ class ReplayServer:
     ) -> None:
         if not isinstance(config, Config):
             config = loader.load(config)
-        folder = None if run_dir is None else Path(run_dir)
+        folder = None if run_dir is None else Path(run_dir).absolute()
         config = with_saved_capacity(config, folder)
         self._server = Server(entry.spec_for(config), port=port, run_dir=folder, listen=listen)
         self.address = self._server.address

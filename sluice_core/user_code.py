@@ -14,11 +14,12 @@ def import_module(name: str) -> ModuleType:
 
     For all other imports the working folder comes last, so that a user's files shadow nothing.
     """
-    sys.path.insert(0, os.getcwd())
+    folder = os.getcwd()  # The module may call `os.chdir`.
+    sys.path.insert(0, folder)
     try:
         return importlib.import_module(name)
     finally:
-        sys.path.remove(os.getcwd())
+        sys.path.remove(folder)
 
 
 def find_callable(key: str, reference: str) -> Any:

@@ -32,11 +32,11 @@ class _TrainedPolicy(NamedTuple):
 
 
 def _define(flags: Flags) -> None:
-    flags.add("run_dir", flag_types.path, "The folder of a training run.")
+    flags.add("run_dir", flag_types.absolute_path, "The folder of a training run.")
     flags.add_text("checkpoint", "latest (the default), best, a kept one's step, or its folder.")
-    flags.add("policy", flag_types.path, "An exported .onnx file, in place of --run_dir.")
+    flags.add("policy", flag_types.absolute_path, "An exported .onnx file, in place of --run_dir.")
     flags.add_count("episodes", "How many episodes to run (default 10).", default=10)
-    flags.add("video", flag_types.path, "Record the episodes to this .mp4 or .webm file.")
+    flags.add("video", flag_types.absolute_path, "Record the episodes to this .mp4 or .webm file.")
     config_flags.add_overrides(flags, "seed")
     flags.add_switch("json", "Print one JSON object.")
 

@@ -20,10 +20,10 @@ _SAVED_MODEL_PARTS = {
 
 
 def _define(flags: Flags) -> None:
-    flags.add("run_dir", flag_types.path, "The folder of a training run.")
+    flags.add("run_dir", flag_types.absolute_path, "The folder of a training run.")
     flags.add_text("checkpoint", "latest (the default), best, a kept one's step, or its folder.")
-    flags.add("output", flag_types.path, "The .onnx file to write.")
-    flags.add("saved_model", flag_types.path, "The folder to write a TF-Agents policy to.")
+    flags.add("output", flag_types.absolute_path, "The .onnx file to write.")
+    flags.add("saved_model", flag_types.absolute_path, "The folder to write a TF-Agents policy to.")
 
 
 def _run(flags: Flags, stop: StopRequest) -> int:
@@ -48,7 +48,7 @@ def _check_targets(onnx: Path | None, saved_model: Path | None) -> None:
 
 def _is_safe_to_replace(path: Path) -> bool:
     """Returns whether this is a folder, other than `.` or `/`, with at most an earlier export."""
-    if not path.name or not path.is_dir():
+    if path in (Path.cwd(), path.parent) or not path.is_dir():
         return False
     return set(os.listdir(path)) <= _SAVED_MODEL_PARTS
 

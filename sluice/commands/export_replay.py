@@ -12,7 +12,11 @@ def _define(flags: Flags) -> None:
         flag_types.folders,
         "A run's folder, which may be live, or its shards' with commas.",
     )
-    flags.add("output", flag_types.path, "The new dataset: a folder for Minari, a file for NumPy.")
+    flags.add(
+        "output",
+        flag_types.absolute_path,
+        "The new dataset: a folder for Minari, a file for NumPy.",
+    )
     flags.add(
         "format",
         flag_types.one_of("minari", "numpy"),

@@ -14,7 +14,9 @@ def _define(flags: Flags) -> None:
     config_flags.add_config(flags, "connect_timeout")
     flags.add("server_address", _one_shard, "A live replay server to fill, as HOST:PORT.")
     flags.add(
-        "run_dir", flag_types.path, "Or a run's folder, new or not, which no server is using."
+        "run_dir",
+        flag_types.absolute_path,
+        "Or a run's folder, new or not, which no server is using.",
     )
     flags.add_switch("again", "Add the steps even if they were imported before.")
 
@@ -31,8 +33,11 @@ def _run(flags: Flags, stop: StopRequest) -> int:
             "Give one of --server_address, to fill a live server, and --run_dir, to fill a folder."
         )
     name = flags.required("dataset")
+    path = flag_types.absolute_path("--dataset", name)
+    if path.exists():  # Otherwise it may be a Minari id.
+        name = str(path)
     saved_config = flags.run_dir / run_folder.CONFIG if flags.run_dir else None
-    task = make_task(config_flags.load_config(flags, fallback=saved_config))
+    task = make_task(config_flags.load_run_config(flags, flags.run_dir, saved_config))
     importing.check_config(task.config)
     if flags.run_dir:
         importing.check_folder(flags.run_dir, task)

@@ -1,7 +1,6 @@
 """`sluice slurm`, which submits a run to Slurm."""
 
 import logging
-from pathlib import Path
 
 import msgspec
 
@@ -12,6 +11,7 @@ from sluice_core.config.schema import Config
 from sluice_core.envs.task import make_task
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
+from sluice_core.processes.launch_folder import LAUNCH_FOLDER
 from sluice_core.processes.stdout import reserve_stdout
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import run_folder, storage
@@ -26,7 +26,7 @@ def _define(flags: Flags) -> None:
     config_flags.add_config(flags, "num_actors", "flush_interval", "max_steps", "seed")
     flags.add(
         "run_dir",
-        flag_types.path,
+        flag_types.absolute_path,
         "The run's folder, which every node sees. An earlier run resumes.",
     )
     flags.add(
@@ -57,15 +57,15 @@ def _define(flags: Flags) -> None:
 
 def _run(flags: Flags, stop: StopRequest) -> int:
     results = reserve_stdout()
-    run_dir = flags.required("run_dir").absolute()
-    config = config_flags.load_config(flags, fallback=run_dir / run_folder.CONFIG)
+    run_dir = flags.required("run_dir")
+    config = config_flags.load_run_config(flags, run_dir, run_dir / run_folder.CONFIG)
     if flags.gpus:
         config = _require_gpu(config)
     task = make_task(config)
     starting_points(run_dir, task, quiet=True)  # Refuses a run that could not resume.
 
     options = resources.options_by_role(_job_request(flags), task)
-    batch_script = script.render(config, run_dir, Path.cwd(), options)
+    batch_script = script.render(config, run_dir, LAUNCH_FOLDER, options)
     if flags.dry_run:
         print(batch_script, end="", file=results, flush=True)
         return 0

@@ -22,7 +22,8 @@ def _define(flags: Flags) -> None:
 
 def _run(flags: Flags, stop: StopRequest) -> int:
     saved_config = flags.run_dir / run_folder.CONFIG if flags.run_dir else None
-    config = config_flags.load_config(flags, fallback=saved_config)
+    resumed_dir = None if flags.fresh else flags.run_dir
+    config = config_flags.load_run_config(flags, resumed_dir, saved_config)
     task = make_task(config)
     choice.plan_blocks(buffer_spec(config), task.layout)  # Refuses a replay that would not fit.
     run_dir = flags.required("run_dir")

@@ -112,7 +112,7 @@ def fill_server(
     Blocks until the server has them all. Raises `ConfigError` if the server is of another run,
     `WaitTimeout` if it does not answer for `timeout_seconds`, and `Interrupted` if `stop` is set.
     """
-    compatibility = CompatibilityCheck(address, settings.of_every_role(task.config), task.layout)
+    compatibility = CompatibilityCheck(address, settings.of_written_rows(task.config), task.layout)
     with Connection(address) as connection:
         state = control.await_server(connection, timeout_seconds, stop)
     compatibility.check(state)

@@ -12,6 +12,7 @@ from gymnasium.envs import registration
 from sluice_client.errors import ConfigError
 from sluice_core import user_code
 from sluice_core.config.env import EnvConfig
+from sluice_core.processes import construction
 
 from . import wrappers
 from .randomization import Randomized
@@ -36,7 +37,13 @@ def make(
 
     Raises:
         ConfigError: The environment cannot be made, randomized or wrapped as `env` asks.
+        WaitTimeout: Its constructor hangs.
     """
+    with construction.time_limit(env.id, env.step_timeout_seconds):
+        return _make_wrapped(env, stage, render)
+
+
+def _make_wrapped(env: EnvConfig, stage: Callable[[], int], render: bool) -> gymnasium.Env:
     made = _make_registered(env, render=render or env.pixels is not None)
     try:
         if env.randomize.parameters or env.randomize.curriculum:

@@ -13,6 +13,7 @@ from sluice_client.wire.layout import Field, Layout
 from sluice_core.algorithms.declaration import Algorithm
 from sluice_core.config.env import EnvConfig
 from sluice_core.config.schema import Config
+from sluice_core.processes import construction
 from sluice_core.spaces.actions import action_field
 from sluice_core.spaces.leaves import Leaf, observation_leaves
 
@@ -75,7 +76,10 @@ def read_spaces(env: EnvConfig) -> EnvSpaces:
 
     Raises `ConfigError` if it cannot be made, or has a space that replay cannot hold.
     """
-    with environments.make(msgspec.structs.replace(env, frame_stack=1)) as made:
+    with (
+        construction.time_limit(env.id, env.step_timeout_seconds),  # Its `close` may hang too.
+        environments.make(msgspec.structs.replace(env, frame_stack=1)) as made,
+    ):
         observation_space = made.observation_space
         action_space = made.action_space
     observations = tuple(

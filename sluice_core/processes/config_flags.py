@@ -9,6 +9,7 @@ from sluice_client.errors import ConfigError
 from sluice_core.config import loader
 from sluice_core.config.loader import Override
 from sluice_core.config.schema import Config
+from sluice_core.runs import saved_capacity
 
 from . import flag_types
 from .flag_types import FlagType
@@ -68,6 +69,20 @@ def load_config(flags: Flags, fallback: Path | None = None) -> Config:
     else:
         source = flags.required("config")
     return _with_absolute_paths(loader.load(source, overrides(flags)))
+
+
+def load_run_config(flags: Flags, run_dir: Path | None, fallback: Path | None) -> Config:
+    """Does as `load_config`, but keeps the capacity of `run_dir` unless the user gives another."""
+    config = load_config(flags, fallback)
+    set_keys = {override.key.strip() for override in overrides(flags)}
+    if (
+        run_dir
+        and flags.config is None
+        and set_keys.isdisjoint(["replay", "replay.capacity_steps"])
+    ):
+        # The saved config may be that of a start which lowered the capacity, and wrote nothing.
+        config = saved_capacity.with_at_least_written_capacity(config, run_dir)
+    return saved_capacity.with_saved_capacity(config, run_dir)
 
 
 def overrides(flags: Flags) -> list[Override]:

@@ -147,7 +147,7 @@ def choose(run_dir: Path, which: str | None) -> Checkpoint:
     if which is None or which == "latest":
         return require_latest(run_dir)
     if "/" in which.rstrip("/") or (Path(which) / storage.MANIFEST).exists():
-        path = Path(which).expanduser()
+        path = Path(which).expanduser().absolute()
         if not (path / storage.MANIFEST).exists():
             raise ConfigError(f"{path} is not a checkpoint. Give the folder of one, or its step.")
         return verify(path)

@@ -34,6 +34,18 @@ def with_saved_capacity(config: Config, run_dir: Path | None) -> Config:
     capacity_steps = _saved_capacity(run_dir, default=config.replay.capacity_steps)
     if capacity_steps == config.replay.capacity_steps:
         return config
+    return _with_capacity(config, capacity_steps, run_dir)
+
+
+def with_at_least_written_capacity(config: Config, run_dir: Path) -> Config:
+    """Raises the config's capacity to that with which the folder's steps were last written."""
+    written = _read_journal_index(run_dir).get("capacity_steps") or 0
+    if written <= config.replay.capacity_steps or not config.keeps_journal:
+        return config
+    return _with_capacity(config, written, run_dir)
+
+
+def _with_capacity(config: Config, capacity_steps: int, run_dir: Path) -> Config:
     replay = msgspec.structs.replace(config.replay, capacity_steps=capacity_steps)
     adapted = msgspec.structs.replace(config, replay=replay)
     try:

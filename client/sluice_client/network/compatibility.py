@@ -10,6 +10,9 @@ from sluice_client.wire.state import ServerState
 
 _log = logging.getLogger("sluice")
 
+# A server of release 0.1 does not publish these, so they are compared only where they are there.
+_OPTIONAL_SETTINGS = ("agent.rollout_steps", "replay.sequence_length")
+
 
 class CompatibilityCheck:
     """Refuses a server whose settings or rows differ from this process's, or that changes its run.
@@ -54,7 +57,12 @@ class CompatibilityCheck:
     def _difference(self, state: ServerState) -> str | None:
         if state.run_id != self._run_id:
             return f"run_id is {self._run_id} here, but the server now has {state.run_id}"
-        difference = first_difference(self._settings, state.settings, "on the server")
+        comparable = {
+            key: value
+            for key, value in self._settings.items()
+            if key in state.settings or key not in _OPTIONAL_SETTINGS
+        }
+        difference = first_difference(comparable, state.settings, "on the server")
         if difference is None and state.block_format is not None:
             return self._layout.difference(state.block_format.layout)
         return difference

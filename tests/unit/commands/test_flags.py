@@ -230,3 +230,17 @@ def test_a_saved_config_is_used_only_if_config_is_left_out(tmp_path):
 def test_the_path_in_a_config_is_fixed_before_an_environment_can_change_folder():
     config = config_of("train", "--set=learner.init_from=earlier")
     assert config.learner.init_from == str(Path.cwd() / "earlier")
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("eval", "run_dir"),
+        ("eval", "video"),
+        ("export-replay", "output"),
+        ("import-replay", "run_dir"),
+        ("slurm", "run_dir"),
+    ],
+)
+def test_a_command_that_makes_an_environment_fixes_its_paths_first(command, name):
+    assert parse(command, f"--{name}=here")[name].value == Path.cwd() / "here"

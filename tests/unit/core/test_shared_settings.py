@@ -39,3 +39,10 @@ def test_a_role_that_differs_from_its_server_is_refused_by_key(settings_of, ours
     join(settings_of, servers, published_by(servers))
     with pytest.raises(ConfigError, match=message):
         join(settings_of, ours, published_by(servers))
+
+
+@pytest.mark.parametrize("settings_of", ROLES)
+def test_a_server_of_the_first_release_is_accepted_without_the_keys_that_it_lacks(settings_of):
+    published = published_by(tiny("ppo"))
+    del published["agent.rollout_steps"], published["replay.sequence_length"]
+    join(settings_of, tiny("ppo"), published)
