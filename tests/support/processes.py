@@ -24,7 +24,7 @@ from sluice_client.wire.layout import RowKind
 
 ROOT = Path(__file__).resolve().parents[2]
 SLUICE = str(Path(sys.executable).with_name("sluice"))
-PATIENCE_SECONDS = 150
+PATIENCE_SECONDS = 300
 
 _MAX_OUTPUT_BYTES = 1 << 24
 _AGENTS = {

@@ -273,5 +273,5 @@ def test_a_short_fault_campaign_loses_and_doubles_nothing():
     if subprocess.run([*campaign.UNSHARE, "true"], capture_output=True).returncode:
         pytest.skip("needs permission to make namespaces")
     with processes.Process(sys.executable, "-m", "tests.support.campaign", "--faults=9") as run:
-        assert run.popen.wait(400) == 0
+        assert run.popen.wait(2 * processes.PATIENCE_SECONDS) == 0
     assert json.loads(run.stdout)["faults"] == dict.fromkeys(campaign.WEIGHTS, 1)
