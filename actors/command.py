@@ -12,8 +12,8 @@ from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stdout import reserve_stdout
 from sluice_core.processes.stopping import StopRequest
+from sluice_core.resuming import check_policy_fits
 from sluice_core.runs import checkpoints
-from sluice_core.runs.resuming import check_policy_fits
 
 from . import inference
 from .actor import Actor

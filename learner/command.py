@@ -22,8 +22,8 @@ from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stderr_filter import filtered_stderr
 from sluice_core.processes.stopping import StopRequest
+from sluice_core.resuming import starting_points
 from sluice_core.runs import locks, run_folder
-from sluice_core.runs.resuming import starting_points
 
 from .coordination.coordinator import Coordinator
 from .reporting.live_progress import showing_progress

@@ -14,9 +14,9 @@ from learner.tensorflow_import import importing_tensorflow
 from sluice_client.errors import Interrupted
 from sluice_core.envs.task import make_task
 from sluice_core.log_filter import hide_harmless_lines
+from sluice_core.resuming import check_policy_fits
 from sluice_core.runs import checkpoints, storage
 from sluice_core.runs.checkpoints import Checkpoint
-from sluice_core.runs.resuming import check_policy_fits
 
 from .shadowing import unshadowed
 

@@ -16,8 +16,8 @@ from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stdout import reserve_stdout
 from sluice_core.processes.stopping import StopRequest
+from sluice_core.resuming import check_policy_fits
 from sluice_core.runs import checkpoints, exported
-from sluice_core.runs.resuming import check_policy_fits
 
 _SUMMARY = (
     "Mean return {mean_return:,.1f} (deviation {std_return:,.1f}) over {episodes} episodes, "

@@ -14,8 +14,8 @@ from sluice_core.processes.flags import Flags
 from sluice_core.processes.launch_folder import LAUNCH_FOLDER
 from sluice_core.processes.stdout import reserve_stdout
 from sluice_core.processes.stopping import StopRequest
+from sluice_core.resuming import starting_points
 from sluice_core.runs import run_folder, storage
-from sluice_core.runs.resuming import starting_points
 
 _log = logging.getLogger("sluice")
 

@@ -29,8 +29,9 @@ from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import replay_spec
 from sluice_core.envs import environments
 from sluice_core.envs.task import Task
+from sluice_core.resuming import starting_points
 from sluice_core.runs import locks, run_folder
-from sluice_core.runs.resuming import save_config, starting_points
+from sluice_core.runs.config_history import save_config
 
 from . import columns, numpy_format, steps_to_rows, upload
 from .progress import Progress

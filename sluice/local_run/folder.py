@@ -11,8 +11,9 @@ from sluice_client.errors import ConfigError
 from sluice_core.config import loader
 from sluice_core.config.to_replay_spec import replay_spec
 from sluice_core.envs.task import Task
+from sluice_core.resuming import initial_checkpoint, starting_points
 from sluice_core.runs import checkpoints, config_history, locks, run_folder, storage
-from sluice_core.runs.resuming import initial_checkpoint, save_config, starting_points
+from sluice_core.runs.config_history import save_config
 
 _log = logging.getLogger("sluice")
 

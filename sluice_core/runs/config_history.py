@@ -10,13 +10,17 @@ from pathlib import Path
 from sluice_core.config import loader, settings
 from sluice_core.config.schema import Config
 
-from . import storage
+from . import run_folder, storage
 from .checkpoints import Checkpoint
-from .resuming import save_config
 
 _log = logging.getLogger("sluice")
 
 FOLDER = "configs_used"
+
+
+def save_config(run_dir: Path, config: Config) -> None:
+    """Writes the config into the run folder, so that the run can be resumed without naming one."""
+    storage.write_atomically(run_dir / run_folder.CONFIG, loader.to_yaml(config).encode())
 
 
 def report_changes(resumed: Checkpoint, config: Config) -> None:

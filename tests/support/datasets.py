@@ -16,7 +16,7 @@ from sluice_client.wire.layout import RowKind
 from sluice_core.config import loader
 from sluice_core.envs.task import make_task
 from sluice_core.processes.flags import Flags
-from sluice_core.runs.resuming import save_config
+from sluice_core.runs.config_history import save_config
 from tests import toy_envs
 from tests.support.processes import ROOT, config_flag, tiny
 

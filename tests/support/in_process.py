@@ -11,8 +11,8 @@ from learner.updates.devices import Devices
 from sluice import ReplayServer
 from sluice_core.config import loader
 from sluice_core.envs.task import make_task
+from sluice_core.resuming import starting_points
 from sluice_core.runs import checkpoints
-from sluice_core.runs.resuming import starting_points
 from tests.support import processes
 
 

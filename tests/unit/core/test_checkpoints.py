@@ -7,8 +7,8 @@ import pytest
 from sluice_client.errors import ConfigError, DataError
 from sluice_core.config import loader
 from sluice_core.envs.task import make_task
+from sluice_core.resuming import check_policy_fits, starting_points
 from sluice_core.runs import checkpoints
-from sluice_core.runs.resuming import check_policy_fits, starting_points
 
 
 def task_with(env=(), agent=(), learner=()):

@@ -5,7 +5,7 @@ import pytest
 from replay_server.durability import journal_files
 from replay_server.durability.journal import Journal
 from sluice_core.config import loader
-from sluice_core.runs import resuming, storage
+from sluice_core.runs import config_history, storage
 from sluice_core.runs.saved_capacity import with_saved_capacity
 
 SAC = {"env": {"id": "Pendulum-v1"}, "agent": {"type": "sac"}}
@@ -75,7 +75,9 @@ def test_a_released_folder_gets_a_capacity_that_holds_all_its_steps(tmp_path, co
     start(tmp_path, 3_000_000, [500_000] * 4)
     forget_capacity(tmp_path)
     if configured:
-        resuming.save_config(tmp_path, loader.load({"replay": {"capacity_steps": configured}}))
+        config_history.save_config(
+            tmp_path, loader.load({"replay": {"capacity_steps": configured}})
+        )
     assert capacity_of(tmp_path, {}) == expected
 
 

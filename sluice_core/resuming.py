@@ -7,13 +7,12 @@ import msgspec
 
 from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Layout
-from sluice_core.config import loader, settings
+from sluice_core.config import settings
 from sluice_core.config.schema import Config
 from sluice_core.envs.task import Task
-
-from . import checkpoints, storage
-from .checkpoints import Checkpoint
-from .run_folder import CONFIG, RESUME_FIX, check_unchanged
+from sluice_core.runs import checkpoints
+from sluice_core.runs.checkpoints import Checkpoint
+from sluice_core.runs.run_folder import RESUME_FIX, check_unchanged
 
 
 class StartingPoints(NamedTuple):
@@ -26,11 +25,6 @@ class StartingPoints(NamedTuple):
 
     resumed: Checkpoint | None
     initial: Checkpoint | None
-
-
-def save_config(run_dir: Path, config: Config) -> None:
-    """Writes the config into the run folder, so that the run can be resumed without naming one."""
-    storage.write_atomically(run_dir / CONFIG, loader.to_yaml(config).encode())
 
 
 def check_policy_fits(checkpoint: Checkpoint, task: Task) -> None:
