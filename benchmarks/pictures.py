@@ -51,7 +51,7 @@ def main() -> None:
         report = _report_on_dqn_and_stop_it(dqn)
         harness.sluice("train", f"--run_dir={dqn}")  # So that the plot has a resume to mark.
         harness.sluice("plot", f"--run_dir={ppo},{dqn}", f"--output={_DOCS / 'plot.png'}")
-    console = Console(record=True, width=92)
+    console = Console(record=True, width=80)
     console.print(view.render(report))
     picture = console.export_svg(title="sluice status --watch")
     # Without its web fonts, it shows in the reader's own and fetches nothing.
