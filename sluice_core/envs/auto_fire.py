@@ -12,21 +12,27 @@ _FIRE_FRAMES = 12
 _StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
 
+def with_auto_fire(env: gymnasium.Env) -> gymnasium.Env:
+    """Wraps an Atari game in `AutoFire`, unless it has no FIRE action and so never waits for one.
+
+    Raises `ConfigError` if the environment is not an Atari game with discrete actions.
+    """
+    game: Any = env.unwrapped
+    if not hasattr(game, "ale") or not isinstance(env.action_space, gymnasium.spaces.Discrete):
+        raise ConfigError("env.auto_fire needs an Atari game with discrete actions. Remove it.")
+    return AutoFire(env) if "FIRE" in game.get_action_meanings() else env
+
+
 class AutoFire(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     """Holds FIRE for a few frames after each reset, and after each step that loses a life.
 
-    Those frames are part of that reset or step. Raises `ConfigError` if the environment is not an
-    Atari game with a FIRE action.
+    Those frames are part of that reset or step.
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self)
         gymnasium.Wrapper.__init__(self, env)
         self._game: Any = env.unwrapped
-        is_atari = hasattr(self._game, "ale")
-        is_discrete = isinstance(env.action_space, gymnasium.spaces.Discrete)
-        if not is_atari or not is_discrete or "FIRE" not in self._game.get_action_meanings():
-            raise ConfigError("env.auto_fire needs an Atari game with a FIRE action. Remove it.")
         self._fire_action = self._game.get_action_meanings().index("FIRE")
 
     def reset(

@@ -13,7 +13,7 @@ from sluice_core.config.env import EnvConfig, WrapperConfig
 from sluice_core.spaces.leaves import as_observation, observation_leaves
 
 from . import image_transforms
-from .auto_fire import AutoFire
+from .auto_fire import with_auto_fire
 
 
 def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
@@ -28,7 +28,7 @@ def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
         for number, wrapper in enumerate(config.wrappers):
             env = _with_named_wrapper(env, wrapper, f"env.wrappers.{number}")
         if config.auto_fire:
-            env = AutoFire(env)
+            env = with_auto_fire(env)
         if config.action_repeat > 1:
             env = wrappers.RepeatAction(env, config.action_repeat)
         if config.pixels is not None:

@@ -6,6 +6,7 @@ code, and take with it the last lines, which say why.
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -33,7 +34,8 @@ def filtered_stderr() -> Iterator[TextIO]:
         try:
             yield unfiltered
         finally:
-            sys.stderr.flush()
+            with contextlib.suppress(OSError):  # The filter may have been killed.
+                sys.stderr.flush()
             os.dup2(unfiltered.fileno(), _STDERR)
             # A process that an environment started may hold the pipe open.
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -41,6 +43,8 @@ def filtered_stderr() -> Iterator[TextIO]:
 
 
 def _copy_all_but_harmless_lines() -> None:
+    # A service manager signals every process, but the lines about saving are still to come.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for line in sys.stdin.buffer:
         if not HARMLESS_LINE.search(line.decode(errors="replace")):
             # If the terminal has gone, reading must go on, or the writer would fail too.

@@ -64,9 +64,10 @@ def _saved_capacity(run_dir: Path, default: int) -> int:
     # Release 0.1.0 recorded none, and a learner's folder may have no journal.
     saved_steps = sum(segment["steps"] for segment in index.get("segments", []))
     configured = _configured_capacity(run_dir)
-    if configured is not None and saved_steps <= configured * _MOST_STEPS_PER_CAPACITY:
-        return configured
-    return max(default, saved_steps)
+    for capacity in (configured, default):
+        if capacity is not None and saved_steps <= capacity * _MOST_STEPS_PER_CAPACITY:
+            return capacity
+    return saved_steps
 
 
 def _read_journal_index(run_dir: Path) -> dict[str, Any]:

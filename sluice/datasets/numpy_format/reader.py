@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from .version import VERSION, VERSION_ARRAY
 _log = logging.getLogger("sluice")
 
 _END_FLAGS = ("terminals", "timeouts", "unfinished")
-_WIDEST_FLAG_BYTES = 8  # A user's file may hold flags as float64.
+_FLAGS_PER_READ = BATCH_BYTES // 8  # A user's file may hold flags as float64.
 _MOST_NAMES_IN_AN_ERROR = 30
 _SYNONYMS = {
     "observations": ("obs",),
@@ -161,7 +160,7 @@ class Reader:
     def _read_end_flags(self, file: ArrayFile, markers: list[str]) -> Steps:
         """The `_END_FLAGS` of the whole dataset, with the ends that `markers` add."""
         flags = {
-            name: _read_whole(file, self._stored_names[name], "bool")
+            name: _read_flags(file, self._stored_names[name])
             for name in _END_FLAGS
             if name in self._stored_names
         }
@@ -170,8 +169,10 @@ class Reader:
         if self._stored_names["terminals"] == "dones":  # By custom, that includes time limits.
             flags["terminals"] &= ~flags["timeouts"]
         for name in markers:
-            is_number = name in episode_ends.EPISODE_NUMBERS
-            values = _read_whole(file, name, "int64" if is_number else "bool")
+            parts = [part.ravel() for part in file.read(name, _FLAGS_PER_READ)]
+            values = np.concatenate(parts) if parts else np.empty(0)
+            if name not in episode_ends.EPISODE_NUMBERS:
+                values = values != 0
             episode_ends.add_marked_ends(flags, name, values)
         return flags
 
@@ -190,11 +191,11 @@ def _read_array(
         yield column.convert(array, name, number * batch_size)
 
 
-def _read_whole(file: ArrayFile, name: str, dtype: Literal["bool", "int64"]) -> np.ndarray:
-    """Returns all of an array that has one number for each step."""
-    column = Column(Field((name,), dtype))
-    parts = _read_array(file, name, column, BATCH_BYTES // _WIDEST_FLAG_BYTES)
-    return np.concatenate([np.empty(0, dtype), *parts])
+def _read_flags(file: ArrayFile, name: str) -> np.ndarray:
+    """Returns all of an array that has one flag for each step."""
+    column = Column(Field((name,), "bool"))
+    parts = _read_array(file, name, column, _FLAGS_PER_READ)
+    return np.concatenate([np.empty(0, bool), *parts])
 
 
 def _spellings(name: str) -> list[str]:

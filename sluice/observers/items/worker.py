@@ -51,7 +51,7 @@ class ItemWorker:
 
     Attributes:
         changed: Is notified when a flush is done, and when a flag or `error` is set.
-        deliveries: How many batches of items the server has confirmed.
+        deliveries: How many times the server has confirmed some items.
         is_table_full: Whether the server answers but takes no items, as under a rate limiter.
         has_finished: Whether the last flush is done.
         is_abandoned: Whether `abandon` has been called.
@@ -161,6 +161,8 @@ class ItemWorker:
                 self.is_table_full = False
                 time.sleep(_RECONNECT_PAUSE_SECONDS)
             elif self._sender.unconfirmed != unconfirmed:
+                if unconfirmed is not None:
+                    self.deliveries += 1
                 self.is_table_full = False
                 progressed_at = time.monotonic()
             elif time.monotonic() - progressed_at >= self._patience_seconds:

@@ -1,10 +1,11 @@
 """The caller's side of a `FlushingObserver`: it hands steps over, and decides how long to wait."""
 
 import logging
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from sluice_client.errors import SluiceError, Unavailable
+from sluice_client.errors import SluiceError, Unavailable, WaitTimeout
 from sluice_client.waiting import Wait
 
 from ..exit_hook import ExitHook
@@ -34,7 +35,7 @@ class ItemWriter:
     the worker is one atomic step.
 
     Args:
-        timeout_seconds: How long to wait for each batch of items. None is for ever.
+        timeout_seconds: How long to wait while the server confirms no items. None is for ever.
 
     Attributes:
         is_open: Whether the writer still takes steps, which it does until `close` is called.
@@ -47,12 +48,13 @@ class ItemWriter:
         self._copier = StepCopier(stop_at_episode_end=settings.stop_at_episode_end)
         self._rule = FlushRule(settings)
         self._due_flush = Flush(is_done=True)  # The latest that `add` has asked for.
+        self._put_off_flush = self._due_flush  # The latest that `add` has stopped waiting for.
         self._has_logged_full_table = False
         patience_seconds = _PATIENCE_SECONDS
         if timeout_seconds is not None:
             patience_seconds = min(patience_seconds, timeout_seconds * _PATIENCE_SHARE_OF_TIMEOUT)
         self._worker = ItemWorker(address, settings, patience_seconds)
-        self._exit_hook = ExitHook(self.close_quietly)
+        self._exit_hook = ExitHook(self._close_at_exit)
 
     def add(self, trajectory: Any) -> None:
         """Copies one step, and flushes if that is due. Raises `ValueError` once closed."""
@@ -101,6 +103,24 @@ class ItemWriter:
         except SluiceError as error:
             _log.warning("The last items may not have been written. %s", error)
 
+    def _close_at_exit(self) -> None:
+        """Closes quietly, but first makes up for the waits that a full table has put off."""
+        has_crashed = hasattr(sys, "last_value")  # Python sets it on an uncaught exception.
+        if not has_crashed:
+            self._wait_for_reader()
+        self.close_quietly()
+
+    def _wait_for_reader(self) -> None:
+        """Waits for the flush that was put off. With no time-out, as long as the server answers."""
+        while not self._put_off_flush.is_done and not self._worker.has_finished:
+            try:
+                self._wait(self._put_off_flush, self._timeout_seconds or _EXIT_SECONDS)
+            except WaitTimeout:
+                if self._timeout_seconds is not None or not self._worker.is_table_full:
+                    return
+            except SluiceError:  # Closing meets it again, and logs it.
+                return
+
     def _close(self, timeout_seconds: float | None) -> None:
         self.is_open = False
         if self._worker.is_abandoned:
@@ -132,7 +152,10 @@ class ItemWriter:
 
         flush = self._due_flush
         self._wait(flush, self._timeout_seconds, unless=may_run_ahead)
-        if not flush.is_done and not self._has_logged_full_table:
+        if flush.is_done:
+            return
+        self._put_off_flush = flush
+        if not self._has_logged_full_table:
             self._has_logged_full_table = True
             _log.warning(
                 "A rate limiter holds back the items for %s, so the observer keeps them until a "
@@ -143,7 +166,7 @@ class ItemWriter:
     def _wait(
         self, flush: Flush, timeout_seconds: float | None, unless: Callable[[], bool] = bool
     ) -> None:
-        """Blocks until the flush is done. The time-out starts again at each confirmed batch."""
+        """Blocks until the flush is done. The time-out starts again at each confirmation."""
         worker = self._worker
 
         def is_over() -> bool:

@@ -1,6 +1,8 @@
 """A `FlushingObserver` on a queue that is full, where the writing thread may be the only reader."""
 
 import concurrent.futures
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import reverb
 from sluice import FlushingObserver, ReplayServer
 from sluice.observers.items import writer
 from tests.support import steps
+from tests.support.processes import Process, until
 
 QUEUE = {
     "max_size": 30,
@@ -64,3 +67,27 @@ def test_the_steps_that_wait_for_a_full_queue_take_limited_memory(address, monke
     monkeypatch.setattr(writer, "_MAX_BACKLOG_BYTES", 10_000)
     with FlushingObserver(address, "queue", 1, cut_at_episode_end=False) as observer:
         assert_waits_for_a_reader(address, write, 200)
+
+
+WRITE_AND_END = """
+import sys
+import numpy as np
+from sluice import FlushingObserver
+from sluice.observers.items import writer
+
+writer._PATIENCE_SECONDS = 0.05
+writer._EXIT_SECONDS = 0.5
+observer = FlushingObserver(sys.argv[1], "queue", 1, cut_at_episode_end=False)
+for number in range(240):
+    observer(np.int64(number))
+print("written", flush=True)
+"""
+
+
+def test_a_script_that_ends_ahead_of_its_reader_waits_for_it(address):
+    with Process(sys.executable, "-c", WRITE_AND_END, address) as script:
+        until(lambda: "written" in script.stdout, "the script's last call")
+        with pytest.raises(subprocess.TimeoutExpired):
+            script.popen.wait(2)
+        assert take(address, 240) == list(range(240))
+        script.succeeds()

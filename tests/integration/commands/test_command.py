@@ -76,7 +76,7 @@ def test_help_needs_no_tensorflow_and_its_flags_are_documented(command):
         ("actors --config=ppo_cartpole --server_address=8008", "HOST:PORT"),
         ("eval --run_dir=D", "holds no checkpoint"),
         ("eval --run_dir=D --episodes=0", "--episodes must be at least 1"),
-        ("eval --policy=missing.onnx", "Cannot read missing.onnx"),
+        ("eval --policy=missing.onnx", "Cannot read {cwd}/missing.onnx"),
         ("export --run_dir=D", "--output=FILE.onnx"),
         ("export --run_dir=D --output=policy", "--saved_model"),
         ("train --config=dqn_cartpole --run_dir=D --set=env.id=Pendulum-v1", "Discrete actions"),
@@ -88,7 +88,7 @@ def test_help_needs_no_tensorflow_and_its_flags_are_documented(command):
 )
 def test_a_usage_error_exits_2_before_anything_starts(tmp_path, arguments, message):
     process = finished(*arguments.split(), cwd=tmp_path, env=LIST_IMPORTS)
-    assert process.wait() == 2 and message in process.output
+    assert process.wait() == 2 and message.format(cwd=tmp_path) in process.output
     assert "Traceback" not in process.output
     assert tensorflow_imports(process) == []
     assert not list(tmp_path.iterdir())

@@ -1,5 +1,6 @@
 """Breakout, played by a policy that never fires."""
 
+import msgspec
 import pytest
 
 from sluice_client.errors import ConfigError
@@ -27,7 +28,14 @@ def test_a_run_of_the_released_preset_may_resume_with_the_current_one():
         assert settings_of(released) == settings_of(current)
 
 
-@pytest.mark.parametrize("env_id", ["CartPole-v1", "ALE/Freeway-v5"])
-def test_an_environment_without_a_fire_action_is_refused(env_id):
+def test_the_preset_suits_a_game_without_a_fire_action():
+    config = msgspec.structs.replace(loader.load("ppo_breakout").env, id="ALE/Freeway-v5")
+    with environments.make(config) as env:
+        env.reset(seed=0)
+        assert "FIRE" not in env.unwrapped.get_action_meanings()
+        assert env.step(NOOP)[0] in env.observation_space
+
+
+def test_an_environment_that_is_no_atari_game_is_refused():
     with pytest.raises(ConfigError, match=r"env\.auto_fire needs"):
-        environments.make(EnvConfig(id=env_id, auto_fire=True))
+        environments.make(EnvConfig(id="CartPole-v1", auto_fire=True))

@@ -146,3 +146,11 @@ def test_an_hdf5_file_that_is_cut_short_or_missing_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     assert "truncated file" in refusal(path)
     assert "does not exist" in refusal("missing.hdf5")
+
+
+@pytest.mark.parametrize(
+    "marker", [{"done": IS_LAST * 2}, {"episode_id": np.uint64(2**63) + STEP.astype("u8") // 20}]
+)
+def test_an_array_that_marks_ends_may_hold_any_numbers(tmp_path, marker):
+    np.savez(tmp_path / "marked.npz", **sixty_steps(**marker))
+    assert counts(tmp_path / "marked.npz") == (57, 3)

@@ -81,6 +81,12 @@ def test_a_released_folder_gets_a_capacity_that_holds_all_its_steps(tmp_path, co
     assert capacity_of(tmp_path, {}) == expected
 
 
+def test_a_released_shard_that_filled_the_default_capacity_keeps_it(tmp_path):
+    start(tmp_path, 1_000_000, [520_000] * 2)
+    forget_capacity(tmp_path)
+    assert capacity_of(tmp_path, SAC) == 1_000_000  # Its learner has this, and compares it.
+
+
 def test_a_new_folder_gets_the_default_which_is_saved_as_a_plain_number(tmp_path):
     config = with_saved_capacity(loader.load({}), tmp_path / "new")
     assert "capacity_steps: 1000000\n" in loader.to_yaml(config)
