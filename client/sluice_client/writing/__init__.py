@@ -12,5 +12,5 @@ A row passes through these modules in order:
 4. `outbox` sends the message from a thread of its own, and polls the server as `poll_schedule`
    says. `resend_queue` keeps the message until the server has saved it.
 
-`interrupt_safe` has the lock and the waits that let a caller go on after `KeyboardInterrupt`.
+`sluice_client.interrupt_safe` has the lock and the waits that let a caller go on after Ctrl-C.
 """

@@ -1,14 +1,13 @@
 """The thread that sends a writer's messages to the server and learns what became of them."""
 
-import contextlib
 import math
-import queue
 import threading
 import time
 from collections.abc import Callable
 from typing import Self
 
 from sluice_client.errors import DataError, Unavailable, WaitTimeout
+from sluice_client.interrupt_safe import Doorbell, Notifier
 from sluice_client.network import control
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
@@ -18,7 +17,6 @@ from sluice_client.wire import chunks
 from sluice_client.wire.state import WriterState
 from sluice_client.wire.tables import INBOX
 
-from .interrupt_safe import Notifier
 from .poll_schedule import PollSchedule
 from .resend_queue import ResendQueue
 
@@ -75,7 +73,7 @@ class Outbox:
         self._outage: Wait | None = None  # Began when the server last failed to answer.
         self._answers = 0  # How many polls the server has answered.
         self._changed = Notifier()  # Wakes the callers that wait.
-        self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()  # Wake the outbox's thread.
+        self._doorbell = Doorbell()  # Wakes the outbox's thread.
         threading.Thread(target=self._run, name="sluice-outbox", daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -105,7 +103,7 @@ class Outbox:
         """Queues the message with this number. Follow it with `wait_for_room` to bound memory."""
         self._queue.put(sequence_number, message)
         self._update_needs_attention()
-        self._wake_ups.put(None)
+        self._doorbell.ring()
 
     def raise_if_failed(self) -> None:
         """Raises the error that ended delivery, or `WaitTimeout` if the server has stayed down."""
@@ -152,7 +150,7 @@ class Outbox:
     def close(self) -> None:
         """Ends the thread and the connection at once, whatever has not been delivered."""
         self.closed = True
-        self._wake_ups.put(None)
+        self._doorbell.ring()
         self._connection.close()
 
     def _begin_wait(
@@ -167,7 +165,7 @@ class Outbox:
         try:
             if poll_often:
                 self._schedule.waiting_since = time.monotonic()
-                self._wake_ups.put(None)
+                self._doorbell.ring()
             while not is_done():
                 if self._error is not None:
                     raise self._error
@@ -230,14 +228,10 @@ class Outbox:
                     self._outage.pause()
 
     def _sleep_until_needed(self) -> None:
-        while not self._wake_ups.empty():  # What these announced is seen below.
-            self._wake_ups.get()
+        self._doorbell.wait(0)  # What an earlier ring announced is seen below.
         if self.closed or (self._queue.unsent_count and self._stream is not None):
             return
-        seconds = self._schedule.seconds_until_poll_or_tick(time.monotonic())
-        if seconds > 0:
-            with contextlib.suppress(queue.Empty):
-                self._wake_ups.get(timeout=seconds)
+        self._doorbell.wait(self._schedule.seconds_until_poll_or_tick(time.monotonic()))
 
     def _poll_and_tick_if_due(self) -> None:
         if self._schedule.seconds_until_poll(time.monotonic()) <= 0:

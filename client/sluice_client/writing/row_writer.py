@@ -11,12 +11,12 @@ from typing import Literal, Self
 import numpy as np
 
 from sluice_client.errors import DataError, SluiceError
+from sluice_client.interrupt_safe import RepairingLock
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.message import WRITER_BITS, Episode
 
 from .flush_rule import FlushRule
-from .interrupt_safe import RepairingLock
 from .message_builder import BuiltMessage, MessageBuilder, checked_call_bytes
 from .outbox import Outbox
 from .row_buffer import RowBuffer, Rows, WithheldRow

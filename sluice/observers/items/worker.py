@@ -3,11 +3,10 @@
 import collections
 import dataclasses
 import logging
-import queue
 import threading
 import time
 
-from sluice_client.writing.interrupt_safe import Notifier
+from sluice_client.interrupt_safe import Doorbell, Notifier
 
 from .batch import ItemBatch
 from .buffer import ItemBuffer
@@ -69,7 +68,7 @@ class ItemWorker:
         self._buffer = ItemBuffer(settings)
         self._sender = ItemSender(address)
         self._tasks: collections.deque[Step | Flush] = collections.deque()
-        self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._doorbell = Doorbell()
         self._flushed_at = time.monotonic()
         threading.Thread(target=self._run, name="sluice-flush", daemon=True).start()
 
@@ -93,12 +92,12 @@ class ItemWorker:
     def request(self, flush: Flush) -> None:
         """Queues a flush."""
         self._tasks.append(flush)
-        self._wake_ups.put(None)
+        self._doorbell.ring()
 
     def abandon(self) -> None:
         """Ends the thread and the connection, whatever has not been delivered."""
         self.is_abandoned = True
-        self._wake_ups.put(None)
+        self._doorbell.ring()
         self.changed.notify()
         self._sender.close()
 
@@ -127,9 +126,7 @@ class ItemWorker:
             return self._tasks.popleft()
         except IndexError:
             seconds = self._flushed_at + _IDLE_FLUSH_SECONDS - time.monotonic()
-        try:
-            self._wake_ups.get(timeout=max(seconds, 0))
-        except queue.Empty:  # A script that never flushes may be waiting to read.
+        if not self._doorbell.wait(seconds):  # A script that never flushes may be waiting to read.
             self._tasks.append(Flush(is_awaited=False))
         return None
 

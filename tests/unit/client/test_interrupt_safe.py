@@ -1,11 +1,34 @@
 import concurrent.futures
 import itertools
+import threading
 
 import pytest
 
 from sluice_client.errors import SluiceError
-from sluice_client.writing.interrupt_safe import RepairingLock
+from sluice_client.interrupt_safe import Doorbell, RepairingLock
 from tests.support.interrupts import interrupted
+
+
+def test_rings_before_a_wait_end_that_wait_only():
+    doorbell = Doorbell()
+    doorbell.ring()
+    doorbell.ring()
+    assert [doorbell.wait(30), doorbell.wait(-1)] == [True, False]
+
+
+def test_a_wait_ends_even_if_its_time_runs_out_as_it_begins():
+    doorbell = Doorbell()
+
+    def wait_briefly():
+        for nanoseconds in range(1, 3000):
+            doorbell.ring()
+            doorbell.wait(0)
+            doorbell.wait(nanoseconds * 1e-9)
+
+    waiter = threading.Thread(target=wait_briefly, daemon=True)
+    waiter.start()
+    waiter.join(60)
+    assert not waiter.is_alive()
 
 
 def test_no_interrupt_leaves_the_lock_held():

@@ -1,12 +1,11 @@
 """Ways to wait and to lock that stay usable when `KeyboardInterrupt` is raised at any line.
 
 `threading.Condition` and `threading.Event` are written in Python, and an interrupt inside one can
-leave its lock held for ever. Writers run in the main thread of other people's scripts, which may
-catch the interrupt and go on.
+leave its lock held for ever. Writers and readers run in the main thread of other people's scripts,
+which may catch the interrupt and go on.
 """
 
 import contextlib
-import queue
 import threading
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
@@ -18,29 +17,50 @@ _Arguments = TypeVarTuple("_Arguments")
 _CUT_SHORT = -1  # No thread has this id.
 
 
+class Doorbell:
+    """Lets any thread wake the one thread that waits here, or cut short its next wait.
+
+    Rings that come together count as one. A `queue.SimpleQueue` will not do, because in Python
+    3.11 its `get` blocks for ever if the time-out runs out during the first try at its lock.
+    """
+
+    def __init__(self) -> None:
+        self._silence = threading.Lock()  # Held, except from a ring until the wait that hears it.
+        self._silence.acquire()
+
+    def ring(self) -> None:
+        """Ends the wait that is under way, or else the next one. It does not block."""
+        if self._silence.locked():
+            with contextlib.suppress(RuntimeError):  # Another thread has just rung.
+                self._silence.release()
+
+    def wait(self, seconds: float) -> bool:
+        """Blocks until the bell has rung, for `seconds` at most. Returns whether it has."""
+        return self._silence.acquire(timeout=max(seconds, 0))
+
+
 class Notifier:
     """Wakes the threads that wait for a condition. It has no lock, and any thread may use it."""
 
     def __init__(self) -> None:
-        self._waiters: set[queue.SimpleQueue[None]] = set()
+        self._waiters: set[Doorbell] = set()
 
     def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
         """Blocks until the next `notify`, or for `seconds`, unless the condition holds.
 
         Returns whether it then holds.
         """
-        waiter: queue.SimpleQueue[None] = queue.SimpleQueue()
+        waiter = Doorbell()
         self._waiters.add(waiter)  # Before the test, so that no later change goes unnoticed.
         if not condition():
-            with contextlib.suppress(queue.Empty):
-                waiter.get(timeout=seconds)
+            waiter.wait(seconds)
         self._waiters.discard(waiter)
         return condition()
 
     def notify(self) -> None:
         """Wakes every waiting thread. Call it after the change that they may be waiting for."""
         for waiter in self._waiters.copy():
-            waiter.put(None)
+            waiter.ring()
             self._waiters.discard(waiter)
 
 
