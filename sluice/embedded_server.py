@@ -1,20 +1,25 @@
-"""The public `ReplayServer`, which runs a server inside the user's own process."""
+"""The public `ReplayServer`, which runs a server for as long as the user's script needs one."""
 
+import operator
 import os
 from pathlib import Path
 from typing import Self
 
 from replay_server import entry
-from replay_server.server import Server
 from sluice_core.config import loader
 from sluice_core.config.schema import Config
 from sluice_core.runs.saved_capacity import with_saved_capacity
 
+from .server_process.handle import ServerProcess
+from .server_process.messages import Start
+
 
 class ReplayServer:
-    """A replay server inside this process. It serves from when it is made until it is closed.
+    """A replay server for this script. It serves from when it is made until it is closed.
 
-    Making one blocks until the replay in `run_dir` has been restored.
+    Making one blocks until the replay in `run_dir` has been restored. The server runs in a child
+    process, which saves and ends when this one does, even if this one is killed. The script may
+    fork: a worker can use the server, but cannot stop it.
 
     Args:
         config: A preset's name, a YAML file's path, or a dict with the same keys.
@@ -44,9 +49,15 @@ class ReplayServer:
             config = loader.load(config)
         folder = None if run_dir is None else Path(run_dir).absolute()
         config = with_saved_capacity(config, folder)
-        self._server = Server(entry.spec_for(config), port=port, run_dir=folder, listen=listen)
-        self.address = self._server.address
-        self.port = self._server.port
+        start = Start(
+            spec=entry.spec_for(config),  # Only this process may know the environment or the agent.
+            port=operator.index(port),
+            run_dir=None if folder is None else str(folder),
+            listen=str(listen),
+        )
+        self._process = ServerProcess(start)
+        self.address = self._process.address
+        self.port = self._process.port
 
     def __enter__(self) -> Self:
         return self
@@ -57,6 +68,7 @@ class ReplayServer:
     def close(self) -> None:
         """Stops the server, and waits until it has saved its replay.
 
-        If the server failed while it ran, for example on a full disk, this raises that error.
+        If the server failed while it ran, for example on a full disk, this raises that error. In a
+        forked worker it does nothing.
         """
-        self._server.close()
+        self._process.close()

@@ -10,8 +10,8 @@ from sluice_client.errors import DataError, SluiceError
 from sluice_client.wire.layout import Field, Layout, RowKind, path_name
 from sluice_client.writing.row_writer import RowWriter
 
-from .exit_hook import ExitHook
-from .forks import call_in_forked_child, warn_if_parent_was_connected
+from ..host_process.exit_hook import ExitHook
+from ..host_process.forks import call_in_forked_child
 from .nests import NestSpec, checked_step_types
 
 _log = logging.getLogger("sluice")
@@ -118,10 +118,8 @@ class BlockObserver:
         except SluiceError as error:
             _log.warning("The last steps may not have been written. %s", error)
 
-    def _leave_writer_to_parent(self) -> bool:
-        was_connected = self._writer is not None and self._writer.is_delivering
+    def _leave_writer_to_parent(self) -> None:
         self._writer = None
-        return was_connected
 
     def _open_writer(self, trajectory: Any) -> RowWriter:
         """Makes the writer, for rows like those of this first step."""
@@ -132,7 +130,6 @@ class BlockObserver:
             raise DataError(f"BlockObserver takes a Trajectory, not {type(trajectory).__name__}.")
         self._spec = NestSpec(trajectory)
         _check_first_step_type(self._spec, trajectory)
-        warn_if_parent_was_connected()
         writer = RowWriter(
             self._address,
             _layout_of(self._spec),

@@ -8,7 +8,7 @@ from typing import Any, Self
 from sluice_client.arguments import address_of, positive_integer
 from sluice_client.errors import ConfigError
 
-from .forks import call_in_forked_child, warn_if_parent_was_connected
+from ..host_process.forks import call_in_forked_child
 from .items.settings import ItemSettings
 from .items.writer import ItemWriter
 
@@ -169,15 +169,17 @@ class FlushingObserver:
             return writer
         with self._reopen_lock:
             if self._opened_writer is None:
-                warn_if_parent_was_connected()
                 self._opened_writer = ItemWriter(
                     self._address, self._settings, self._timeout_seconds
                 )
             return self._opened_writer
 
-    def _leave_writer_to_parent(self) -> bool:
+    def _leave_writer_to_parent(self) -> None:
         self._reopen_lock = threading.RLock()
-        was_connected = self._opened_writer is not None and self._opened_writer.is_open
-        if was_connected:
+        writer = self._opened_writer
+        if writer is None:
+            return
+        if writer.is_open:
             self._opened_writer = None
-        return was_connected
+        else:
+            writer.leave_closing_to_parent()

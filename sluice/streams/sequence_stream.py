@@ -1,7 +1,7 @@
 """The stream of batches for a user's own learner, with or without TensorFlow."""
 
-import atexit
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +14,8 @@ from sluice_client.reading.sample_pool import KEY
 from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
 from sluice_client.wire.tables import TRAINING_TABLE
 
+from ..host_process.exit_hook import ExitHook
+from ..host_process.forks import call_in_forked_child
 from . import specs
 from .rollout_queue import RolloutQueue
 
@@ -26,7 +28,8 @@ class SequenceStream:
 
     Making one blocks until the server answers. It raises a `SluiceError` if the server cannot give
     such sequences, and one that is also a `TimeoutError` if a wait passes `timeout_seconds`.
-    Several threads may iterate over one stream, and each gets batches of its own.
+    Several threads may iterate over one stream, and each gets batches of its own. In a forked
+    child the stream connects anew, and leaves the sequences that it held to the parent.
 
     Args:
         server: An address, or a `reverb.Client` for it. For shards, a list of them.
@@ -59,16 +62,20 @@ class SequenceStream:
         self._table = table
         self._spec = data_spec
         self._rollout = RolloutQueue()
-        self._reader = SequenceReader(
+        self._make_reader = functools.partial(
+            SequenceReader,
             addresses_of(server),
             table,
             sequence_length=self._length,
             stride_length=stride_length,
-            rng=np.random.default_rng(seed),
             timeout_seconds=timeout_seconds,
             check_fields=functools.partial(specs.check_spec, data_spec),
         )
-        atexit.register(self.close)  # TensorFlow's exit waits for a dataset that is reading.
+        self._is_closed = False
+        self._opening = threading.Lock()  # Keeps two threads of a child from making a reader each.
+        self._opened_reader: SequenceReader | None = None
+        self._open_reader(seed)
+        call_in_forked_child(self, SequenceStream._leave_reader_to_parent)
 
     def __enter__(self) -> Self:
         return self
@@ -78,9 +85,11 @@ class SequenceStream:
 
     def close(self) -> None:
         """Closes the connections, which ends every iterator and dataset of this stream."""
+        self._is_closed = True
         self._rollout.close()
-        self._reader.close()
-        atexit.unregister(self.close)
+        if self._opened_reader is not None:
+            self._opened_reader.close()
+            self._exit_hook.cancel()
 
     def as_numpy(self, *, until_empty: bool = False) -> Iterator[Columns]:
         """Returns an iterator over dicts of arrays of shape [batch_size, sequence_length, ...].
@@ -174,6 +183,27 @@ class SequenceStream:
         from int64 to a narrower integer or a float.
         """
         self._reader.update_priorities(keys, priorities)
+
+    @property
+    def _reader(self) -> SequenceReader:
+        """This process's reader, which a forked child makes at first use."""
+        with self._opening:
+            # With the parent's seed, every worker would shuffle alike.
+            return self._opened_reader or self._open_reader(seed=None)
+
+    def _open_reader(self, seed: int | None) -> SequenceReader:
+        reader = self._make_reader(rng=np.random.default_rng(seed))
+        self._exit_hook = ExitHook(self.close)  # TensorFlow's exit waits for a dataset that reads.
+        self._opened_reader = reader
+        if self._is_closed:
+            self.close()
+        return reader
+
+    def _leave_reader_to_parent(self) -> None:
+        self._opening = threading.Lock()
+        if not self._is_closed:
+            self._rollout = RolloutQueue()
+            self._opened_reader = None
 
     def _take_numpy(self, until_empty: bool) -> Columns | None:
         batch = self._reader.take(self._batch_size, until_empty=until_empty)

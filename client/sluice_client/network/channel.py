@@ -5,16 +5,13 @@ import contextlib
 import os
 from typing import TypeAlias
 
-# gRPC logs routine events, such as a peer that went away, unless told before it is imported.
-# So the rest of the client gets all that it needs of gRPC from this module.
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-
-import grpc
-
 from sluice_client.errors import ConfigError, SluiceError, Unavailable
 from sluice_client.wire.reverb_protocol import SERVICE
 
-RpcError: TypeAlias = grpc.RpcError
+from . import grpc_library
+from .grpc_library import Channel, StatusCode
+
+RpcError: TypeAlias = grpc_library.RpcError
 
 _PROBE_SECONDS = 0.2
 _MOST_OPEN_CHANNELS = 8
@@ -33,7 +30,7 @@ _OPTIONS = (
     ("grpc.enable_http_proxy", 0),  # An http_proxy meant for downloads would swallow replay.
     ("grpc.enable_retries", 0),
 )
-_REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.FAILED_PRECONDITION)
+_REFUSALS = (StatusCode.INVALID_ARGUMENT, StatusCode.FAILED_PRECONDITION)
 
 
 class ReconnectingChannel:
@@ -41,32 +38,36 @@ class ReconnectingChannel:
 
     Get the channel for each call from `prepare`, and pass each failure to `handle_failure`.
     Any thread may call any method. There is no lock, since each change is one atomic step, and a
-    race costs at most a spare probe or a spare channel.
+    race costs at most a spare probe or a spare channel. In a forked child it connects anew, and
+    leaves the inherited channels to the parent.
     """
 
     def __init__(self, address: str) -> None:
         self._address = address
         self._closed = False
         self._last_call_failed = False
+        self._pid = os.getpid()  # Of the process that opened the channels.
         # Earlier channels stay open for the calls in them, which a slow server may yet answer.
-        self._channels: collections.deque[grpc.Channel] = collections.deque(
-            maxlen=_MOST_OPEN_CHANNELS
-        )
+        self._channels: collections.deque[Channel] = collections.deque(maxlen=_MOST_OPEN_CHANNELS)
         self._open_channel()
 
     def close(self) -> None:
         """Closes the channel, which also ends the calls that other threads are blocked in."""
         self._closed = True
+        if self._pid != os.getpid():
+            return
         for channel in self._channels.copy():
             channel.close()
 
-    def prepare(self) -> grpc.Channel:
+    def prepare(self) -> Channel:
         """Returns the gRPC channel for the next call, or raises `Unavailable` after `close`.
 
         After a failure it first blocks for a moment, to let gRPC reconnect.
         """
         if self._closed:
             raise Unavailable(f"The connection to {self._address} has been closed.")
+        if self._pid != os.getpid():
+            self._replace_inherited_channels()
         if self._last_call_failed:
             # gRPC reconnects only while a call waits. Calls that fail at once leave it for 5 s.
             probe = self._channels[-1].unary_unary(SERVICE + "ServerInfo")
@@ -77,17 +78,22 @@ class ReconnectingChannel:
 
     def handle_failure(self, error: RpcError) -> SluiceError:
         """Arranges to reconnect if `error` calls for that, and returns the error to raise."""
-        if error.code() == grpc.StatusCode.NOT_FOUND:
+        if error.code() == StatusCode.NOT_FOUND:
             return ConfigError(
                 f"The server at {self._address} lacks a table: {error.details()} "
                 "Check the address, and the tables in the server's config."
             )
         if error.code() in _REFUSALS:
             return SluiceError(f"The server at {self._address} refused a call: {error.details()}")
-        if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and not self._closed:
+        if error.code() == StatusCode.DEADLINE_EXCEEDED and not self._closed:
             self._open_channel()  # Behind a proxy, a dead connection can stay open for ever.
         self._last_call_failed = True
         return Unavailable(f"The server at {self._address} did not answer: {error.details()}")
 
+    def _replace_inherited_channels(self) -> None:
+        channel = grpc_library.open_channel(self._address, _OPTIONS)
+        self._channels = collections.deque([channel], maxlen=_MOST_OPEN_CHANNELS)
+        self._pid = os.getpid()
+
     def _open_channel(self) -> None:
-        self._channels.append(grpc.insecure_channel(self._address, _OPTIONS))
+        self._channels.append(grpc_library.open_channel(self._address, _OPTIONS))

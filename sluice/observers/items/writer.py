@@ -8,7 +8,7 @@ from typing import Any
 from sluice_client.errors import SluiceError, Unavailable, WaitTimeout
 from sluice_client.waiting import Wait
 
-from ..exit_hook import ExitHook
+from ...host_process.exit_hook import ExitHook
 from .flush_rule import FlushRule
 from .settings import ItemSettings
 from .steps import Step, StepCopier
@@ -102,6 +102,10 @@ class ItemWriter:
             self._close(_EXIT_SECONDS)
         except SluiceError as error:
             _log.warning("The last items may not have been written. %s", error)
+
+    def leave_closing_to_parent(self) -> None:
+        """Keeps `close` from waiting, in a forked child, for a worker's thread that it lacks."""
+        self._worker.is_abandoned = True
 
     def _close_at_exit(self) -> None:
         """Closes quietly, but first makes up for the waits that a full table has put off."""
