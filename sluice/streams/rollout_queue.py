@@ -1,9 +1,9 @@
 """Holds the batches of the current rollout, from `next_rollout` until a dataset reads them."""
 
 import collections
-import threading
 from collections.abc import Iterable, Iterator
 
+from sluice_client.interrupt_safe import Notifier
 from sluice_client.reading.decoding import Columns
 from sluice_client.waiting import Wait
 
@@ -17,18 +17,19 @@ class RolloutQueue:
 
     TensorFlow reads ahead of `PPOLearner`, which cannot be turned off from inside a dataset. Were
     it to read from the table, it would take one policy's spare steps for the next one's training.
+
+    Any thread may call any method. There is no lock, since each change is one atomic step.
     """
 
     def __init__(self) -> None:
         self._batches: collections.deque[Columns] = collections.deque()
-        self._changed = threading.Condition()
+        self._changed = Notifier()
         self._closed = False
 
     def replace(self, batches: Iterable[Columns]) -> None:
         """Puts in a new rollout's batches, and discards any that are left of the last."""
-        with self._changed:
-            self._batches = collections.deque(batches)
-            self._changed.notify_all()
+        self._batches = collections.deque(batches)
+        self._changed.notify()
 
     def polls(self) -> Iterator[bool]:
         """Yields whether there is a batch to `pop`, until `close`. Each poll waits for a moment.
@@ -37,9 +38,8 @@ class RolloutQueue:
         """
         wait = None
         while not self._closed:
-            with self._changed:
-                self._changed.wait_for(lambda: self._batches or self._closed, _POLL_SECONDS)
-                has_batch = bool(self._batches)
+            self._changed.wait_for(lambda: bool(self._batches) or self._closed, _POLL_SECONDS)
+            has_batch = bool(self._batches)
             if has_batch:
                 wait = None
             else:
@@ -49,11 +49,12 @@ class RolloutQueue:
 
     def pop(self) -> Columns | None:
         """Returns the next batch, or None if there is none."""
-        with self._changed:
-            return self._batches.popleft() if self._batches else None
+        try:
+            return self._batches.popleft()
+        except IndexError:
+            return None
 
     def close(self) -> None:
         """Ends the polls."""
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
+        self._closed = True
+        self._changed.notify()

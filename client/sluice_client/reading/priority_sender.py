@@ -8,12 +8,14 @@ from typing import Self
 import numpy as np
 
 from sluice_client.errors import DataError, SluiceError, Unavailable
+from sluice_client.interrupt_safe import Doorbell
 from sluice_client.network.connection import Connection
 from sluice_client.network.shards import Shards
 from sluice_client.wire import chunks, priorities
 from sluice_client.wire.tables import INBOX
 
 _CONFIRM_SECONDS = 5.0
+_IDLE_SECONDS = 1.0  # The thread looks this often unasked, as Ctrl-C can cut off its wake-up.
 
 
 def mean_by_block(keys: np.ndarray, values: np.ndarray) -> dict[int, float]:
@@ -37,17 +39,18 @@ class PrioritySender:
     A newer priority replaces one for the same block that has not left yet. What is sent while a
     server is down is dropped, because its blocks have other keys after a restart.
 
-    Any thread may call `send`, which adds to `_unsent`. The sender's own thread, which the first
-    `send` starts, takes all of that and makes the calls. `_changed` guards `_unsent`, `_closed`
-    and the start of the thread, and is not held during a call.
+    Any thread may call `send`, which adds to `_unsent`. The sender's own thread takes all of that
+    and makes the calls. `_lock` guards `_unsent`, and is not held during a call.
     """
 
     def __init__(self, shards: Shards) -> None:
         self._shards = shards
         self._unsent: dict[int, float] = {}
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._doorbell = Doorbell()
         self._closed = False
-        self._thread: threading.Thread | None = None
+        self._thread = threading.Thread(target=self._deliver_until_closed, daemon=True)
+        self._thread.start()
 
     def __enter__(self) -> Self:
         return self
@@ -61,20 +64,15 @@ class PrioritySender:
         If that raises `DataError`, nothing is queued.
         """
         by_block = mean_by_block(keys, values)
-        with self._changed:
+        with self._lock:
             self._unsent.update(by_block)
-            self._changed.notify()
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._deliver_until_closed, daemon=True)
-                self._thread.start()
+        self._doorbell.ring()
 
     def close(self) -> None:
         """Ends the thread, and waits for a few seconds at most while it delivers what is left."""
-        with self._changed:
-            self._closed = True
-            self._changed.notify()
-        if self._thread is not None:
-            self._thread.join(_CONFIRM_SECONDS)
+        self._closed = True
+        self._doorbell.ring()
+        self._thread.join(_CONFIRM_SECONDS)
 
     def _deliver_until_closed(self) -> None:
         while by_block := self._take_unsent():
@@ -86,8 +84,9 @@ class PrioritySender:
 
     def _take_unsent(self) -> dict[int, float]:
         """Waits until there are priorities to deliver. Returns none only after `close`."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._unsent or self._closed)
+        while not (self._unsent or self._closed):
+            self._doorbell.wait(_IDLE_SECONDS)
+        with self._lock:
             unsent = self._unsent
             self._unsent = {}
         return unsent

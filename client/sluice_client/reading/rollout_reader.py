@@ -46,14 +46,16 @@ class RolloutReader:
         self._rng = rng
         self._fetches: list[Columns] = []
 
+    def empty_table(self) -> None:
+        """Adds all that the table holds to the rollout. An error keeps what has come."""
+        while (fetched := self._sampler.fetch()) is not None:
+            self._fetches.append(fetched.rows)
+
     def take(self, count: int) -> Columns:
         """Returns `count` of the rollout's sequences, chosen at random, and discards the others.
 
-        Raises `DataError` if it has fewer, and otherwise as the sampler does. After an error, what
-        was fetched is part of the next call's rollout.
+        Raises `DataError` if it has fewer, and then keeps them as part of the next rollout.
         """
-        while (fetched := self._sampler.fetch()) is not None:
-            self._fetches.append(fetched.rows)
         if not self._fetches:
             raise too_few_sequences(0, count)
         names = self._fetches[0]

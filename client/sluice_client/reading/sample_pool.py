@@ -42,6 +42,14 @@ class WindowExtractor(Protocol):
         """Returns copies of the windows that begin at `starts`, stacked along the first axis."""
 
 
+class _Stock(NamedTuple):
+    """The windows that a pool holds. It is replaced whole, so no interrupt can split a change."""
+
+    unused_starts: np.ndarray  # Of the windows that have not been copied out of their blocks.
+    batch_parts: tuple[Columns, ...]  # The copies, which make up the next batch.
+    batch_size: int  # How many windows those parts have.
+
+
 class SamplePool:
     """Hands out each window of the blocks that it is given exactly once, in a random order.
 
@@ -70,14 +78,13 @@ class SamplePool:
         self._with_probabilities = with_probabilities
         self._rows: Columns = {}
         self._per_block: Columns = {}
-        self._unused_starts = np.zeros(0, np.int64)
-        self._batch_parts: list[Columns] = []
-        self._batch_size = 0
+        self._stock = _Stock(np.zeros(0, np.int64), batch_parts=(), batch_size=0)
 
     @property
     def held(self) -> int:
         """The number of windows that the pool was given and has not handed out."""
-        return len(self._unused_starts) + self._batch_size
+        stock = self._stock
+        return len(stock.unused_starts) + stock.batch_size
 
     def refill(self, fetched: FetchedBlocks) -> int:
         """Replaces the pool's blocks, and returns how many windows the new ones have.
@@ -86,8 +93,9 @@ class SamplePool:
         """
         self._rows = fetched.rows
         self._per_block = self._per_block_columns(fetched)
-        self._unused_starts = self._rng.permutation(self._extractor.starts(fetched.rows))
-        return len(self._unused_starts)
+        starts = self._rng.permutation(self._extractor.starts(fetched.rows))
+        self._stock = self._stock._replace(unused_starts=starts)
+        return len(starts)
 
     def change_format(self, block_format: BlockFormat, extractor: WindowExtractor) -> None:
         """Expects blocks of another format from the next `refill` on, and keeps what it holds.
@@ -103,29 +111,29 @@ class SamplePool:
 
         After False the pool no longer reads its blocks, so their memory can be used again.
         """
-        missing = size - self._batch_size
-        if missing > 0 and len(self._unused_starts):
-            starts = self._unused_starts[:missing]
-            self._unused_starts = self._unused_starts[missing:]
-            self._batch_parts.append(self._gather(self._rows, self._per_block, starts))
-            self._batch_size += len(starts)
-        return self._batch_size >= size
+        unused_starts, parts, batch_size = self._stock
+        missing = size - batch_size
+        if missing > 0 and len(unused_starts):
+            starts = unused_starts[:missing]
+            part = self._gather(self._rows, self._per_block, starts)
+            batch_size += len(starts)
+            self._stock = _Stock(unused_starts[missing:], (*parts, part), batch_size)
+        return batch_size >= size
 
     def pop_batch(self, size: int) -> Columns | None:
         """Hands out the next batch, with `size` windows at most. Returns None if it has none."""
-        parts = self._batch_parts
+        unused_starts, parts, batch_size = self._stock
         if not parts:
             return None
         batch = parts[0]
         if len(parts) > 1:
             batch = {name: np.concatenate([part[name] for part in parts]) for name in batch}
-        if self._batch_size <= size:
-            self._batch_parts = []
-            self._batch_size = 0
+        if batch_size <= size:
+            self._stock = _Stock(unused_starts, (), 0)
             return batch
         # These windows were gathered for a larger batch, which was never filled.
-        self._batch_parts = [{name: column[size:] for name, column in batch.items()}]
-        self._batch_size -= size
+        rest = {name: column[size:] for name, column in batch.items()}
+        self._stock = _Stock(unused_starts, (rest,), batch_size - size)
         return {name: column[:size] for name, column in batch.items()}
 
     def blank_batch(self) -> Columns:

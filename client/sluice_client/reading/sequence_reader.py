@@ -23,6 +23,7 @@ from .priority_sender import PrioritySender
 from .rollout_reader import RolloutReader, too_few_sequences
 from .sample_pool import RELATIVE_PROBABILITY
 from .server_changes import describe_change, is_prioritized, is_read_once
+from .shelter import Shelter
 from .trajectories import TrajectoryExtractor
 from .watched_table import ServerChanged, WatchedTable
 from .window_reader import WindowReader, sampler_for
@@ -44,7 +45,8 @@ class SequenceReader:
     longer give the same batches, each `take` raises a `ConfigError` that says what changed.
 
     Any thread may call any method but `take_rollout`. `_opening` makes sure that they all get the
-    same `WindowReader`, which is thread-safe, and that one of them changes its format.
+    same `WindowReader`, which is thread-safe, and that one of them changes its format. The main
+    thread's network calls are made in a `Shelter`, so it can go on reading after Ctrl-C.
 
     Args:
         addresses: The server, or all of its shards.
@@ -84,6 +86,7 @@ class SequenceReader:
         self._fields: Sequence[Field] = ()
         self._shards = Shards(addresses)
         self._priority_sender = PrioritySender(self._shards)
+        self._shelter = Shelter()
         try:
             state = self._await_server()
             check_table(state, table, sequence_length)
@@ -92,7 +95,7 @@ class SequenceReader:
             self.prioritized = is_prioritized(state, table)
             self._open_windows(state)
         except BaseException:
-            self._shards.close()
+            self.close()
             raise
 
     def __enter__(self) -> Self:
@@ -104,9 +107,10 @@ class SequenceReader:
     def close(self) -> None:
         """Ends every `take`, delivers the last priorities and closes the connections."""
         unread = 0 if self._windows is None else self._windows.held
-        if self.read_once and unread and not self._closed.is_set():
+        if unread and self.read_once and not self._closed.is_set():
             _log.warning("%d sequences taken from %s were never read.", unread, self._table)
         self._closed.set()
+        self._shelter.close()
         self._priority_sender.close()
         self._shards.close()
 
@@ -118,7 +122,7 @@ class SequenceReader:
         wait = self._wait_for_steps()
         while self._windows is None:
             wait.pause()
-            self._open_windows(self._await_server())
+            self._fit_to_server()
         return self._fields
 
     def take(self, count: int, *, until_empty: bool = False) -> Columns | None:
@@ -150,9 +154,9 @@ class SequenceReader:
         One thread at a time may call it, and none may read the same table with `take`.
         """
 
-        def attempt() -> Columns:
+        def empty_table() -> RolloutReader:
             if self._state.block_format is None:
-                self._open_windows(self._await_server())
+                self._fit_to_server()
             block_format = self._state.block_format
             if block_format is None:
                 raise too_few_sequences(0, count)
@@ -161,12 +165,14 @@ class SequenceReader:
                 self._rollouts = RolloutReader(
                     sampler, block_format, length=self._length, stride=self._stride, rng=self._rng
                 )
-            return self._rollouts.take(count)
+            self._rollouts.empty_table()
+            return self._rollouts
 
         try:
-            return self._through_restarts(attempt)
+            rollouts = self._through_restarts(lambda: self._shelter.run(empty_table))
         except Interrupted:
             return None
+        return rollouts.take(count)
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Queues new priorities for the blocks with these keys, as `PrioritySender.send` does.
@@ -182,10 +188,10 @@ class SequenceReader:
 
         def attempt() -> Columns | None:
             if self._windows is None:
-                self._open_windows(self._await_server())
+                self._fit_to_server()
             if self._windows is None:
                 return None
-            return self._windows.take(count, accept_fewer=accept_fewer)
+            return self._windows.take(count, accept_fewer=accept_fewer, run_fetch=self._shelter.run)
 
         return self._through_restarts(attempt)
 
@@ -196,7 +202,10 @@ class SequenceReader:
             try:
                 return retry(attempt, wait)
             except ServerChanged:
-                self._open_windows(self._await_server())
+                self._fit_to_server()
+
+    def _fit_to_server(self) -> None:
+        self._shelter.run(lambda: self._open_windows(self._await_server()))
 
     def _await_server(self) -> ServerState:
         """Waits for the state of one shard, and prefers one that knows the format of its rows."""

@@ -1,10 +1,14 @@
 """Joins a sampler of blocks to a sample pool, to give batches of windows to any thread."""
 
+import contextlib
+import operator
 import threading
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import Self, TypeAlias
 
 import numpy as np
 
+from sluice_client.interrupt_safe import Notifier
 from sluice_client.wire.blocks import BlockFormat
 
 from .block_samplers import BlockSampler, ReadOnceSampler, WithReplacementSampler
@@ -12,7 +16,9 @@ from .decoding import Columns
 from .sample_pool import SamplePool, WindowExtractor
 from .watched_table import WatchedTable
 
-_CHECK_SECONDS = 0.5  # A waiting thread looks again this often, as Ctrl-C can cut off its wake-up.
+_CHECK_SECONDS = 0.1  # A signal that another thread received is handled this much later at most.
+
+FetchRunner: TypeAlias = Callable[[Callable[[], bool]], bool]
 
 
 def sampler_for(
@@ -28,7 +34,7 @@ class WindowReader:
     """Takes batches of windows from a pool, and refills the pool from a sampler when it runs out.
 
     Several threads may call `take`, as each iterator over a dataset has one of its own. A thread
-    that finds the pool used up sets `_fetching`, and then has the sampler and the pool to itself,
+    that finds the pool used up claims it, and then has the sampler and the pool to itself,
     without the lock. The others wait for its blocks and fetch none themselves, because a sampler
     writes every fetch into the same memory. At other times the lock guards the pool.
     """
@@ -37,8 +43,8 @@ class WindowReader:
         self._sampler = sampler
         self._pool = pool
         self._lock = threading.Lock()
-        self._fetch_ended = threading.Condition(self._lock)
-        self._fetching = False
+        self._is_pool_claimed = False
+        self._released = Notifier()
 
     @classmethod
     def for_table(
@@ -72,13 +78,13 @@ class WindowReader:
 
         It waits for a fetch that is under way. The new windows must have the same columns.
         """
-        with self._lock:
-            while self._fetching:
-                self._fetch_ended.wait(_CHECK_SECONDS)
+        with self._pool_to_oneself():
             self._pool.change_format(block_format, extractor)
             self._sampler = sampler
 
-    def take(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
+    def take(
+        self, count: int, *, accept_fewer: bool = False, run_fetch: FetchRunner = operator.call
+    ) -> Columns | None:
         """Returns a batch of `count` windows, or None if the table cannot fill one yet.
 
         It waits while blocks are fetched, and raises as `WatchedTable.sizes` does. After None
@@ -86,29 +92,51 @@ class WindowReader:
 
         Args:
             accept_fewer: Return a smaller batch when the table runs out, if there is any window.
+            run_fetch: Is given each fetch to call, which it may do in another thread.
         """
-        is_fetcher = False
-        try:
-            with self._lock:
-                while self._fetching:
-                    self._fetch_ended.wait(_CHECK_SECONDS)
-                if self._pool.fill_batch(count):
-                    return self._pool.pop_batch(count)
-                is_fetcher = True
-                self._fetching = True
-            return self._fetch_batch(count, accept_fewer=accept_fewer)
-        finally:
-            if is_fetcher:
-                self._fetching = False  # Before the lock, since Ctrl-C can end the wait for that.
-                with self._lock:
-                    self._fetch_ended.notify_all()
+        while (batch := self._take_held(count)) is None:
+            has_enough = run_fetch(lambda: self._fetch_until_pool_holds(count))
+            if not has_enough:
+                return self._take_held(count, accept_fewer=accept_fewer)
+        return batch
 
-    def _fetch_batch(self, count: int, *, accept_fewer: bool) -> Columns | None:
-        """Refills the pool until it gives the batch. The caller has set `_fetching`."""
-        while self._refill():
-            if self._pool.fill_batch(count):
-                return self._pool.pop_batch(count)
-        return self._pool.pop_batch(count) if accept_fewer else None
+    def _take_held(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
+        """Does as `take` does, but starts no fetch. It does wait for one that is under way."""
+        while True:
+            with self._lock:
+                if not self._is_pool_claimed:
+                    is_full = self._pool.fill_batch(count)
+                    return self._pool.pop_batch(count) if is_full or accept_fewer else None
+            self._await_release()
+
+    def _fetch_until_pool_holds(self, count: int) -> bool:
+        """Refills the pool until it has a batch ready. Returns False if the table runs out."""
+        with self._pool_to_oneself():
+            while not self._pool.fill_batch(count):
+                if not self._refill():
+                    return False
+        return True
+
+    @contextlib.contextmanager
+    def _pool_to_oneself(self) -> Iterator[None]:
+        """Claims the pool and the sampler, once no other thread has them, without a lock held."""
+        while not self._try_to_claim():
+            self._await_release()
+        try:
+            yield
+        finally:
+            self._is_pool_claimed = False
+            self._released.notify()
+
+    def _try_to_claim(self) -> bool:
+        with self._lock:
+            was_free = not self._is_pool_claimed
+            if was_free:
+                self._is_pool_claimed = True
+            return was_free
+
+    def _await_release(self) -> None:
+        self._released.wait_for(lambda: not self._is_pool_claimed, _CHECK_SECONDS)
 
     def _refill(self) -> bool:
         """Gives the pool new blocks, and returns whether it is worth trying for the batch again."""

@@ -105,7 +105,7 @@ def test_what_was_gathered_for_a_large_batch_that_failed_makes_small_batches_of_
     assert sorted(window for batch in batches for window in batch) == pairs(7)
 
 
-@pytest.mark.parametrize("acquisition", [1, 2], ids=["before the fetch", "after the fetch"])
+@pytest.mark.parametrize("acquisition", [1, 2, 3], ids=["first", "for the fetch", "after it"])
 def test_ctrl_c_while_waiting_for_the_lock_does_not_hang_later_reads(acquisition):
     reader = reader_of(ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4, 4])))
     reader._lock = InterruptedLock(reader._lock, acquisition)
