@@ -205,9 +205,9 @@ def metrics(run_dir, name="metrics.jsonl"):
     return [json.loads(line) for line in (run_dir / name).read_text().splitlines()]
 
 
-def fingerprint(folder):
-    """The hash of each file under a folder, by its path."""
-    files = (path for path in folder.rglob("*") if path.is_file())
+def fingerprint(folder, pattern="*"):
+    """The hash of each file under a folder whose name fits the pattern, by its path."""
+    files = (path for path in folder.rglob(pattern) if path.is_file())
     return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 

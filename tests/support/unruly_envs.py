@@ -24,6 +24,22 @@ class Rude(Counting):
         ctypes.CDLL(None).exit(self.code)
 
 
+class ExitsOnRequest(Counting):
+    """Calls C's `exit` at the first step after a link named `request`.PID has appeared.
+
+    The link's target is the exit code.
+    """
+
+    def __init__(self, request, **options):
+        super().__init__(**options)
+        self.request = f"{request}.{os.getpid()}"
+
+    def step(self, action):
+        if os.path.islink(self.request):
+            ctypes.CDLL(None).exit(int(os.readlink(self.request)))
+        return super().step(action)
+
+
 class Stuck(Counting):
     """Says "stuck", and hangs in its constructor: in "python", in "c", or in C with the "gil"."""
 
@@ -37,5 +53,5 @@ class Stuck(Counting):
         library.pthread_mutex_lock(mutex)  # For the second time, which no signal interrupts.
 
 
-for unruly in (Rude, Stuck):
+for unruly in (Rude, ExitsOnRequest, Stuck):
     gymnasium.register(f"{unruly.__name__}-v0", unruly)

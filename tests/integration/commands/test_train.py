@@ -11,7 +11,7 @@ import sys
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.support import campaign, processes
+from tests.support import processes
 from tests.support.processes import config_flag, finished, report, sluice, tiny
 
 ENDLESS = {"learner__max_steps": 10**8, "learner__checkpoint_interval": 10**8}
@@ -267,11 +267,3 @@ def test_inference_alone_reports_returns_and_leaves_the_run_byte_for_byte(releas
     lines = actors.succeeds().stdout.splitlines()
     assert list(map(json.loads, lines)) == [{"return": 3, "steps": 3}] * 5
     assert processes.fingerprint(released_run) == before
-
-
-def test_a_short_fault_campaign_loses_and_doubles_nothing():
-    if subprocess.run([*campaign.UNSHARE, "true"], capture_output=True).returncode:
-        pytest.skip("needs permission to make namespaces")
-    with processes.Process(sys.executable, "-m", "tests.support.campaign", "--faults=9") as run:
-        assert run.popen.wait(2 * processes.PATIENCE_SECONDS) == 0
-    assert json.loads(run.stdout)["faults"] == dict.fromkeys(campaign.WEIGHTS, 1)

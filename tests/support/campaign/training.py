@@ -1,65 +1,50 @@
-"""The fault campaign: `python -m tests.support.campaign --faults=200 --seed=0`.
+"""The faults of `sluice train`, which runs SAC on numbered steps.
 
-It runs `sluice train` with SAC on numbered steps, inside network and mount namespaces of its own,
-and injects faults at seeded random moments. At every stop it compares the journal with the log
-that the environments kept.
+At every stop, the journal is compared with the log that the environments kept.
 """
 
 import collections
 import contextlib
-import fcntl
-import json
 import os
-import random
 import signal
-import socket
-import struct
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
-
-from absl import app, flags
+from typing import ClassVar
 
 from tests.support import processes
 from tests.support.processes import until
 
-UNSHARE = ["unshare", "--map-root-user", "--net", "--mount"]
-# How likely each fault is. Each is a method of `Campaign`.
-WEIGHTS = {
-    "kill_actor": 5,
-    "kill_learner": 2,
-    "kill_server": 3,
-    "kill_everything": 2,
-    "suspend": 4,
-    "repeated_ctrl_c": 1.5,
-    "cut_network": 3,
-    "fill_disk": 1,
-    "damage_file": 2,
-}
+from . import namespaces
+
 _MOST_SECONDS_AT_RISK = 5.0
 _ACTOR_COUNT = 2
 _MOST_STEPS_IN_A_MESSAGE = 200
-
-# From Linux's sockios.h and if.h.
-_SIOCSIFFLAGS = 0x8914
-_IFF_UP = 0x1
-_IFF_LOOPBACK = 0x8
-_IFF_RUNNING = 0x40
+_SPARE_PORT = 8008
 
 
-def _set_loopback(up):
-    interface_flags = _IFF_LOOPBACK | _IFF_RUNNING | (_IFF_UP if up else 0)
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", interface_flags))
-
-
-class Campaign:
+class Training:
     """One run of `sluice train`, on a small disk of its own, and the faults that it can meet."""
 
-    def __init__(self, folder, seed):
-        self.random = random.Random(seed)
+    # How likely each fault is. Each is a method.
+    WEIGHTS: ClassVar = {
+        "kill_actor": 4,
+        "simulator_exit": 2,
+        "kill_learner": 2,
+        "kill_server": 3,
+        "ctrl_c_without_server": 1.5,
+        "kill_everything": 2,
+        "suspend": 3,
+        "repeated_ctrl_c": 1.5,
+        "cut_network": 2,
+        "fill_disk": 1,
+        "damage_file": 2,
+        "start_with_small_capacity": 1,
+    }
+
+    def __init__(self, folder, generator):
+        self.random = generator
+        self.exit_request = folder / "exit_request"
         self.disk = folder / "disk"
         self.log = folder / "log"
         self.run_dir = self.disk / "run"
@@ -68,11 +53,17 @@ class Campaign:
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "none", self.disk], check=True)
         config = processes.tiny(
             "sac",
-            seed=seed,
+            seed=generator.randrange(1000),
             max_restarts=1000,
             actors__count=_ACTOR_COUNT,
             actors__silence_seconds=2,
-            env__kwargs={"length": 20, "log": str(self.log), "delay": 0.004},
+            env__id="tests.support.unruly_envs:ExitsOnRequest-v0",
+            env__kwargs={
+                "request": str(self.exit_request),
+                "length": 20,
+                "log": str(self.log),
+                "delay": 0.004,
+            },
             agent__steps_per_update=50,
             agent__learning_rate=1e-9,
             replay__capacity_steps=10**7,
@@ -88,6 +79,15 @@ class Campaign:
         self.starts = 0
         self.longest_at_risk = 0
         self.lost_with_actors = 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, error_type, *_):
+        if error_type is not None:
+            print(self.launcher.output[-8000:], file=sys.stderr)
+        self.launcher.kill_all()
+        subprocess.run(["umount", self.disk], check=True)
 
     def start(self):
         self.launcher = processes.sluice("train", self.config_flag, self.run_dir_flag)
@@ -123,11 +123,35 @@ class Campaign:
         self._note_killed([actor])
         actor.kill()
 
+    def simulator_exit(self):
+        actor = self.random.choice(self.launcher.role("actors"))
+        self._note_killed([actor])
+        self.exit_request.with_suffix(f".{actor.pid}").symlink_to(self.random.choice("02"))
+        until(lambda: actor not in self.launcher.role("actors"), "the simulator to exit")
+
     def kill_learner(self):
         self.launcher.role("learner")[0].kill()
 
     def kill_server(self):
         self.launcher.role("replay_server")[0].kill()
+
+    def ctrl_c_without_server(self):
+        self.kill_server()
+        time.sleep(self.random.uniform(0, 1))
+        self.interrupt()
+        self.start()
+
+    def start_with_small_capacity(self):
+        self.interrupt()
+        before = processes.fingerprint(self.run_dir / "replay/journal", "*.segment")
+        flags = [self.run_dir_flag, f"--port={_SPARE_PORT}", "--set=replay.capacity_steps=200"]
+        with processes.sluice("server", *flags) as server:
+            server.says("Serving at")
+            server.popen.send_signal(self.random.choice([signal.SIGTERM, signal.SIGKILL]))
+            server.wait()
+        after = processes.fingerprint(self.run_dir / "replay/journal", "*.segment")
+        assert before.items() <= after.items(), "a start changed what was saved"
+        self.start()
 
     def suspend(self):
         package = self.random.choice(["actors", "learner", "replay_server"])
@@ -137,9 +161,7 @@ class Campaign:
         process.resume()
 
     def cut_network(self):
-        _set_loopback(up=False)
-        time.sleep(self.random.uniform(0.2, 4))
-        _set_loopback(up=True)
+        namespaces.cut_loopback(self.random.uniform(0.2, 4))
 
     def kill_everything(self):
         self._kill_everything()
@@ -226,54 +248,16 @@ class Campaign:
                 self.lost_with_actors += len(lost)
         return processes.report("inspect", self.run_dir_flag)["ok"]
 
-    def run(self, count):
-        """Injects this many faults, checks the recovery from each, and returns a summary."""
-        # Each kind comes once before any comes twice, so a short campaign has them all.
-        faults = self.random.sample(list(WEIGHTS), len(WEIGHTS))
-        faults += self.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=count)
-        self.start()
-        self.await_recovery()
-        for number, fault in enumerate(faults[:count], 1):
-            time.sleep(self.random.uniform(0, 1))
-            print(f"fault {number}: {fault}", file=sys.stderr, flush=True)
-            getattr(self, fault)()
-            self.await_recovery()
+    def finish(self):
+        """Stops the run, accounts for every step, restores it, and returns a summary."""
         self.interrupt()
         self.start()
         restored = until(lambda: processes.states(self.address)[0], "the last restore")
         assert restored.table_steps["training_table"] == self.steps
         return {
-            "faults": dict(collections.Counter(faults[:count])),
             "resumes": self.starts - 1,
             "steps_saved": self.steps,
             "steps_in_damaged_records": len(self.destroyed),
             "steps_lost_with_their_actor": self.lost_with_actors,
             "longest_at_risk_seconds": round(self.longest_at_risk, 2),
         }
-
-
-def main(_):
-    if flags.FLAGS.outer_network is None:
-        outer = f"--outer_network={os.readlink('/proc/self/ns/net')}"
-        command = [sys.executable, "-m", "tests.support.campaign", *sys.argv[1:], outer]
-        os.execvp(UNSHARE[0], UNSHARE + command)
-    # The campaign takes loopback down, which it may only do in a namespace of its own.
-    assert os.readlink("/proc/self/ns/net") != flags.FLAGS.outer_network
-    _set_loopback(up=True)
-    with tempfile.TemporaryDirectory() as folder:
-        campaign = Campaign(Path(folder), flags.FLAGS.seed)
-        try:
-            print(json.dumps(campaign.run(flags.FLAGS.faults)))
-        except BaseException:
-            print(campaign.launcher.output[-8000:], file=sys.stderr)
-            raise
-        finally:
-            campaign.launcher.kill_all()
-            subprocess.run(["umount", campaign.disk], check=True)
-
-
-if __name__ == "__main__":
-    flags.DEFINE_integer("faults", 200, "How many faults to inject.")
-    flags.DEFINE_integer("seed", 0, "Seeds the faults and their moments.")
-    flags.DEFINE_string("outer_network", None, "Set by the campaign when it enters its namespaces.")
-    app.run(main)
