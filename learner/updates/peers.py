@@ -18,13 +18,11 @@ _GROUP_KEY = 1 << 20  # Clear of the keys that tf.distribute counts up from 1.
 _WORD_BYTES = 8  # The bytes travel as a tensor of int64.
 _QUOTED_CHARACTERS = 300
 
-_COLLECTIVE_ERRORS = (
+_LOST_PEER_ERRORS = (
     tf.errors.UnavailableError,
     tf.errors.AbortedError,
     tf.errors.CancelledError,
     tf.errors.DeadlineExceededError,
-    tf.errors.FailedPreconditionError,
-    tf.errors.InternalError,
 )
 
 
@@ -86,19 +84,28 @@ class Peers:
 
 @contextlib.contextmanager
 def explain_lost_peer(peers: Peers | None) -> Iterator[None]:
-    """Raises `PeerLost`, which says what to do, in place of a failed collective's error.
+    """Raises `PeerLost`, which says what to do, in place of the error of a broken connection.
 
-    With no `peers` there are no collectives to blame, so every error passes through.
+    Other errors pass through, such as the `InternalError` of a GPU that has failed. With no `peers`
+    there is no connection to blame, so all do.
     """
     try:
         yield
-    except _COLLECTIVE_ERRORS as error:
-        if peers is None:
+    except tf.errors.OpError as error:
+        if peers is None or not _is_from_lost_peer(error):
             raise
         raise PeerLost(
             "Another learner of TF_CONFIG has gone. Start them all again, and the run resumes. "
             f"TensorFlow said: {_line_about_collectives(error.message)[:_QUOTED_CHARACTERS]}"
         ) from None
+
+
+def _is_from_lost_peer(error: tf.errors.OpError) -> bool:
+    if isinstance(error, tf.errors.FailedPreconditionError):
+        # A learner that has restarted has devices of another "incarnation". The same class also
+        # reports faults of this host, such as a cuDNN that cannot start.
+        return "incarnation" in error.message
+    return isinstance(error, _LOST_PEER_ERRORS)
 
 
 def _line_about_collectives(message: str) -> str:
