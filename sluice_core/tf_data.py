@@ -1,8 +1,9 @@
-"""Feeds NumPy batches into `tf.data`. Importing this module imports TensorFlow."""
+"""Feeds NumPy batches into `tf.data` and to the GPU. Importing this module imports TensorFlow."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 _MOST_BYTES_IN_GROUP = 8 << 20
@@ -22,11 +23,23 @@ def from_batches(batches: Callable[[], Iterator[Any]], signature: Any) -> tf.dat
 
 
 def prefetched(dataset: tf.data.Dataset, device: str | None = None) -> tf.data.Dataset:
-    """Keeps one element of `dataset` ready on `device`: by default the first GPU, if any."""
-    gpus = tf.config.list_logical_devices("GPU")
-    if device is None and not gpus:
+    """Keeps one element of `dataset` ready on `device`: by default the first GPU, if any.
+
+    It must be the last step. A later one, such as `map` or `take`, gives its elements on the CPU.
+    """
+    device = device or _first_gpu()
+    if device is None:
         return dataset.prefetch(1)
-    return dataset.apply(tf.data.experimental.prefetch_to_device(device or gpus[0].name, 1))
+    return dataset.apply(tf.data.experimental.prefetch_to_device(device, 1))
+
+
+def to_device(array: np.ndarray) -> np.ndarray | tf.Tensor:
+    """Copies an array to the first GPU. If there is none, it returns the array itself."""
+    device = _first_gpu()
+    if device is None:
+        return array
+    with tf.device(device):
+        return tf.identity(array)
 
 
 def group_size(batch_bytes: int, most: int, most_bytes: int = _MOST_BYTES_IN_GROUP) -> int:
@@ -36,3 +49,8 @@ def group_size(batch_bytes: int, most: int, most_bytes: int = _MOST_BYTES_IN_GRO
     """
     that_fit = most_bytes // max(batch_bytes, 1)
     return max(min(most, that_fit), 1)
+
+
+def _first_gpu() -> str | None:
+    gpus = tf.config.list_logical_devices("GPU")
+    return gpus[0].name if gpus else None

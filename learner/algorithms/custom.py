@@ -25,7 +25,7 @@ from ..networks.layers import Variables
 from ..progress.counters import Progress
 from ..trainer import Diverged, Rounds, Trainer
 from ..updates.devices import Devices
-from ..updates.updater import Batch, RoundResult
+from ..updates.updater import Batch, RoundResult, nth_batch
 from .custom_policy import CustomPolicy
 
 
@@ -53,6 +53,7 @@ class CustomTrainer:
             )
         self.policy = CustomPolicy(self._custom_agent, task)
         self._traced_update = self._trace_update()
+        self._traced_nth_update = self._trace_nth_update()
         # Which of a user's variables are an optimizer's is not known, so all count as weights.
         self.weights = self._find_variables()
         self.training_state: Variables = {}
@@ -80,12 +81,11 @@ class CustomTrainer:
         Raises:
             Diverged: If the agent's own check finds that its loss is not finite.
         """
-        arrays = {name: np.asarray(column) for name, column in batches.items()}
+        tensors = {name: tf.convert_to_tensor(column) for name, column in batches.items()}
         losses = []
         try:
             for index in range(updates):
-                batch = {name: tf.constant(array[index]) for name, array in arrays.items()}
-                losses.append(self._traced_update(batch))
+                losses.append(self._traced_nth_update(tensors, tf.constant(index)))
         except tf.errors.InvalidArgumentError as error:
             if "inf or nan" in error.message.lower() or "NaN" in error.message:
                 raise Diverged("a loss") from None
@@ -120,6 +120,24 @@ class CustomTrainer:
         with tf.summary.record_if(False):
             function = tf.function(self._update, jit_compile=use_xla, autograph=False)
             return function.get_concrete_function(signature)
+
+    def _trace_nth_update(self) -> Any:
+        """A concrete function that takes many batches and an index, and updates on that batch.
+
+        It picks the batch on the device where they are. That is kept out of `_update`, which XLA
+        would compile anew for each index.
+        """
+        (batch_signature,), _ = self._traced_update.structured_input_signature
+        signature = {
+            name: tf.TensorSpec((None, *spec.shape), spec.dtype)
+            for name, spec in batch_signature.items()
+        }
+
+        def nth_update(batches: Batch, index: tf.Tensor) -> tf.Tensor:
+            return self._traced_update(nth_batch(batches, index))
+
+        function = tf.function(nth_update, autograph=False)
+        return function.get_concrete_function(signature, tf.TensorSpec((), tf.int32))
 
     def _find_variables(self) -> Variables:
         """The policies' variables, and then all others that an update touches, by number.

@@ -23,6 +23,7 @@ from sluice_client.wire.layout import RowKind
 from sluice_core.algorithms.ppo import LOG_PROBABILITY, PpoConfig
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import NEXT_STATE, STATE, STATE_COLUMN
+from sluice_core.tf_data import to_device
 
 from .. import targets
 from ..coordination.coordinator import Coordinator
@@ -38,7 +39,7 @@ from ..progress.counters import Progress
 from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, Updater
-from . import ppo_minibatches
+from . import byte_packing, ppo_minibatches
 from .ppo_heads import CategoricalActor, GaussianActor
 from .time_steps import mid_episode
 
@@ -127,8 +128,9 @@ class PpoTrainer:
             set_by_chief=self._features.statistics | {"learning_rate": self._learning_rate},
         )
         actions_spec = tf.TensorSpec((None, *action_spec.shape), action_spec.dtype)
+        packed_signature = [byte_packing.packed_spec(spec) for spec in self._features.signature]
         self._traced_forward = tf.function(
-            self._forward, [self._features.signature, state_spec, actions_spec], autograph=False
+            self._forward, [packed_signature, state_spec, actions_spec], autograph=False
         )
 
     def train(self, coordinator: Coordinator, progress: Progress) -> Rounds:
@@ -146,13 +148,16 @@ class PpoTrainer:
             yield metrics
 
     def learn(self, rollout: on_policy.Rollout) -> tuple[dict[str, float], int]:
-        """Trains on one rollout for all the epochs. Returns the metrics and how many updates."""
+        """Trains on one rollout for all the epochs. Returns the metrics and how many updates.
+
+        The rollout is copied to the device once, and each minibatch is gathered there. It cannot
+        be fetched ahead, because the actors collect it with the weights of the update before.
+        """
         rows = rollout.rows
         step_rows = rollout.steps
         # A row holds an action and what came of it, so the action's observation is a row earlier.
-        observation = observations(
-            rollout.block_format, self._task.observations, rows, step_rows - 1
-        )
+        packed_observation = self._packed_observation(rollout, step_rows - 1)
+        observation = [self._as_device_column(array) for array in packed_observation]
         actions = self._actor.from_replay(rows["action"][step_rows])
         old_log_probabilities = rows[LOG_PROBABILITY.name][step_rows]
         if self._gru is None:
@@ -163,16 +168,17 @@ class PpoTrainer:
         predictions = self._predict(observation, states, actions)
         advantages = self._advantages(rollout, predictions, actions)
 
-        data = {f"observation/{index}": array for index, array in enumerate(observation)}
-        data["action"] = actions
-        data[OLD_LOG_PROBABILITY] = old_log_probabilities
-        data["advantage"] = advantages
-        data["return"] = advantages + predictions.values
+        columns = {
+            "action": actions,
+            OLD_LOG_PROBABILITY: old_log_probabilities,
+            "advantage": advantages,
+            "return": advantages + predictions.values,
+        }
         if self._gru is not None:
-            data["state"] = states
-            data[FOLLOWS_PREVIOUS] = np.roll(rollout.continues, 1)
-        if len(step_rows) < self._config.rollout_steps:
-            data = _padded(data, self._config.rollout_steps)
+            columns["state"] = states
+            columns[FOLLOWS_PREVIOUS] = np.roll(rollout.continues, 1)
+        data = {f"observation/{index}": array for index, array in enumerate(observation)}
+        data |= {name: self._as_device_column(column) for name, column in columns.items()}
         minibatches = ppo_minibatches.shuffle(len(step_rows), self._config, self.rng)
         data[ppo_minibatches.INDICES] = minibatches.indices
         losses, _ = self.updater(data, minibatches.updates)
@@ -186,6 +192,24 @@ class PpoTrainer:
         }
         return metrics, minibatches.updates
 
+    def _packed_observation(self, rollout: on_policy.Rollout, at: np.ndarray) -> list[np.ndarray]:
+        """The observations in the rows with the indices `at`, with their bytes packed in words."""
+        arrays = observations(rollout.block_format, self._task.observations, rollout.rows, at)
+        return [byte_packing.pack(array) for array in arrays]
+
+    def _unpacked(self, observation: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return list(map(byte_packing.unpack, observation, self._features.signature))
+
+    def _as_device_column(self, column: np.ndarray) -> np.ndarray | tf.Tensor:
+        """Copies one of a rollout's columns to the device.
+
+        A short one is repeated up to the usual length, so that the updates compile only once.
+        """
+        length = self._config.rollout_steps
+        if len(column) < length:
+            column = np.resize(column, (length, *column.shape[1:]))
+        return to_device(column)
+
     def _advantages(
         self, rollout: on_policy.Rollout, predictions: _Predictions, actions: np.ndarray
     ) -> np.ndarray:
@@ -196,9 +220,7 @@ class PpoTrainer:
         # episode or an environment's part of the rollout, and their own observation is valued.
         next_values = np.roll(predictions.values, -1)
         ends = np.flatnonzero(~continues)
-        final_observation = observations(
-            rollout.block_format, self._task.observations, rows, step_rows[ends]
-        )
+        final_observation = self._packed_observation(rollout, step_rows[ends])
         final = self._predict(final_observation, predictions.next_states[ends], actions[ends])
         next_values[ends] = final.values
 
@@ -228,7 +250,7 @@ class PpoTrainer:
         observation = [flat_batch[f"observation/{index}"] for index in range(array_count)]
         ones = tf.ones_like(flat_batch["return"])
         with tf.GradientTape() as tape:
-            features = self._features(observation)
+            features = self._features(self._unpacked(observation))
             if self._gru is not None:
                 states = self._gru.unroll(features, batch["state"], batch[FOLLOWS_PREVIOUS])
                 features = tf.concat([features, states], axis=1)
@@ -274,15 +296,15 @@ class PpoTrainer:
         return outputs
 
     def _predict(
-        self, observation: Sequence[np.ndarray], states: np.ndarray, actions: np.ndarray
+        self, observation: Sequence[np.ndarray | tf.Tensor], states: np.ndarray, actions: np.ndarray
     ) -> _Predictions:
-        """Runs `_forward` on any number of steps, a part at a time if they have images."""
+        """Runs `_forward` on as many steps as there are actions, in parts if they have images."""
         step_count = len(actions)
         has_encoders = bool(self._features.encoder_weights)
         part_size = _IMAGES_AT_ONCE if has_encoders else step_count
         results = []
         for start in range(0, step_count, part_size):
-            part = slice(start, start + part_size)
+            part = slice(start, min(start + part_size, step_count))
             observation_part = [array[part] for array in observation]
             tensors = self._traced_forward(observation_part, states[part], actions[part])
             results.append([tensor.numpy() for tensor in tensors])
@@ -291,8 +313,8 @@ class PpoTrainer:
     def _forward(
         self, observation: Sequence[tf.Tensor], state: tf.Tensor, actions: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:
-        """The fields of `_Predictions`, as tensors."""
-        features, next_state = self._encode(observation, state)
+        """The fields of `_Predictions`, as tensors. The observation's bytes are packed."""
+        features, next_state = self._encode(self._unpacked(observation), state)
         distribution, _ = self._actor(features)
         values, _ = self._critic(features)
         return values, next_state, distribution.log_prob(actions), distribution.entropy()
@@ -306,11 +328,6 @@ class PpoTrainer:
             return features, state
         next_state = self._gru(features, state)
         return tf.concat([features, next_state], axis=1), next_state
-
-
-def _padded(data: dict[str, np.ndarray], length: int) -> dict[str, np.ndarray]:
-    """Repeats a short rollout up to the usual length, so that the updates compile only once."""
-    return {name: np.resize(column, (length, *column.shape[1:])) for name, column in data.items()}
 
 
 def _merge_outer_axes(column: tf.Tensor) -> tf.Tensor:

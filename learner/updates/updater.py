@@ -137,7 +137,7 @@ class Updater:
         if self._devices.count == 1:
             return self._update_on_one_device(batch)
         strategy = self._devices.strategy
-        split = {name: tf.split(column, self._devices.count) for name, column in batch.items()}
+        split = {name: _split(column, self._devices.count) for name, column in batch.items()}
 
         def part_of(replica: tf.distribute.experimental.ValueContext) -> Batch:
             return {name: parts[replica.replica_id_in_sync_group] for name, parts in split.items()}
@@ -150,6 +150,12 @@ class Updater:
     def _update_on_one_device(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         with layers.precision(mixed=self._mixed_precision):
             return self._update(batch)
+
+
+def _split(column: tf.Tensor, count: int) -> list[tf.Tensor]:
+    """Slices a column into equal parts. On a GPU, `tf.split` has a kernel only for floats."""
+    size = column.shape[0] // count
+    return [column[index * size : (index + 1) * size] for index in range(count)]
 
 
 def _is_xla_faster(batch_size: int, trained: Variables) -> bool:
