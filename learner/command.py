@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO, cast
 
+from sluice_core import cuda_kernels
 from sluice_core.config.schema import Config
 from sluice_core.envs.task import Task, make_task
 from sluice_core.monitoring import prometheus
@@ -61,6 +62,7 @@ def _learn(flags: Flags, stop: StopRequest, progress_output: TextIO | None) -> N
     address = ",".join(flags.required("server_address"))
     run_dir = flags.required("run_dir")
     tf_config = os.environ.get("TF_CONFIG", "")
+    cuda_kernels.keep_compiled(run_dir / run_folder.CUDA_CACHE)
 
     # The first call imports TensorFlow and sets its devices up. Later calls return the same.
     get_devices = functools.cache(lambda: _choose_devices(config, tf_config, stop))

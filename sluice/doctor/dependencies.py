@@ -1,15 +1,16 @@
 """Checks that the installed packages have the versions that Sluice and TF-Agents pin."""
 
 import importlib.metadata
-import shlex
 
 from packaging.requirements import Requirement
+
+from sluice_core import install_advice
 
 from .finding import Finding
 
 
 def examine() -> Finding:
-    """Reports every requirement that is not met, with the pip command that meets them all."""
+    """Reports every requirement that is not met, with the command that meets them all."""
     try:
         # TF-Agents' pin of typing-extensions is the one that other packages most often break.
         unmet = unmet_requirements("tf-agents") | unmet_requirements("sluice-rl")
@@ -18,10 +19,10 @@ def examine() -> Finding:
             "pins",
             "fault",
             f"{error.name} is not installed.",
-            "Install Sluice with pip, or run scripts/setup.",
+            "Install Sluice again with pip or, in a checkout, remove .venv and run scripts/setup.",
         )
     if unmet:
-        fix = f"pip install {shlex.join(unmet)}"
+        fix = install_advice.for_packages(*unmet)
         return Finding("pins", "fault", f"{', '.join(unmet.values())}.", fix)
     return Finding("pins", "ok", "Every dependency has a version that Sluice asks for.")
 

@@ -1,8 +1,9 @@
 """Checks that the learner will get the GPU that its config asks for, and says why if not."""
 
 import ctypes
-import importlib.metadata
 import os
+
+from sluice_core import install_advice
 
 from .dependencies import unmet_requirements
 from .finding import Finding
@@ -52,8 +53,7 @@ def _fixes_by_cause(driver_version: int | None) -> dict[str, str]:
     elif driver_version < _OLDEST_DRIVER_CUDA:
         fixes["the driver is older than CUDA 12"] = "Install driver 525 or later."
     if unmet_requirements("tensorflow", "and-cuda"):
-        pin = f"tensorflow[and-cuda]=={importlib.metadata.version('tensorflow')}"
-        fixes["its CUDA libraries are not installed"] = f"Run pip install '{pin}'."
+        fixes["its CUDA libraries are not installed"] = f"Run `{install_advice.for_cuda()}`."
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None:
         fixes[f"CUDA_VISIBLE_DEVICES is {visible!r}"] = "Unset it, or name a GPU in it."

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sluice_client.errors import ConfigError
+from sluice_core import install_advice
 
 from .curves import Curves
 
@@ -21,7 +22,7 @@ try:
 except ImportError as error:
     raise ConfigError(
         f"Plots need Sluice's `plot` extra ({error}). "
-        "Install it with `pip install 'sluice-rl[plot]'`."
+        f"Install it with `{install_advice.for_extra('plot')}`."
     ) from None
 
 _INK = "#444444"

@@ -12,6 +12,7 @@ TENSORBOARD = "tensorboard"
 STARTS = "learner.json"  # Counts the learner's starts, so that each has its own seeds.
 STARTS_VERSION = 1
 LEARNER_LOCK = "learner.lock"
+CUDA_CACHE = "cuda_cache"  # The kernels that NVIDIA's driver has compiled. It can be deleted.
 REPLAY = "replay"  # The server's part. All else is the learner's.
 SERVER_LOCK = f"{REPLAY}/server.lock"
 

@@ -8,6 +8,7 @@ import socket
 import pytest
 
 from sluice_client.wire.tables import SERVER_STATE
+from sluice_core import install_advice
 from tests.support import processes
 from tests.support.processes import ROOT, finished, until
 
@@ -97,7 +98,7 @@ def test_doctor_reports_every_fault_at_once(broken):
         address = f"--server_address=127.0.0.1:{mute.getsockname()[1]}"
         faults = {c["check"]: c for c in _doctor(*flags, address, env=broken) if c["fix"]}
     assert faults["pins"]["detail"] == "gymnasium is 9.0."
-    assert faults["pins"]["fix"].startswith("pip install gymnasium==")
+    assert faults["pins"]["fix"] == install_advice.for_packages("gymnasium==1.3.0")
     assert "not that reverb" in faults["tensorflow"]["detail"]
     assert "replay.capacity_steps" in faults["memory"]["detail"]
     assert "Reverb does not answer" in faults["server"]["detail"]

@@ -7,6 +7,7 @@ Importing this package raises `ConfigError` if Sluice's `minari` extra is not in
 """
 
 from sluice_client.errors import ConfigError
+from sluice_core import install_advice
 
 try:
     from .names import local_root
@@ -15,7 +16,7 @@ try:
 except ImportError as error:
     raise ConfigError(
         f"Minari datasets need Sluice's `minari` extra ({error}). "
-        "Install it with `pip install 'sluice-rl[minari]'`, or use a NumPy dataset."
+        f"Install it with `{install_advice.for_extra('minari')}`, or use a NumPy dataset."
     ) from None
 
 __all__ = ["Reader", "local_root", "write"]
