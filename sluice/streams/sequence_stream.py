@@ -115,8 +115,9 @@ class SequenceStream:
 
         A table that gives each block out once is read only as batches are asked for, and what is
         left of a block stays in this stream. So an iterator can be dropped without loss. Any other
-        table is prefetched to `device`, by default the first GPU if there is one. From a
-        prioritized table each batch comes paired with a dict of its "key" and "weight".
+        table is prefetched to `device`, by default the first GPU if there is one. A further step,
+        such as `map` or `take`, gives its batches on the CPU. From a prioritized table each batch
+        comes paired with a dict of its "key" and "weight".
 
         Args:
             until_empty: End when a read-once table is empty, with a last batch that may be
