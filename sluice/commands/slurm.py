@@ -1,10 +1,11 @@
 """`sluice slurm`, which submits a run to Slurm."""
 
 import logging
+import os
 
 import msgspec
 
-from sluice.slurm import resources, script
+from sluice.slurm import part_order, resources, script, variables
 from sluice.slurm.submit import submit
 from sluice_client.errors import ConfigError
 from sluice_core.config.schema import Config
@@ -18,8 +19,6 @@ from sluice_core.resuming import starting_points
 from sluice_core.runs import run_folder, storage
 
 _log = logging.getLogger("sluice")
-
-_DEFAULT_JOB_NAME = "sluice"
 
 
 def _define(flags: Flags) -> None:
@@ -46,7 +45,7 @@ def _define(flags: Flags) -> None:
     )
     flags.add_text("time", "The time limit, as sbatch takes it.")
     flags.add_text("partition", "The partition.")
-    flags.add_text("job_name", f"The job's name (default {_DEFAULT_JOB_NAME}).")
+    flags.add_text("job_name", f"The job's name (default {resources.DEFAULT_JOB_NAME}).")
     flags.add_repeated(
         "sbatch",
         resources.parse_extra_option,
@@ -65,6 +64,8 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     starting_points(run_dir, task, quiet=True)  # Refuses a run that could not resume.
 
     options = resources.options_by_role(_job_request(flags), task)
+    for warning in part_order.carry_over_warnings(options):
+        _log.warning("%s", warning)
     batch_script = script.render(config, run_dir, LAUNCH_FOLDER, options)
     if flags.dry_run:
         print(batch_script, end="", file=results, flush=True)
@@ -72,7 +73,7 @@ def _run(flags: Flags, stop: StopRequest) -> int:
 
     with storage.saving(run_dir):
         run_dir.mkdir(parents=True, exist_ok=True)  # Slurm does not make its log's folder.
-    job_id = submit(batch_script)
+    job_id = submit(batch_script, variables.for_sbatch(os.environ))
     _log.info("Submitted job %s. Its output will be in %s.", job_id, run_dir / script.LOG)
     print(job_id, file=results, flush=True)
     return 0
@@ -88,7 +89,7 @@ def _require_gpu(config: Config) -> Config:
 
 def _job_request(flags: Flags) -> resources.JobRequest:
     return resources.JobRequest(
-        job_name=flags.job_name or _DEFAULT_JOB_NAME,
+        job_name=flags.job_name,
         spread=flags.listen == "all",
         shards=flags.shards,
         cpus=flags.cpus,
@@ -97,6 +98,7 @@ def _job_request(flags: Flags) -> resources.JobRequest:
         time=flags.time,
         partition=flags.partition,
         extra_options=flags.sbatch,
+        default_options=variables.default_options(os.environ),
     )
 
 

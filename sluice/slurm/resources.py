@@ -11,14 +11,15 @@ from sluice_client.errors import ConfigError
 from sluice_core.config.to_replay_spec import buffer_spec
 from sluice_core.envs.task import Task
 
-# sbatch's long options, by name without the dashes. None is for an option that takes no value.
-Options = dict[str, str | None]
+from .options import Options, excluded_by, has_gpus, needs_a_gpu, settles
+from .part_order import in_script_order
+
+DEFAULT_JOB_NAME = "sluice"
 
 _LEARNER_CPUS = 2
 _SERVER_CPUS = 2
 _SERVER_HEADROOM_BYTES = 1e9
 _MEBIBYTE = 2**20
-_MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")  # sbatch takes only one of them.
 _EXTRA_OPTION = re.compile(
     r"(?:(?P<role>learner|server|actor):)?--(?P<name>[a-z][a-z-]*)(?:=(?P<value>.*))?", re.DOTALL
 )
@@ -40,9 +41,10 @@ class JobRequest:
         spread: Whether each role has a part of the job to itself. If not, all share one node.
         shards: How many replay servers there are.
         cpus, gpus, memory: What the learner's node has.
+        default_options: Options for each part in which nothing else decides the same thing.
     """
 
-    job_name: str
+    job_name: str | None = None
     spread: bool = False
     shards: int = 1
     cpus: int | None = None
@@ -51,6 +53,7 @@ class JobRequest:
     time: str | None = None
     partition: str | None = None
     extra_options: Sequence[ExtraOption] = ()
+    default_options: Options = dataclasses.field(default_factory=dict)
 
 
 def parse_extra_option(flag: str, text: str) -> ExtraOption:
@@ -74,23 +77,47 @@ def parse_memory_size(flag: str, text: str) -> str:
 def options_by_role(request: JobRequest, task: Task) -> dict[str, Options]:
     """Returns the options of each part of the job. A job on one node has only the learner's part.
 
+    The parts are in the order in which the script must have them. `extra_options` override those
+    that Sluice derives, and both override `default_options`.
+
     Raises `ConfigError` if a job on one node is asked for what only a spread one can have.
     """
-    if not request.spread and request.shards > 1:
+    _check_fits_layout(request)
+    own = _own_options(request, task)
+    parts = {role: _merge(request, role, own[role], for_gpus=True) for role in own}
+    # If no part has GPUs, all keep the options that need them, and sbatch gives its verdict.
+    if any(map(has_gpus, parts.values())):
+        for role in own:
+            parts[role] = _merge(request, role, own[role], for_gpus=has_gpus(parts[role]))
+    return in_script_order(parts)
+
+
+def _check_fits_layout(request: JobRequest) -> None:
+    if request.spread:
+        return
+    if request.shards > 1:
         raise ConfigError("--shards spreads a run over nodes. Add --listen=all, or drop it.")
+    for extra in request.extra_options:
+        if extra.role is not None:
+            raise ConfigError(
+                f"On one node the roles share their options. Drop `{extra.role}:` in --sbatch."
+            )
+
+
+def _own_options(request: JobRequest, task: Task) -> dict[str, Options]:
+    """Returns, by role, the options that Sluice derives from the config and its own flags."""
     actor_count = task.config.actors.count
     parts = {"learner": _learner_options(request, actor_count)}
     if request.spread:
         parts["server"] = _server_options(request.shards, task)
         parts["actor"] = {"ntasks": str(actor_count), "cpus-per-task": "1"}
     for options in parts.values():
-        options["job-name"] = request.job_name
+        if request.job_name:
+            options["job-name"] = request.job_name
         if request.time:
             options["time"] = request.time
         if request.partition:
             options["partition"] = request.partition
-    for extra in request.extra_options:
-        _add_extra_option(parts, extra)
     return parts
 
 
@@ -119,15 +146,27 @@ def _server_options(shards: int, task: Task) -> Options:
     }
 
 
-def _add_extra_option(parts: dict[str, Options], extra: ExtraOption) -> None:
-    if extra.role is not None and len(parts) == 1:
-        raise ConfigError(
-            f"On one node the roles share their options. Drop `{extra.role}:` in --sbatch."
-        )
-    roles = list(parts) if extra.role is None else [extra.role]
-    for role in roles:
-        options = parts[role]
-        if extra.name in _MEMORY_OPTIONS:
-            for name in _MEMORY_OPTIONS:
-                options.pop(name, None)
-        options[extra.name] = extra.value
+def _merge(request: JobRequest, role: str, own: Options, *, for_gpus: bool) -> Options:
+    """Returns all the options of one role. Of two extra ones that clash, the later counts.
+
+    An option that is given for all roles and needs a GPU is left out, unless `for_gpus` is set.
+    """
+
+    def suits(name: str) -> bool:
+        return for_gpus or not needs_a_gpu(name)
+
+    defaults: Options = {"job-name": DEFAULT_JOB_NAME}
+    defaults |= {name: value for name, value in request.default_options.items() if suits(name)}
+    extras: Options = {}
+    for extra in request.extra_options:
+        if extra.role == role or (extra.role is None and suits(extra.name)):
+            for name in excluded_by(extra.name):
+                extras.pop(name, None)
+            extras[extra.name] = extra.value
+    return _override(defaults, _override(own, extras))
+
+
+def _override(weaker: Options, stronger: Options) -> Options:
+    """Returns `stronger`, and those of `weaker` that decide something else."""
+    kept = {name: value for name, value in weaker.items() if not settles(stronger, name, value)}
+    return kept | stronger

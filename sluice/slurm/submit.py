@@ -1,14 +1,17 @@
 """Hands a batch script to sbatch."""
 
 import subprocess
+from collections.abc import Mapping
 
 from sluice_client.errors import ConfigError, SluiceError
 
 _TIMEOUT_SECONDS = 60.0
 
 
-def submit(script: str) -> str:
+def submit(script: str, environment: Mapping[str, str]) -> str:
     """Submits a batch script, and returns the job's id. Blocks for up to a minute.
+
+    `environment` is that of sbatch, which the job inherits.
 
     Raises `ConfigError` if sbatch is missing or refuses the job, and `SluiceError` if it does not
     answer in time.
@@ -17,6 +20,7 @@ def submit(script: str) -> str:
         sbatch = subprocess.run(
             ["sbatch", "--parsable"],
             input=script,
+            env=environment,
             stdout=subprocess.PIPE,
             text=True,
             errors="surrogateescape",

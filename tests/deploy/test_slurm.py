@@ -42,7 +42,7 @@ def test_a_spread_job_asks_for_each_role_apart(tmp_path):
     flags = "--listen=all --shards=3 --num_actors=50 --gpus=2 --partition=cpu --dry_run"
     more = "--sbatch=learner:--partition=gpu", "--sbatch=server:--mem=9G", "--sbatch=--exclusive"
     script = finished(*FLAGS, *flags.split(), *more, cwd=tmp_path).succeeds().stdout
-    learner, server, actor = (
+    learner, actor, server = (
         dict(re.findall(r'^#SBATCH --([\w-]+)(?:="(.*)")?$', part, re.MULTILINE))
         for part in script.split("#SBATCH hetjob")
     )

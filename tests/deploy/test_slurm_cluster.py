@@ -1,95 +1,16 @@
 """`sluice slurm` on a real cluster, whose nodes are namespaces."""
 
-import os
 import time
 
 import pytest
 
 from sluice_core.config import loader
-from tests.deploy.hosts import audit, need
+from tests.deploy.hosts import audit
+from tests.deploy.slurm_cluster import Cluster
 from tests.support import processes
-from tests.support.processes import ROOT, until
+from tests.support.processes import SLUICE, until
 
 HOSTILE = """a b'c"d %j %% $(touch pwned) `touch pwned` #x; é"""
-
-
-class Cluster:
-    """Slurm's daemons on a few hosts of a test network. Its commands run on the first host."""
-
-    def __init__(self, network, folder, nodes):
-        need("munged", "mungekey", "slurmctld", "slurmd", "sbatch")
-        hosts = [network.host(f"node{i}") for i in range(nodes)]
-        home = network.home
-        self._host = hosts[0]
-        names = ",".join(host.name for host in hosts)
-        conf = folder / "slurm.conf"
-        conf.write_text(f"""
-            ClusterName=test
-            SlurmctldHost=node0
-            SlurmUser=root
-            AuthInfo=socket={home}/munge.sock
-            StateSaveLocation={home}/state
-            SlurmdSpoolDir={home}/spool
-            SlurmctldPidFile={home}/slurmctld.pid
-            SlurmdPidFile={home}/slurmd.pid
-            ProctrackType=proctrack/linuxproc
-            SelectType=select/cons_tres
-            SelectTypeParameters=CR_Core_Memory
-            DefMemPerCPU=1000
-            SchedulerParameters=bf_interval=1
-            PreemptType=preempt/partition_prio
-            PreemptMode=REQUEUE
-            SlurmdParameters=config_overrides
-            NodeName={names} CPUs=12 RealMemory=20000
-            PartitionName=low Nodes=ALL Default=YES PriorityTier=1
-            PartitionName=high Nodes=ALL PriorityTier=2
-        """)
-        self._env = {"SLURM_CONF": str(conf), "PYTHONPATH": str(ROOT)}
-        self._host.run("mungekey", "--create", f"--keyfile={folder}/munge.key")
-        for host in hosts:
-            (host.disk / "spool").mkdir()
-            host.start(
-                "munged",
-                "--foreground",
-                "--force",
-                f"--key-file={folder}/munge.key",
-                f"--socket={home}/munge.sock",
-                f"--pid-file={home}/munge.pid",
-                f"--seed-file={home}/munge.seed",
-            )
-            until((host.disk / "munge.sock").exists, "munged")
-        self._host.start("slurmctld", "-D", env=self._env)
-        for host in hosts:
-            host.start("slurmd", "-D", env=self._env)
-        until(lambda: self.run("sinfo", "-h", "-plow", "-o%t") == "idle", "an idle node")
-
-    def run(self, *command, **options):
-        return self._host.run(*command, env={**os.environ, **self._env}, **options).strip()
-
-    def sluice(self, *arguments, **options):
-        return self._host.sluice("slurm", *arguments, env=self._env, **options)
-
-    def submit(self, *arguments, **options):
-        job = self.sluice(*arguments, **options).succeeds().stdout.strip()
-        until(lambda: "PENDING" not in self.states(job), "the job to start", 30)
-        return job
-
-    def states(self, job):
-        return set(self.run("squeue", "-h", "--states=all", f"--jobs={job}", "-o%T").split())
-
-    def release(self, job):
-        """Skips the two minutes for which Slurm holds a requeued job."""
-        until(lambda: self.states(job) == {"PENDING"}, "the job to be queued again")
-        time.sleep(2)  # A node refuses a job that starts in the second of its last end.
-        self.run("scontrol", "update", f"JobId={job}", "StartTime=now")
-
-    def end_of(self, job):
-        until(lambda: self.states(job) <= {"COMPLETED", "FAILED", "CANCELLED"}, "the job to end")
-        return self.states(job)
-
-    def close(self):
-        self.run("scancel", "--me")
-        until(lambda: not self.run("squeue", "-h"), "every job to end")
 
 
 @pytest.fixture
@@ -98,8 +19,13 @@ def nodes():
 
 
 @pytest.fixture
-def cluster(network, tmp_path, nodes):
-    cluster = Cluster(network, tmp_path, nodes)
+def settings():
+    return "DefMemPerCPU=1000"
+
+
+@pytest.fixture
+def cluster(network, tmp_path, nodes, settings):
+    cluster = Cluster(network, tmp_path, nodes, settings)
     yield cluster
     cluster.close()
     for log in tmp_path.glob("*/slurm.log"):
@@ -121,8 +47,10 @@ def _await_steps(run_dir, steps):
         (1, [], "preempt"),
         (3, ["--listen=all"], "requeue"),
         (3, ["--listen=all", "--shards=2"], "requeue"),
+        (1, ["--partition=grace", "--sbatch=--signal=B:TERM"], "preempt"),
+        (3, ["--partition=grace", "--listen=all", "--memory=3G"], "preempt"),
     ],
-    ids=["one_node", "preempted", "spread", "shards"],
+    ids=["one_node", "preempted", "spread", "shards", "warned", "spread_grace"],
 )
 def test_a_job_that_is_interrupted_half_way_finishes(
     cluster, tmp_path, run_dir, flags, interruption
@@ -140,7 +68,7 @@ def test_a_job_that_is_interrupted_half_way_finishes(
     if interruption == "requeue":
         cluster.run("scontrol", "requeue", job)
     else:
-        cluster.run("srun", "--partition=high", "--cpus-per-task=12", "true")
+        cluster.preempt()
     cluster.release(job)
     assert cluster.end_of(job) == {"COMPLETED"}
     output = (run_dir / "slurm.log").read_text()
@@ -151,6 +79,39 @@ def test_a_job_that_is_interrupted_half_way_finishes(
     shards = [run_dir, *run_dir.glob("shard-*")]
     assert len(shards) == 1 + ("--shards=2" in flags) and all(map(processes.journaled, shards))
     print(f"stopped at {stopped_at}, audited {audit(shards, log)}")
+
+
+def test_a_job_on_one_node_trains_through_its_grace_time_and_resumes(cluster, tmp_path, run_dir):
+    """Slurm's first signal goes only to the steps of srun, and this job has none."""
+    log = tmp_path / "log"
+    log.mkdir()
+    config = processes.tiny(
+        "sac", learner__max_steps=1_000_000, env__kwargs={"log": str(log), "delay": 0.005}
+    )
+    job = cluster.submit(
+        processes.config_flag(tmp_path, config), f"--run_dir={run_dir}", "--partition=grace"
+    )
+    _await_steps(run_dir, 200)
+    cluster.preempt()
+    cluster.release(job)
+    stopped_at = processes.metrics(run_dir)[-1]["env_steps"]
+    assert stopped_at > 500
+    _await_steps(run_dir, stopped_at + 200)
+    cluster.run("scancel", job)
+    cluster.await_stop(job)
+    assert f"Resuming from step {stopped_at}," in (run_dir / "slurm.log").read_text()
+    audit([run_dir], log)
+
+
+@pytest.mark.parametrize("nodes", [3])
+def test_a_preempted_job_that_forbids_requeueing_saves_and_ends(cluster, tmp_path, run_dir):
+    config = processes.config_flag(tmp_path, processes.tiny("sac", learner__max_steps=1_000_000))
+    flags = "--listen=all", "--partition=grace", "--sbatch=--no-requeue"
+    job = cluster.submit(config, f"--run_dir={run_dir}", *flags)
+    _await_steps(run_dir, 200)
+    cluster.preempt()
+    assert cluster.await_stop(job) == {"PREEMPTED"}
+    assert "[learner] Saved step" in (run_dir / "slurm.log").read_text()
 
 
 @pytest.mark.parametrize("nodes", [3])
@@ -169,6 +130,88 @@ def test_a_cancelled_job_lets_a_slow_actor_flush(cluster, tmp_path, run_dir):
     cluster.run("scancel", job)
     until(lambda: not cluster.run("squeue", "-h"), "the job to end")
     assert audit([run_dir], log) >= 2
+
+
+@pytest.mark.parametrize("nodes", [3])
+def test_a_job_that_is_cancelled_in_its_grace_time_stays_cancelled(cluster, tmp_path, run_dir):
+    """The pre-emption comes as soon as the first step exists, so the roles are still starting."""
+    config = processes.config_flag(tmp_path, processes.tiny("sac"))
+    job = cluster.submit(config, f"--run_dir={run_dir}", "--listen=all", "--partition=grace")
+    until(lambda: "python" in cluster.run("squeue", "-h", "--steps", "-o%j"), "the first step")
+    cluster.preempt()
+    log = run_dir / "slurm.log"
+
+    running = {"RUNNING", "SIGNALING"}
+
+    def waits_or_has_ended():
+        return "is pre-empting" in log.read_text() or not cluster.states(job) <= running
+
+    until(waits_or_has_ended, "the roles to stop")
+    assert cluster.states(job) <= running
+    cluster.run("scancel", job)
+    until(lambda: not cluster.run("squeue", "-h"), "the job to end", 20)
+    assert cluster.states(job) == {"CANCELLED"}
+
+
+def _short_run(tmp_path, run_dir):
+    config = processes.tiny("ppo", learner__max_steps=96)
+    return processes.config_flag(tmp_path, config), f"--run_dir={run_dir}"
+
+
+@pytest.mark.parametrize("nodes", [3])
+@pytest.mark.parametrize(
+    ("settings", "flags"),
+    [
+        ("DefMemPerNode=4000", ""),
+        ("DefMemPerNode=4000", "--memory=16G"),
+        ("", "--memory=16G"),
+        ("DefMemPerCPU=400\nMaxMemPerCPU=400", "--memory=3G"),
+        ("DefMemPerGPU=3000", "--sbatch=learner:--gres=gpu:1"),
+        ("DefMemPerCPU=1000", "--memory=16G --sbatch=actor:--mem-per-cpu=900M"),
+        (
+            "DefMemPerCPU=1000",
+            "--sbatch=learner:--gres=gpu:1 --sbatch=--mem-per-gpu=3G --sbatch=--cpus-per-gpu=3",
+        ),
+    ],
+    ids=["node_default", "per_node", "no_default", "capped", "gpu_default", "per_cpu", "per_gpu"],
+)
+def test_a_spread_job_runs_however_its_memory_is_counted(cluster, tmp_path, run_dir, flags):
+    job = cluster.submit(*_short_run(tmp_path, run_dir), "--listen=all", *flags.split())
+    assert cluster.end_of(job) == {"COMPLETED"}
+
+
+@pytest.mark.parametrize("nodes", [3])
+def test_a_job_that_another_job_submits_runs(cluster, tmp_path, run_dir):
+    outer_job = "srun --mem=9G --ntasks-per-node=1 --gpus-per-task=1 --cpus-per-task=5"
+    submit = SLUICE, "slurm", *_short_run(tmp_path, run_dir), "--listen=all", "--num_actors=2"
+    job = cluster.run(*outer_job.split(), "env", "SLURM_LABELIO=1", *submit)
+    assert cluster.end_of(job) == {"COMPLETED"}
+
+
+@pytest.mark.parametrize("nodes", [3])
+@pytest.mark.parametrize(
+    ("flags", "variables", "learner", "actor"),
+    [
+        ("--memory=16G", {}, {"MinMemoryNode": "16G"}, {"MinMemoryCPU": "1000M"}),
+        ("--sbatch=server:--mem=9G", {}, {"MinMemoryCPU": "1000M"}, {"MinMemoryCPU": "1000M"}),
+        (
+            "--memory=16G --sbatch=learner:--partition=high",
+            {"SBATCH_MEM_PER_NODE": "2G", "SBATCH_PARTITION": "grace"},
+            {"MinMemoryNode": "16G", "Partition": "high"},
+            {"MinMemoryNode": "2G", "Partition": "grace"},
+        ),
+    ],
+    ids=["learner", "server", "variables"],
+)
+def test_each_role_gets_what_was_asked_for_it(
+    cluster, tmp_path, run_dir, flags, variables, learner, actor
+):
+    held = "--listen=all", "--cpus=3", "--sbatch=--hold", *flags.split()
+    slurm = cluster.sluice(*_short_run(tmp_path, run_dir), *held, env=variables)
+    job = slurm.succeeds().stdout.strip()
+    by_cpus = {part["CPUs/Task"]: part for part in cluster.parts(job)}
+    assert by_cpus["3"].items() >= learner.items()
+    assert by_cpus["1"].items() >= actor.items()
 
 
 @pytest.mark.parametrize("text", [HOSTILE, HOSTILE + " \\ \\n"], ids=["percent", "backslash"])
