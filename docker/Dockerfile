@@ -43,7 +43,9 @@ CMD ["--help"]
 # TensorFlow's own extra pins the CUDA libraries that it was built with. The host gives the driver.
 FROM dependencies AS gpu
 RUN uv pip install -c /opt/sluice/cpu.txt -r /opt/sluice/cuda.txt
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# NVIDIA's container toolkit puts the driver where the loader looks. GKE only mounts it here.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 COPY --from=source /wheel /source/docker/join_run.py /opt/sluice/
 RUN uv pip install --no-deps /opt/sluice/*.whl
 USER 10001:10001

@@ -180,7 +180,10 @@ def test_the_pods_train_and_an_actor_that_comes_late_leaves(image, network, tmp_
     assert audit([tmp_path / "server/default"], log) >= 400
 
 
-def test_the_gpu_image_loads_its_cuda_libraries(store, network):
+def test_the_gpu_image_loads_its_cuda_libraries_and_a_driver_where_gke_mounts_it(
+    store, network, tmp_path
+):
+    need("gcc")
     image = store.build("gpu")
     host = network.host("host")
     names = "cudart.so.12 cublas.so.12 cufft.so.11 cusolver.so.11 cusparse.so.12 cudnn.so.8"
@@ -190,6 +193,15 @@ def test_the_gpu_image_loads_its_cuda_libraries(store, network):
         "    ctypes.CDLL(*glob.glob(f'/opt/sluice/lib/*/site-packages/nvidia/*/lib/lib{name}'))"
     )
     image.start(host, ["-c", script, *names.split()], entrypoint=["python"]).succeeds()
-    doctor = image.start(host, ["doctor", "--config=ppo_cartpole", "--set=learner.device=gpu"])
+    arguments = ["doctor", "--config=ppo_cartpole", "--set=learner.device=gpu"]
+    doctor = image.start(host, arguments)
     assert doctor.wait() == 3 and "no NVIDIA driver" in doctor.output
     assert "and-cuda" not in doctor.output
+
+    driver = tmp_path / "nvidia"
+    (driver / "lib64").mkdir(parents=True)
+    source = "int cuDriverGetVersion(int *version) { *version = 12020; return 0; }"
+    run("gcc", "-shared", "-o", driver / "lib64/libcuda.so.1", "-xc", "-", input=source)
+    (image.root / "usr/local/nvidia").mkdir()
+    doctor = image.start(host, arguments, mounts=[(driver, "/usr/local/nvidia", "ro")])
+    assert doctor.wait() == 3 and "the driver offers none" in doctor.output
