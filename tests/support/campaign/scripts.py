@@ -172,13 +172,19 @@ class Scripts:
         for writer in self.writers:
             writer.popen.terminate()
             writer.succeeds()
-        served_steps = processes.states(_ADDRESS)[0].table_steps["training_table"]
+        served_steps = until(self._served_steps_once_whole, "a killed writer's last steps")
         self.server.popen.terminate()
         self.server.succeeds()
         counts = collections.Counter(processes.journaled_steps(self.run_dir))
         assert max(counts.values()) == 1, "steps are doubled"
-        assert served_steps == len(counts), "the table and the journal differ"
+        assert served_steps == len(counts), f"{served_steps} served, {len(counts)} saved"
         return {"steps_saved": len(counts), **self._account_for_calls(counts)}
+
+    def _served_steps_once_whole(self):
+        """A killed writer's partial block is stored only when the server has given up on it."""
+        server, _ = processes.states(_ADDRESS)
+        served_steps = server.table_steps["training_table"]
+        return served_steps if served_steps >= server.total_steps else None
 
     def _account_for_calls(self, saved):
         outcomes = collections.Counter()

@@ -87,7 +87,7 @@ class Training:
         if error_type is not None:
             print(self.launcher.output[-8000:], file=sys.stderr)
         self.launcher.kill_all()
-        subprocess.run(["umount", self.disk], check=True)
+        subprocess.run(["umount", "--lazy", self.disk], check=True)
 
     def start(self):
         self.launcher = processes.sluice("train", self.config_flag, self.run_dir_flag)
