@@ -1,6 +1,8 @@
-"""Asks Linux how much memory this process has, and how much it may have."""
+"""Asks Linux how much memory this process has, and how much it may have, and gives some back."""
 
+import ctypes
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,6 +26,26 @@ def resident_bytes() -> int:
     """The memory that this process occupies."""
     resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
     return resident_pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def usable_bytes() -> int:
+    """Like `limit_bytes`, but also keeps within `ulimit -v` and `ulimit -d`."""
+    pages = [int(count) for count in Path("/proc/self/statm").read_text().split()]
+    mapped_pages = {resource.RLIMIT_AS: pages[0], resource.RLIMIT_DATA: pages[5]}
+    limits = [limit_bytes()[0]]
+    for kind, mapped in mapped_pages.items():
+        limit, _ = resource.getrlimit(kind)
+        if limit != resource.RLIM_INFINITY:
+            # Libraries and the stacks of threads count against these without being resident.
+            limits.append(limit - mapped * os.sysconf("SC_PAGE_SIZE") + resident_bytes())
+    return min(limits)
+
+
+def release_free_pages() -> None:
+    """Returns freed memory to the system. glibc keeps it while anything above it is in use."""
+    malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    if malloc_trim is not None:
+        malloc_trim(0)
 
 
 def _control_group_limits(root: Path) -> Iterator[int]:

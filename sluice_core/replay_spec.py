@@ -26,7 +26,7 @@ _EFFICIENT_BLOCK_BYTES = 64 << 10  # Enough to outweigh Reverb's cost for each i
 _LEAST_BLOCKS_IN_TABLE = 64
 _LONGEST_USUAL_LENGTH = 256
 _BLOCKS_IN_HUGE_TABLE = 16_384
-_LARGEST_USUAL_BLOCK_BYTES = 64 << 20  # The server holds an open block for each environment.
+_LARGEST_USUAL_BLOCK_BYTES = 64 << 20  # Each environment may have a block's rows waiting.
 _BOOKKEEPING_BYTES_PER_ROW = 32  # At least what a block adds to the fields of a row.
 
 
@@ -85,6 +85,7 @@ class BufferSpec:
         peak_steps: The most steps that it is expected to hold, which decides its memory.
         peak_steps_key: The config key that sets `peak_steps`, for an error to name.
         check_memory: Whether to refuse a buffer that would not fit in memory.
+        open_blocks_mb: The memory for rows that wait for their blocks to fill. None chooses it.
         silence_seconds: How long a writer may be silent before it counts as dead.
     """
 
@@ -100,6 +101,7 @@ class BufferSpec:
     peak_steps: int
     peak_steps_key: str
     check_memory: bool
+    open_blocks_mb: int | None
     silence_seconds: float
 
     @property

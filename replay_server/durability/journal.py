@@ -7,15 +7,16 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import BinaryIO, Self
 
 from sluice_client.errors import DataError
 from sluice_core.runs import storage
 
-from . import journal_files
-from .journal_files import Index, Marks, Segment, SegmentContents
+from . import journal_files, mark_files
+from .journal_files import Index, Segment, SegmentContents
+from .marks import WriterMarks
 
 _log = logging.getLogger("sluice")
 
@@ -34,13 +35,18 @@ class Journal:
         folder: The journal's own folder, which is made if it is missing.
         capacity_steps: How many of the newest steps to keep, at least. It applies only once a step
             has been appended, so a start alone deletes nothing.
+        marks: Where `restore` loads the saved marks, if not into new ones.
 
     Attributes:
-        marks: How far each writer had got at the last `sync`, even one before a restart.
+        marks: How far each writer has got. The caller records each message there once it has been
+            appended or restored, and the journal saves the result.
+        is_restoring_counted: Whether the message that `restore` yielded last is known to be in the
+            saved total of steps, even if its writer has no mark.
     """
 
-    def __init__(self, folder: Path, capacity_steps: int) -> None:
-        self.marks: Marks = {}
+    def __init__(self, folder: Path, capacity_steps: int, marks: WriterMarks | None = None) -> None:
+        self.marks = marks or WriterMarks()
+        self.is_restoring_counted = False
         self._folder = folder
         self._capacity_steps = capacity_steps
         self._saved_capacity_steps: int | None = None  # With which steps were last written.
@@ -71,11 +77,15 @@ class Journal:
             storage.clear_staging(self._folder)
             storage.sync(self._folder.parent)
         index = None if is_new else self._read_index()
-        self.marks = {} if index is None else index.marks
+        self._load_marks(index)
         self._saved_capacity_steps = None if index is None else index.capacity_steps
         most_message_steps = 0
+        # Until there are pages, no mark can be missing, and counting a message again is harmless.
+        listed = index.segments if index is not None and index.mark_pages else []
+        synced_messages = {segment.name: segment.messages for segment in listed}
         for contents in journal_files.read_all(self._folder, index):
-            for record in contents.records:
+            for position, record in enumerate(contents.records):
+                self.is_restoring_counted = position < synced_messages.get(contents.found.name, 0)
                 most_message_steps = max(most_message_steps, record.steps)
                 yield bytes(record.message)
             number, _ = journal_files.parse_segment_name(contents.found.name)
@@ -116,18 +126,25 @@ class Journal:
             self._saved_capacity_steps = self._capacity_steps
         self._needs_sync = True
 
-    def sync(self, marks: Marks) -> None:
+    def sync(self, present: Container[int]) -> None:
         """Makes `marks` and all that was appended durable, and deletes segments past the capacity.
 
         It does nothing if nothing has been appended or restored since the last call.
+
+        Args:
+            present: The writers whose marks are likely to change again.
         """
         if not self._needs_sync:
             return
-        self.marks = marks
         evicted = self._evict_segments() if self._has_new_steps else []
         with storage.saving(self._folder):
             self._sync_segment()
+            new_pages = self.marks.fill_pages(present)
+            for number, page in new_pages.items():
+                mark_files.write_page(self._folder, number, page)
             self._write_index()
+            if new_pages:
+                self._delete_forgotten_pages()
             for segment in evicted:
                 (self._folder / segment.name).unlink(missing_ok=True)
         self._needs_sync = False
@@ -189,8 +206,37 @@ class Journal:
 
     def _write_index(self) -> None:
         growing = None if self._file is None else self._segments[-1].name
-        index = Index(self._segments, self.marks, growing, self._saved_capacity_steps)
+        index = Index(
+            self._segments,
+            self.marks.recent,
+            growing,
+            self._saved_capacity_steps,
+            self.marks.page_numbers,
+            self.marks.total_steps,
+        )
         journal_files.write_index(self._folder, index)
+
+    def _delete_forgotten_pages(self) -> None:
+        for number in mark_files.saved_pages(self._folder):
+            if number < self.marks.page_numbers.start:
+                mark_files.page_path(self._folder, number).unlink(missing_ok=True)
+
+    def _load_marks(self, index: Index | None) -> None:
+        if index is None:
+            found = mark_files.saved_pages(self._folder)
+            numbers = range(found[0], found[-1] + 1) if found else range(0)
+            index = Index([], {}, growing=None, mark_pages=numbers)
+        pages = {}
+        for number in index.mark_pages:
+            try:
+                pages[number] = mark_files.read_page(self._folder, number)
+            except DataError as error:
+                _log.warning("Saved replay is damaged: %s. No step is lost.", error)
+                path = mark_files.page_path(self._folder, number)
+                if path.exists():
+                    self._set_aside(path)
+                mark_files.write_page(self._folder, number, {})
+        self.marks.load(index.marks, pages, index.mark_pages, index.total_steps)
 
     def _read_index(self) -> Index | None:
         try:

@@ -6,6 +6,7 @@ says how much of each segment has been synced, which tells a write that a crash 
 that is harmless, from later damage. docs/formats.md has the details.
 """
 
+import contextlib
 import dataclasses
 import re
 import struct
@@ -17,6 +18,9 @@ from typing import NamedTuple
 from sluice_client.errors import ConfigError, DataError
 from sluice_core.runs import storage
 
+from . import mark_files
+from .marks import Marks
+
 VERSION = 1
 FOLDER = "journal"
 INDEX = "index.json"
@@ -26,16 +30,6 @@ _HEAD_FIELDS = struct.Struct("<4sHIII")  # Magic, version, length, steps, and th
 _CRC_BYTES = 4
 _HEAD_BYTES = _HEAD_FIELDS.size + _CRC_BYTES  # The head ends with a CRC-32 of its own.
 _SEGMENT_NAME = re.compile(r"\d+-\d+\.segment")
-
-
-class Mark(NamedTuple):
-    """How far one writer had got: its last message's sequence number, and its steps in all."""
-
-    sequence_number: int
-    steps: int
-
-
-Marks = dict[int, Mark]  # By writer.
 
 
 class Record(NamedTuple):
@@ -67,16 +61,20 @@ class Index:
 
     Attributes:
         segments: Its segments, oldest first.
-        marks: How far each writer had got.
+        marks: How far each recent writer had got. Those of earlier writers are in pages.
         growing: The name of the segment that may have more records than it is listed with.
         capacity_steps: The capacity with which steps were last written, or None if it is not
             known. `sluice_core/runs/saved_capacity.py` reads this too.
+        mark_pages: The numbers of the pages of marks (`mark_files.py`).
+        total_steps: All steps that were ever journaled, or None if `marks` has them all.
     """
 
     segments: list[Segment]
     marks: Marks
     growing: str | None
     capacity_steps: int | None = None
+    mark_pages: range = range(0)
+    total_steps: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,9 +132,11 @@ def write_index(folder: Path, index: Index) -> None:
     """Replaces the index atomically, and blocks until it is on the disk."""
     content = {
         "segments": [dataclasses.asdict(segment) for segment in index.segments],
-        "marks": [[writer, *mark] for writer, mark in index.marks.items()],
+        "marks": mark_files.to_json(index.marks),
         "growing": index.growing,
         "capacity_steps": index.capacity_steps,
+        "mark_pages": [index.mark_pages.start, index.mark_pages.stop],
+        "total_steps": index.total_steps,
     }
     storage.write_record(folder / INDEX, VERSION, content)
 
@@ -146,12 +146,11 @@ def read_index(folder: Path) -> Index:
     content = storage.read_record(folder / INDEX, VERSION)
     return Index(
         segments=[Segment(**entry) for entry in content["segments"]],
-        marks={
-            writer: Mark(sequence_number, steps)
-            for writer, sequence_number, steps in content["marks"]
-        },
+        marks=mark_files.from_json(content["marks"]),
         growing=content["growing"],
         capacity_steps=content.get("capacity_steps"),
+        mark_pages=range(*content.get("mark_pages", [0, 0])),
+        total_steps=content.get("total_steps"),
     )
 
 
@@ -188,8 +187,24 @@ def survey(folder: Path) -> Survey:
         segments.append(contents.found)
         if contents.damage is not None and still_listed(folder, contents.found.name):
             problems.append(contents.damage)
-    total_steps = None if index is None else sum(mark.steps for mark in index.marks.values())
+    if index is None:
+        return Survey(segments, None, problems)
+    problems += _damage_to_pages(folder, index.mark_pages)
+    total_steps = index.total_steps
+    if total_steps is None:
+        total_steps = sum(mark.steps for mark in index.marks.values())
     return Survey(segments, total_steps, problems)
+
+
+def _damage_to_pages(folder: Path, numbers: range) -> Iterator[str]:
+    for number in numbers:
+        try:
+            mark_files.read_page(folder, number)
+        except DataError as error:
+            with contextlib.suppress(DataError):
+                if number not in read_index(folder).mark_pages:
+                    continue  # A live server has just forgotten it.
+            yield str(error)
 
 
 def still_listed(folder: Path, name: str) -> bool:

@@ -1,26 +1,55 @@
-"""Cuts each environment's rows (its time steps) into blocks.
+"""Cuts the rows (time steps) of all writers' environments into blocks, in a limited memory.
 
-A block is a run of one environment's rows. It starts with a few context rows, which repeat the end
-of the block before, so that every window (a sequence that a reader takes) lies within one block.
-With 2 context rows and 4 rows of its own, and `.` for padding, rows 0 to 9 become:
+A block is a run of one environment's rows, behind a few context rows that repeat the end of the
+block before. Each environment has an open block (`open_block.py`), in which its rows wait.
 
-    . . 0 1 2 3      2 3 4 5 6 7      6 7 8 9 . .
-
-Blocks run across the ends of episodes, but never across missing rows.
+When the open blocks outgrow their memory, the cutter ends the longest ones early. That loses
+nothing, but short blocks take more room in the table. Only if the context rows alone are too much
+does it drop some, and then no window (a sequence that a reader takes) spans that place.
 """
 
+import dataclasses
 import itertools
+import logging
 from collections.abc import Iterator
 
 import numpy as np
 
-from sluice_client.wire.blocks import CONTEXT, INDEX, KIND, PADDING, SOURCE, BlockFormat, source_id
+from sluice_client.wire.blocks import BlockFormat, source_id
 from sluice_client.wire.layout import RowKind, is_stored
 from sluice_client.wire.message import Message
 
-from ..store.interface import Block, RowRange
+from ..store.interface import Block
+from .block_builder import BlockBuilder
+from .open_block import OVERHEAD_BYTES, OpenBlock
 
-_Columns = dict[str, np.ndarray]
+_log = logging.getLogger("sluice")
+
+_PACKED_BYTES_AT_ONCE = 4 << 20
+_ABSENT_SHARE = 1 / 16  # Of the memory, for writers that have gone, in case they return.
+# Freeing more than it must keeps the cutter from looking through every writer at each message.
+_SHARE_AFTER_FREEING = 7 / 8
+_WRITER_OVERHEAD_BYTES = 500
+
+
+def least_bytes(block_format: BlockFormat, envs: int) -> int:
+    """The memory in which a cutter keeps every window of a writer with this many environments."""
+    packed_row_bytes = block_format.layout.row_bytes + 1
+    env_bytes = (block_format.context + 1) * packed_row_bytes + 2 * OVERHEAD_BYTES
+    return round((_WRITER_OVERHEAD_BYTES + envs * env_bytes) / _SHARE_AFTER_FREEING)
+
+
+@dataclasses.dataclass
+class _Writer:
+    """The open blocks of one writer, by environment."""
+
+    open_blocks: list[OpenBlock] = dataclasses.field(default_factory=list)
+    held_bytes: int = 0  # As of the last `Cutter._recount`.
+    has_unavailable_rows: bool = False
+
+    def longest_block(self) -> int:
+        """The most rows of its own that any of the open blocks has."""
+        return max(open_block.own_rows for open_block in self.open_blocks)
 
 
 class Cutter:
@@ -31,144 +60,167 @@ class Cutter:
     asked for.
 
     Args:
+        block_format: The format of the blocks.
         can_replace_blocks: Whether the store can replace a partial block by a fuller one. If not,
             a partial block is final, and the next row starts a new one.
+        limit_bytes: The most memory that open blocks take between two calls.
+
+    Attributes:
+        block_format: As given.
+        limit_bytes: As given.
+        held_bytes: The memory that the open blocks take.
+
+    Raises:
+        DataError: NumPy cannot hold a field of the format's layout.
     """
 
-    def __init__(self, *, can_replace_blocks: bool) -> None:
+    def __init__(
+        self, block_format: BlockFormat, *, can_replace_blocks: bool, limit_bytes: int
+    ) -> None:
+        self.block_format = block_format
+        self.limit_bytes = limit_bytes
+        self.held_bytes = 0
+        self._builder = BlockBuilder(block_format)
         self._can_replace_blocks = can_replace_blocks
         self._block_ids = itertools.count()
-        self._open_blocks: dict[int, dict[int, _OpenBlock]] = {}  # By writer and environment.
-        self._writers_with_new_rows: set[int] = set()
+        self._writers: dict[int, _Writer] = {}  # The one whose rows are oldest comes first.
+        self._absent: dict[int, None] = {}  # Those of them that have gone, in that order.
+        self._absent_bytes = 0
+        self._warnings: set[str] = set()
 
-    def cut(self, message: Message, block_format: BlockFormat) -> Iterator[Block]:
-        """Takes the message's rows, and yields the blocks that they complete."""
-        if not message.header.calls:
+    def writers(self) -> list[int]:
+        """The writers for which it holds anything. The one whose rows are oldest comes first."""
+        return list(self._writers)
+
+    def cut(self, message: Message) -> Iterator[Block]:
+        """Takes the message's rows, and yields the blocks that they complete or crowd out."""
+        header = message.header
+        if not header.calls:
             return
-        writer = message.header.writer
-        self._writers_with_new_rows.add(writer)
-        open_blocks = self._open_blocks.setdefault(writer, {})
-        columns = {KIND: message.kinds, **message.columns}
-        has_absent_rows = ~is_stored(message.kinds).all(axis=0)
-        for env, first_index in enumerate(message.header.first_rows):
-            if env not in open_blocks:
-                open_blocks[env] = _OpenBlock(block_format, source_id(writer, env), self._block_ids)
-            rows = {name: column[:, env] for name, column in columns.items()}
-            if has_absent_rows[env]:
-                for offset, run in _unbroken_runs(rows):
-                    yield from open_blocks[env].add(first_index + offset, run)
+        self.mark_present(header.writer)
+        held = self._writers.pop(header.writer, None) or _Writer()
+        self._writers[header.writer] = held
+        held.has_unavailable_rows = True
+        for env in range(len(held.open_blocks), len(header.first_rows)):
+            source = source_id(header.writer, env)
+            held.open_blocks.append(OpenBlock(self._builder, source, self._block_ids))
+        has_missing_rows = (~is_stored(message.kinds).all(axis=0)).tolist()
+        for env, rows in enumerate(self._packed_rows(message)):
+            open_block = held.open_blocks[env]
+            if has_missing_rows[env]:
+                for offset, run in _unbroken_runs(message.kinds[:, env]):
+                    yield from open_block.add(header.first_rows[env] + offset, rows[run])
             else:
-                yield from open_blocks[env].add(first_index, rows)
+                yield from open_block.add(header.first_rows[env], rows)
+        self._recount(header.writer)
+        if self.held_bytes > self.limit_bytes:
+            yield from self._free_memory()
 
     def make_available(self, writer: int) -> Iterator[Block]:
         """Yields partial blocks with all of the writer's rows that are not in a block yet."""
-        self._writers_with_new_rows.discard(writer)
-        for open_block in self._open_blocks.get(writer, {}).values():
-            if self._can_replace_blocks:
-                yield from open_block.emit()
-            else:
-                yield from open_block.finish()
+        if not self.has_unavailable_rows(writer):
+            return
+        if not self._can_replace_blocks:
+            yield from self._finish(writer)
+            return
+        held = self._writers[writer]
+        held.has_unavailable_rows = False
+        for open_block in held.open_blocks:
+            yield from open_block.emit()
+
+    def mark_absent(self, writer: int) -> Iterator[Block]:
+        """Makes a writer's rows available, and keeps them only while absent writers hold little."""
+        if writer not in self._writers or writer in self._absent:
+            return
+        yield from self.make_available(writer)
+        self._absent[writer] = None
+        self._absent_bytes += self._writers[writer].held_bytes
+        share_bytes = self.limit_bytes * _ABSENT_SHARE
+        if self._absent_bytes > share_bytes:
+            yield from self._finish(writer)
+        if self._writers[writer].held_bytes > share_bytes:
+            yield from self.remove_writer(writer)  # It would only push all others out first.
+        while self._absent_bytes > share_bytes:
+            yield from self.remove_writer(next(iter(self._absent)))
+
+    def mark_present(self, writer: int) -> None:
+        """Notes that a writer which may have been marked absent is back."""
+        if writer in self._absent:
+            del self._absent[writer]
+            self._absent_bytes -= self._writers[writer].held_bytes
 
     def remove_writer(self, writer: int) -> Iterator[Block]:
         """Makes the writer's rows available, and then frees the memory that was held for it."""
-        yield from self.make_available(writer)
-        self._open_blocks.pop(writer, None)
+        if writer in self._writers:
+            yield from self.make_available(writer)
+            self.mark_present(writer)
+            self.held_bytes -= self._writers.pop(writer).held_bytes
 
     def has_unavailable_rows(self, writer: int) -> bool:
         """Whether the writer has sent rows since its rows were last made available."""
-        return writer in self._writers_with_new_rows
+        return writer in self._writers and self._writers[writer].has_unavailable_rows
+
+    def _packed_rows(self, message: Message) -> Iterator[np.ndarray]:
+        """Yields each environment's rows. It packs a few at a time, not to copy a huge message."""
+        calls, envs = message.kinds.shape
+        envs_at_once = max(_PACKED_BYTES_AT_ONCE // (calls * self._builder.row_bytes), 1)
+        for first in range(0, envs, envs_at_once):
+            yield from self._builder.pack(message, slice(first, first + envs_at_once))
+
+    def _free_memory(self) -> Iterator[Block]:
+        """Ends the longest open blocks, and if that is not enough, drops the oldest context."""
+        self._warn_once("so blocks are cut short, and take more room in the table")
+        target_bytes = self.limit_bytes * _SHARE_AFTER_FREEING
+        lengths = {writer: held.longest_block() for writer, held in self._writers.items()}
+        for writer in sorted(lengths, key=lengths.__getitem__, reverse=True):
+            if self.held_bytes <= target_bytes:
+                return
+            yield from self._finish(writer)
+        for writer in [*self._absent, *self._writers]:
+            if self.held_bytes <= target_bytes:
+                return
+            if writer in self._writers and writer not in self._absent:
+                self._warn_once("so some sequences that span two messages cannot be read")
+            yield from self.remove_writer(writer)
+
+    def _finish(self, writer: int) -> Iterator[Block]:
+        """Yields the writer's open blocks for good, and keeps only their context."""
+        held = self._writers[writer]
+        held.has_unavailable_rows = False
+        for open_block in held.open_blocks:
+            yield from open_block.finish()
+        self._recount(writer)
+
+    def _recount(self, writer: int) -> None:
+        held = self._writers[writer]
+        block_bytes = sum(open_block.held_bytes for open_block in held.open_blocks)
+        growth = _WRITER_OVERHEAD_BYTES + block_bytes - held.held_bytes
+        held.held_bytes += growth
+        self.held_bytes += growth
+        if writer in self._absent:
+            self._absent_bytes += growth
+
+    def _warn_once(self, consequence: str) -> None:
+        if consequence not in self._warnings:
+            self._warnings.add(consequence)
+            _log.warning(
+                "The rows that wait for their blocks to fill need more than %.0f MB, %s. "
+                "Raise replay.open_blocks_mb, or write from fewer environments.",
+                self.limit_bytes / 1e6,
+                consequence,
+            )
 
 
-class _OpenBlock:
-    """The block that one environment is filling. Its arrays are used again for each next block."""
-
-    def __init__(self, block_format: BlockFormat, source: int, block_ids: Iterator[int]) -> None:
-        self._context = block_format.context
-        self._length = block_format.length
-        self._source = source
-        self._block_ids = block_ids
-        self._columns = {
-            field.name: np.zeros((block_format.rows, *field.shape), field.dtype)
-            for field in block_format.fields
-        }
-        self._columns[SOURCE][:] = source
-        self._columns[CONTEXT][: self._context] = True
-        self._changing_columns = [
-            column for name, column in self._columns.items() if name not in (SOURCE, CONTEXT)
-        ]
-        self._next_index = 0  # The number that the next row has, unless rows are missing.
-        self._filled_rows = 0  # Not counting the context.
-        self._emitted_rows = 0  # How many of the filled rows the block `_emitted_id` has.
-        self._emitted_id: int | None = None
-        self._pad_from(0)
-
-    def add(self, first_index: int, rows: _Columns) -> Iterator[Block]:
-        """Appends rows that are numbered from `first_index`, and yields the blocks that end."""
-        if first_index != self._next_index:
-            yield from self.finish()
-            self._pad_from(0)  # No window may span the missing rows.
-        row_count = len(rows[KIND])
-        copied = 0
-        while copied < row_count:
-            count = min(row_count - copied, self._length - self._filled_rows)
-            start = self._context + self._filled_rows
-            for name, column in rows.items():
-                self._columns[name][start : start + count] = column[copied : copied + count]
-            index = first_index + copied
-            self._columns[INDEX][start : start + count] = np.arange(index, index + count)
-            self._filled_rows += count
-            copied += count
-            if self._filled_rows == self._length:
-                yield from self.finish()
-        self._next_index = first_index + row_count
-
-    def emit(self) -> Iterator[Block]:
-        """Yields the block as it is, if it has new rows, to replace its last version."""
-        if self._filled_rows == self._emitted_rows:
-            return
-        self._pad_from(self._context + self._filled_rows)
-        own_kinds = self._columns[KIND][self._context :]
-        first_index = int(self._columns[INDEX][self._context])
-        block = Block(
-            id=next(self._block_ids),
-            replaces=self._emitted_id,
-            columns=list(self._columns.values()),
-            steps=np.count_nonzero(own_kinds == RowKind.STEP.value),
-            rows=RowRange(self._source, first_index, first_index + self._filled_rows - 1),
-        )
-        self._emitted_id = block.id
-        self._emitted_rows = self._filled_rows
-        yield block
-
-    def finish(self) -> Iterator[Block]:
-        """Yields the block's last version, and starts the next with its last rows as context."""
-        yield from self.emit()
-        start = self._filled_rows
-        for column in self._changing_columns:
-            column[: self._context] = column[start : start + self._context]
-        self._filled_rows = 0
-        self._emitted_rows = 0
-        self._emitted_id = None
-
-    def _pad_from(self, start: int) -> None:
-        if start < self._context + self._length:
-            for column in self._changing_columns:
-                column[start:] = 0
-            self._columns[INDEX][start:] = PADDING
-            self._columns[KIND][start:] = RowKind.IDLE.value
-
-
-def _unbroken_runs(rows: _Columns) -> Iterator[tuple[int, _Columns]]:
-    """Yields each run of successive rows, with its first row's number relative to the message's.
+def _unbroken_runs(kinds: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yields each run of successive rows: its first row's number in the message, and its calls.
 
     An idle entry is not a row, and has no number. A withheld row (a gap) has a number, so leaving
     it out shows the open block that a row is missing.
     """
-    numbered = np.flatnonzero(rows[KIND] != RowKind.IDLE.value)
-    gaps = np.flatnonzero(rows[KIND][numbered] == RowKind.GAP.value).tolist()
+    numbered = np.flatnonzero(kinds != RowKind.IDLE.value)
+    gaps = np.flatnonzero(kinds[numbered] == RowKind.GAP.value).tolist()
     start = 0
     for end in [*gaps, len(numbered)]:
         if start < end:
-            run = numbered[start:end]
-            yield start, {name: column[run] for name, column in rows.items()}
+            yield start, numbered[start:end]
         start = end + 1

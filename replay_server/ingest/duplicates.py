@@ -1,4 +1,7 @@
-"""Recognizes messages that a writer has sent more than once."""
+"""Recognizes messages that are in a journal more than once, while it is read from its start.
+
+A running server goes by `durability/marks.py` instead, which also covers evicted messages.
+"""
 
 
 class DuplicateFilter:

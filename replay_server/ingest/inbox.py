@@ -9,6 +9,7 @@ from typing import Any, Self
 from sluice_client.errors import DataError
 from sluice_client.network.connection import Connection
 from sluice_client.wire import chunks
+from sluice_client.wire.message import LARGE_MESSAGE_BYTES
 from sluice_client.wire.tables import INBOX
 
 _MOST_ITEMS_AT_ONCE = 64
@@ -31,8 +32,9 @@ class Inbox:
         self._closed = False
         self._has_taken_end_marker = False
         self._end_marker = secrets.token_bytes(16)
-        # Holds Reverb's chunks, and last the exception that ended the fetching, if one did.
-        self._fetched: queue.Queue[Any] = queue.Queue(maxsize=_MOST_ITEMS_FETCHED_AHEAD)
+        # Holds the items, and last the exception that ended the fetching, if one did.
+        self._fetched: queue.Queue[bytes | Exception] = queue.Queue(_MOST_ITEMS_FETCHED_AHEAD)
+        self._large_item_taken = threading.Event()
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._fetch, name="sluice-inbox", daemon=True).start()
@@ -57,32 +59,45 @@ class Inbox:
         """
         for taken in range(_MOST_ITEMS_AT_ONCE):
             try:
-                chunk = self._fetched.get(block=taken == 0, timeout=timeout_seconds)
+                item = self._fetched.get(block=taken == 0, timeout=timeout_seconds)
             except queue.Empty:
                 return
-            if isinstance(chunk, Exception):
-                raise chunk
-            try:
-                data = chunks.read_bytes(chunk)[0]
-            except DataError as error:
-                yield error
-                continue
-            if data == self._end_marker:
+            if isinstance(item, DataError):
+                yield item
+            elif isinstance(item, Exception):
+                raise item
+            elif item == self._end_marker:
                 self._has_taken_end_marker = True
                 return
-            yield data
+            else:
+                if len(item) >= LARGE_MESSAGE_BYTES:
+                    self._large_item_taken.set()
+                yield item
 
     def _fetch(self) -> None:
         try:
             while not self.ended:
                 for chunk in self._connection.take(INBOX, _ITEMS_PER_REQUEST):
-                    self._put_unless_ended(chunk)
+                    self._pass_on(chunk)
                     if self.ended:
                         return
         except Exception as error:
             self._put_unless_ended(error)
 
-    def _put_unless_ended(self, item: Any) -> None:
+    def _pass_on(self, chunk: Any) -> None:
+        """Queues a chunk's bytes. If they are many, it then waits until they have been taken."""
+        try:
+            data = chunks.read_bytes(chunk)[0]
+        except DataError as error:
+            self._put_unless_ended(error)
+            return
+        self._large_item_taken.clear()
+        self._put_unless_ended(data)
+        if len(data) >= LARGE_MESSAGE_BYTES:
+            while not (self.ended or self._large_item_taken.wait(_CHECK_SECONDS)):
+                pass
+
+    def _put_unless_ended(self, item: bytes | Exception) -> None:
         """Waits for room in the queue, which never comes if the caller of `take` has failed."""
         while not self.ended:
             try:

@@ -1,13 +1,32 @@
-"""Decides which writers are alive, from their messages and the time between them."""
+"""Decides which writers are alive, and which are listed in the server's state.
 
-import collections
+A writer is *present* from any message until it closes or falls silent, and has then *left*. It is
+*alive* if it is present and more steps can be expected from it. Every client reads the whole list
+at each poll, so only a few of the writers that have left stay on it. One that is taken off is
+listed again by its next message.
+"""
+
 import dataclasses
 from typing import NamedTuple
 
 from sluice_client.wire.message import Header
 
-# How long a silent writer stays listed, and its context rows are kept, in case it returns.
-EXPIRY_SECONDS = 3600.0
+EXPIRY_SECONDS = 3600.0  # No writer stays listed for longer after its last message.
+USUAL_LEFT_LISTED = 64  # So many stay listed, and more only while they may be waiting for news.
+MOST_LEFT_LISTED = 4096
+MOST_PRESENT = 4096  # Beyond these, the one that has been silent for longest counts as gone.
+
+# A writer that has closed learns from the list that its last message is saved. It polls less often
+# the more writers there are.
+_LEAST_NOTICE_SECONDS = 0.5
+_NOTICE_SECONDS_PER_WRITER = 0.05
+_MOST_NOTICE_SECONDS = 5.0
+# One that does not ask again, such as a writer of release 0.1, waits for ever if it misses that.
+_ONLY_NOTICE_SECONDS = 60.0
+
+_MOST_STATS = 64
+_LONGEST_STAT_NAME = 100
+_LONGEST_PROBLEM = 1000
 
 
 @dataclasses.dataclass
@@ -21,6 +40,8 @@ class WriterStatus:
         problem: Why one of its messages was dropped. With one, it never counts as alive again.
         silent_seconds: The time since its last message, as of the last `check_timeouts`.
         stats: The figures that it last reported about itself.
+        last_message_at: When its last message came.
+        has_one_chance: Whether it has closed, and will send nothing even if it is not listed.
     """
 
     name: str = ""
@@ -29,18 +50,17 @@ class WriterStatus:
     problem: str | None = None
     silent_seconds: float = 0.0
     stats: dict[str, float] = dataclasses.field(default_factory=dict)
+    last_message_at: float = 0.0
+    has_one_chance: bool = False
 
 
-class Timeouts(NamedTuple):
-    """The writers that have just passed a limit on their silence.
+class Departure(NamedTuple):
+    """A writer that has just left without closing."""
 
-    Attributes:
-        died: Those that were alive until this check.
-        expired: Those that have been silent for `EXPIRY_SECONDS`, and are no longer listed.
-    """
-
-    died: list[int]
-    expired: list[int]
+    writer: int
+    name: str
+    silent_seconds: float
+    was_alive: bool
 
 
 class Liveness:
@@ -48,33 +68,38 @@ class Liveness:
 
     Args:
         silence_seconds: How long a writer may be silent before it counts as dead.
+
+    Attributes:
+        present: The writers that are present, the longest silent first. Callers only read it.
     """
 
     def __init__(self, silence_seconds: float) -> None:
+        self.present: dict[int, WriterStatus] = {}
         self._silence_seconds = silence_seconds
-        self._statuses: dict[int, WriterStatus] = collections.defaultdict(WriterStatus)
-        self._last_message_at: dict[int, float] = {}  # Has only the writers that are listed.
+        self._left: dict[int, WriterStatus] = {}  # In the order in which they left.
+        self._listed: dict[int, WriterStatus] = {}  # Both, in the order in which they came.
 
     def status(self, writer: int) -> WriterStatus:
         """The writer's status, which callers only read. An unknown writer is not alive."""
-        return self._statuses[writer]
+        return self._listed.get(writer) or WriterStatus()
 
     def listed_writers(self) -> list[int]:
-        """The writers, alive or not, that have not expired, in the order in which they came."""
-        return list(self._last_message_at)
+        """The writers that are present or left lately, in the order in which they came."""
+        return list(self._listed)
 
     def record_message(self, header: Header, now: float) -> None:
         """Notes that a message has arrived. Even a duplicate shows that its writer is alive."""
-        self._last_message_at[header.writer] = now
-        status = self._statuses[header.writer]
+        status = self._relist(header.writer, self._left if header.closed else self.present, now)
         status.name = header.name
         status.envs = len(header.first_rows)
+        status.has_one_chance = header.closed and not header.asks_again
         will_take_steps = not (header.closed or header.imported)
         status.alive = will_take_steps and status.problem is None
         if not status.alive:
             status.stats = {}
         elif header.stats:
-            status.stats = header.stats
+            names = [name for name in header.stats if len(name) <= _LONGEST_STAT_NAME]
+            status.stats = {name: header.stats[name] for name in names[:_MOST_STATS]}
 
     def record_restored(self, header: Header, now: float) -> None:
         """Notes a message from the journal, which does not show that its writer is alive.
@@ -82,28 +107,65 @@ class Liveness:
         Unless it had closed, the writer is listed, so that it can see which messages were saved.
         """
         if header.closed:
-            self._last_message_at.pop(header.writer, None)
-        else:
-            self._last_message_at[header.writer] = now
+            self._unlist(header.writer)
+            return
+        self._relist(header.writer, self._left, now)
+        if len(self._left) > USUAL_LEFT_LISTED:
+            self._unlist(next(iter(self._left)))
 
     def mark_failed(self, writer: int, problem: str) -> None:
         """Notes why a message of the writer's was dropped. The writer stops counting as alive."""
-        status = self._statuses[writer]
-        status.problem = problem
+        status = self.status(writer)
+        status.problem = problem[:_LONGEST_PROBLEM]
         status.alive = False
 
-    def check_timeouts(self, now: float) -> Timeouts:
-        """Applies the limits on silence, and returns the writers that have just passed one."""
-        timeouts = Timeouts(died=[], expired=[])
-        for writer, last_message_at in list(self._last_message_at.items()):
-            status = self._statuses[writer]
-            silent_seconds = now - last_message_at
-            status.silent_seconds = round(silent_seconds, 2)
-            if status.alive and silent_seconds > self._silence_seconds:
-                status.alive = False
-                status.stats = {}
-                timeouts.died.append(writer)
-            elif not status.alive and silent_seconds > EXPIRY_SECONDS:
-                del self._last_message_at[writer]
-                timeouts.expired.append(writer)
-        return timeouts
+    def check_timeouts(self, now: float) -> list[Departure]:
+        """Applies the limits on silence and on the list, and returns the writers that just left."""
+        for status in self._listed.values():
+            status.silent_seconds = round(now - status.last_message_at, 2)
+        departures = []
+        for writer, status in list(self.present.items()):
+            is_silent = now - status.last_message_at > self._silence_seconds
+            if not is_silent and len(self.present) <= MOST_PRESENT:
+                break
+            departures.append(Departure(writer, status.name, status.silent_seconds, status.alive))
+            status.alive = False
+            status.stats = {}
+            self._left[writer] = self.present.pop(writer)
+        self._shorten_list()
+        return departures
+
+    def _shorten_list(self) -> None:
+        newer_writers = len(self._left)
+        for writer, status in list(self._left.items()):
+            newer_writers -= 1
+            is_recent = newer_writers < USUAL_LEFT_LISTED
+            listed_seconds = EXPIRY_SECONDS if is_recent else self._notice_seconds(status)
+            if status.silent_seconds > listed_seconds:
+                self._unlist(writer)
+        surplus = max(len(self._left) - MOST_LEFT_LISTED, 0)
+        for writer in list(self._left)[:surplus]:
+            self._unlist(writer)
+
+    def _notice_seconds(self, status: WriterStatus) -> float:
+        """How long after its last message a writer may still need to read its entry."""
+        if status.problem is not None:
+            return EXPIRY_SECONDS
+        if status.has_one_chance:
+            return _ONLY_NOTICE_SECONDS
+        seconds = _LEAST_NOTICE_SECONDS + _NOTICE_SECONDS_PER_WRITER * len(self.present)
+        return min(seconds, _MOST_NOTICE_SECONDS)
+
+    def _relist(self, writer: int, group: dict[int, WriterStatus], now: float) -> WriterStatus:
+        """Lists a writer, as the newest of the present ones or of those that have left."""
+        status = self.status(writer)
+        status.last_message_at = now
+        self.present.pop(writer, None)
+        self._left.pop(writer, None)
+        group[writer] = status
+        self._listed[writer] = status
+        return status
+
+    def _unlist(self, writer: int) -> None:
+        self._left.pop(writer, None)
+        self._listed.pop(writer, None)

@@ -6,6 +6,7 @@ from sluice_client.errors import DataError
 from sluice_client.wire import priorities
 from sluice_client.wire.state import ServerState
 
+from .. import process_memory
 from ..store.interface import Store
 from .inbox import Inbox
 from .pipeline import Pipeline
@@ -13,8 +14,11 @@ from .publisher import Publisher
 
 _PUBLISH_SECONDS = 0.1
 _SYNC_SECONDS = 1.0
+_RELEASE_SECONDS = 5.0  # Between two returns of freed memory to the system.
 # Time for which this process stood still must not count as silence of the writers.
 _MOST_SECONDS_COUNTED_PER_PASS = 0.5
+# Writers of large messages send more only when they see the last ones stored.
+_LONG_PASS_SECONDS = 0.25
 
 
 class IngestLoop:
@@ -36,6 +40,7 @@ class IngestLoop:
         self._publisher = publisher
         self._now = 0.0  # The seconds for which the loop has run.
         self._published_at = 0.0
+        self._released_at = 0.0
         pipeline.restore(self._now)
         store.finish_restoring()
         self.state: ServerState = publisher.publish(stopping=False)
@@ -54,12 +59,16 @@ class IngestLoop:
                 if self._now - self._pipeline.synced_at >= _SYNC_SECONDS:
                     self._save(final=False)
                 self._publish()
+                self._release_memory_if_due()
+        if self._store.must_see_every_row:
+            self._pipeline.make_all_available()
         self._save(final=True)
         self._publish()
         self._publisher.wait_until_delivered()
 
     def _receive_from(self, inbox: Inbox) -> None:
         began = time.monotonic()
+        publish_at = began + _LONG_PASS_SECONDS
         for item in inbox.take(timeout_seconds=_PUBLISH_SECONDS):
             if isinstance(item, DataError):
                 self._pipeline.drop(item)
@@ -67,7 +76,17 @@ class IngestLoop:
                 self._pipeline.receive_priorities(item)
             else:
                 self._pipeline.receive(item, self._now)
+            if time.monotonic() >= publish_at:
+                self._publish()
+                publish_at = time.monotonic() + _LONG_PASS_SECONDS
         self._now += min(time.monotonic() - began, _MOST_SECONDS_COUNTED_PER_PASS)
+
+    def _release_memory_if_due(self) -> None:
+        # Reverb frees evicted blocks and delivered messages a little after a writer's rows go.
+        may_have_freed = self._released_at <= self._pipeline.freed_at + _RELEASE_SECONDS
+        if may_have_freed and self._now - self._released_at >= _RELEASE_SECONDS:
+            self._released_at = self._now
+            process_memory.release_free_pages()
 
     def _save(self, *, final: bool) -> None:
         self._pipeline.sync(self._now)

@@ -12,22 +12,23 @@ from sluice_client.wire import message as messages
 from sluice_client.wire import priorities
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Layout
-from sluice_client.wire.message import Header
+from sluice_client.wire.message import Header, LaterFormat, Message
 from sluice_client.wire.state import WriterState
 
 from ..durability.journal import Journal
-from ..durability.journal_files import Mark
+from ..durability.marks import Mark, WriterMarks
 from ..store.interface import Block, Store
-from .checker import MessageChecker
-from .cutter import Cutter
+from . import checker
+from .admission import Admission
+from .cutter import Cutter, least_bytes
 from .duplicates import DuplicateFilter
 from .episode_log import EpisodeLog
 from .liveness import Liveness
-from .step_counter import StepCounter
 
 _log = logging.getLogger("sluice")
 
 _DROPS_LOGGED_IN_FULL = 10  # After these, a drop is logged only when the count is a power of two.
+_RECONNECT_SECONDS = 30.0  # After a restore, writers that have not come by then count as gone.
 
 
 class Pipeline:
@@ -47,6 +48,7 @@ class Pipeline:
         synced_at: The time of the last `sync`.
         publish_soon: Set when a writer is waiting to see what became of its message. The caller
             clears it when it has published the server's state.
+        freed_at: When it last let go of the rows of a writer.
     """
 
     def __init__(
@@ -61,14 +63,18 @@ class Pipeline:
         self.durable_steps = 0
         self.synced_at = 0.0
         self.publish_soon = False
+        self.freed_at = 0.0
         self._liveness = Liveness(silence_seconds)
-        self._duplicates = DuplicateFilter()
-        self._checker = MessageChecker(layout, store.plan_blocks)
+        self._marks = WriterMarks() if journal is None else journal.marks
+        self._admission = Admission()
         self._journal = journal
-        self._cutter = Cutter(can_replace_blocks=store.can_replace_blocks)
         self._store = store
-        self._steps = StepCounter()
-        self._synced_sequence_numbers: dict[int, int] = {}
+        self._cutter: Cutter | None = None  # There is none until the layout is known.
+        if layout is not None:
+            self._cutter = self._cutter_for(layout)
+        # For each writer with messages that are not synced yet, its last number that is.
+        self._durable_numbers: dict[int, int] = {}
+        self._reconnect_deadline: float | None = None
         self._dropped_messages = 0
 
     def receive(self, data: bytes, now: float) -> None:
@@ -80,51 +86,70 @@ class Pipeline:
         try:
             header = messages.decode_header(data)
             self._record_arrival(header, now)
-            if self._duplicates.is_duplicate(header.writer, header.sequence_number):
+            if self._marks.is_duplicate(header.writer, header.sequence_number):
+                if header.closed:
+                    self._remove_writer(header.writer, now)
                 return
             message = messages.decode(data, header)
-            block_format = self._checker.check(message)
+            cutter = self._cutter_for(message.layout)
+            checker.check(message, cutter.block_format.layout)
+            self._admit(header, cutter, now)
         except (DataError, ConfigError) as error:
             self.drop(error, header)
             return
+        self._cutter = cutter  # Only a message that is accepted decides the layout.
         if self._journal is not None and header.sequence_number:  # A heartbeat is not saved.
             self._journal.append(data, message.steps)
-        self._put(self._cutter.cut(message, block_format))
-        self._record_accepted(header)
+            last_number = self._marks.mark_of(header.writer).sequence_number
+            self._durable_numbers.setdefault(header.writer, last_number)
+        self._put(cutter.cut(message))
+        self._record_accepted(message, is_counted=False)
         if not header.imported:
             self.episode_log.add(message)
         if header.closed:
             self.episode_log.abandon(header.writer)
-            self._put(self._cutter.remove_writer(header.writer))
+            self._remove_writer(header.writer, now)
             self.sync(now)
         elif header.make_available:
-            self._put(self._cutter.make_available(header.writer))
+            self._put(cutter.make_available(header.writer))
 
     def restore(self, now: float) -> None:
         """Takes the journal's messages through the same stages, except for journaling them.
 
-        Waits until all of them have been read. Raises `ConfigError` if they are another run's.
+        Waits until all of them have been read. One that cannot be used is logged, and left where
+        it is. Raises `ConfigError` if they are another run's, or a later release's.
         """
         if self._journal is None:
             return
+        duplicates = DuplicateFilter()
         for data in self._journal.restore():
-            message = messages.decode(data)
-            header = message.header
-            if self._duplicates.is_duplicate(header.writer, header.sequence_number):
+            try:
+                message = messages.decode(data)
+                self._cutter = self._cutter_for(message.layout)
+            except LaterFormat as error:
+                raise ConfigError(f"A saved message cannot be read: {error}.") from None
+            except DataError as error:
+                self._log_drop("the journal", error)
                 continue
-            block_format = self._checker.check_restored(message)
-            self._put(self._cutter.cut(message, block_format))
-            self._record_accepted(header)
+            header = message.header
+            if duplicates.is_duplicate(header.writer, header.sequence_number):
+                continue
+            duplicates.record(header.writer, header.sequence_number)
+            checker.check_restored(message, self._cutter.block_format.layout)
+            self._put(self._cutter.cut(message))
+            self._record_accepted(message, is_counted=self._journal.is_restoring_counted)
             self._liveness.record_restored(header, now)
             if header.closed:
-                self._put(self._cutter.remove_writer(header.writer))
-        # The marks also cover the messages that have been evicted or damaged.
-        for writer, mark in self._journal.marks.items():
-            self._duplicates.record(writer, mark.sequence_number)
-            self._steps.record(writer, mark.steps)
-        for writer in self._liveness.listed_writers():
-            self._put(self._cutter.make_available(writer))
+                self._remove_writer(header.writer, now)
+        self.make_all_available()
+        self._reconnect_deadline = now + _RECONNECT_SECONDS
         self.sync(now)
+
+    def make_all_available(self) -> None:
+        """Puts the rows of every writer in the store, without waiting for their blocks to fill."""
+        if self._cutter is not None:
+            for writer in self._cutter.writers():
+                self._put(self._cutter.make_available(writer))
 
     def receive_priorities(self, data: bytes) -> None:
         """Passes a reader's new priorities to the store. A bad update is logged and dropped."""
@@ -140,51 +165,62 @@ class Pipeline:
         """
         if header is not None:
             self._liveness.mark_failed(header.writer, str(error))
-            self._give_up_on(header.writer)
+            self._admission.release(header.writer)
+            self.episode_log.abandon(header.writer)
+            self._mark_absent(header.writer)
             self.publish_soon = True
-        self._dropped_messages += 1
-        count = self._dropped_messages
-        if count <= _DROPS_LOGGED_IN_FULL or count.bit_count() == 1:
-            sender = "an unknown writer" if header is None else repr(header.name)
-            _log.error("Dropped a message from %s (%d so far): %s.", sender, count, error)
+        self._log_drop("an unknown writer" if header is None else repr(header.name), error)
 
     def check_timeouts(self, now: float) -> None:
         """Stops waiting for the rows of writers that have been silent for too long."""
-        timeouts = self._liveness.check_timeouts(now)
-        for writer in timeouts.died:
-            status = self._liveness.status(writer)
-            _log.warning(
-                "%s has been silent for %.0f s. Going on without it.",
-                status.name,
-                status.silent_seconds,
-            )
-            self._give_up_on(writer)
-        for writer in timeouts.expired:
-            self._put(self._cutter.remove_writer(writer))
+        gone = []
+        for departure in self._liveness.check_timeouts(now):
+            gone.append(departure.writer)
+            if departure.was_alive:
+                self.episode_log.abandon(departure.writer)
+                _log.warning(
+                    "%s has been silent for %.0f s. Going on without it.",
+                    departure.name,
+                    departure.silent_seconds,
+                )
+        if self._reconnect_deadline is not None and now >= self._reconnect_deadline:
+            self._reconnect_deadline = None
+            restored = [] if self._cutter is None else self._cutter.writers()
+            gone += [writer for writer in restored if writer not in self._liveness.present]
+        for writer in gone:
+            self._admission.release(writer)
+            self._mark_absent(writer)
+            self.freed_at = now
 
     def sync(self, now: float) -> None:
         """Waits until every accepted message is on the disk, if there is a journal."""
         self.synced_at = now
         if self._journal is None:
+            self._marks.fill_pages(self._liveness.present)
             return
-        sequence_numbers = dict(self._duplicates.last_sequence_numbers)
-        marks = {
-            writer: Mark(sequence_number, self._steps.steps_of(writer))
-            for writer, sequence_number in sequence_numbers.items()
-        }
-        self._journal.sync(marks)
-        self._synced_sequence_numbers = sequence_numbers
-        self.durable_steps = self._steps.total
+        self._journal.sync(self._liveness.present)
+        self._durable_numbers.clear()
+        self.durable_steps = self._marks.total_steps
 
     @property
     def block_format(self) -> BlockFormat | None:
         """The format of the buffer's blocks, or None until the layout of its rows is known."""
-        return self._checker.block_format
+        return None if self._cutter is None else self._cutter.block_format
 
     @property
     def total_steps(self) -> int:
         """How many steps writers have sent over the whole run, not counting imported ones."""
-        return self._steps.total
+        return self._marks.total_steps
+
+    @property
+    def left_writers(self) -> int:
+        """How many writers have left over the whole run, rounded down to whole pages of marks."""
+        return self._marks.paged_writers
+
+    @property
+    def open_block_bytes(self) -> int:
+        """The memory that is held for rows whose blocks have not ended."""
+        return 0 if self._cutter is None else self._cutter.held_bytes
 
     def writer_states(self) -> dict[int, WriterState]:
         """What the stages know of each recent writer, in the form in which it is published."""
@@ -192,41 +228,72 @@ class Pipeline:
 
     def _writer_state(self, writer: int) -> WriterState:
         status = self._liveness.status(writer)
-        sequence_number = self._duplicates.last_sequence_numbers.get(writer, 0)
-        # Without a journal, a message is as safe as it will ever be once it has been accepted.
-        durable = (
-            sequence_number
-            if self._journal is None
-            else self._synced_sequence_numbers.get(writer, 0)
-        )
+        mark = self._marks.mark_of(writer)
+        cutter = self._cutter
         return WriterState(
             name=status.name,
             envs=status.envs,
-            sequence_number=sequence_number,
-            durable=durable,
-            steps=self._steps.steps_of(writer),
-            has_unavailable_rows=self._cutter.has_unavailable_rows(writer),
+            sequence_number=mark.sequence_number,
+            # Without a journal, a message is as safe as it will ever be once it has been accepted.
+            durable=self._durable_numbers.get(writer, mark.sequence_number),
+            steps=mark.steps,
+            has_unavailable_rows=cutter is not None and cutter.has_unavailable_rows(writer),
             alive=status.alive,
             problem=status.problem,
             silent_seconds=status.silent_seconds,
             stats=status.stats,
         )
 
+    def _cutter_for(self, layout: Layout) -> Cutter:
+        """The buffer's cutter or, if it has none yet, a new one for rows of this layout."""
+        if self._cutter is not None:
+            return self._cutter
+        plan = self._store.plan(layout)
+        return Cutter(
+            plan.block_format,
+            can_replace_blocks=self._store.can_replace_blocks,
+            limit_bytes=plan.open_block_bytes,
+        )
+
+    def _admit(self, header: Header, cutter: Cutter, now: float) -> None:
+        needed_bytes = least_bytes(cutter.block_format, len(header.first_rows))
+        has_written = self._marks.mark_of(header.writer).sequence_number > 0
+        self._admission.admit(
+            header.writer, needed_bytes, cutter.limit_bytes, now, has_written=has_written
+        )
+
     def _record_arrival(self, header: Header, now: float) -> None:
         is_joining = not self._liveness.status(header.writer).alive
         if is_joining or header.make_available or header.closed:
             self.publish_soon = True
+        if is_joining and self._cutter is not None:
+            self._cutter.mark_present(header.writer)
         self._liveness.record_message(header, now)
 
-    def _record_accepted(self, header: Header) -> None:
-        self._duplicates.record(header.writer, header.sequence_number)
-        if not header.imported:
-            self._steps.record(header.writer, header.steps)
+    def _record_accepted(self, message: Message, *, is_counted: bool) -> None:
+        header = message.header
+        reached = Mark(header.sequence_number, 0 if header.imported else header.steps)
+        if not (is_counted or header.imported):
+            self._marks.record(header.writer, reached, message.steps)
+        elif not (is_counted and self._marks.has_forgotten_any):
+            # A saved message must not bring back a forgotten mark, which would push out a newer.
+            self._marks.record_counted(header.writer, reached)
 
-    def _give_up_on(self, writer: int) -> None:
-        """Expects no more rows from a writer, but keeps its context rows in case some come."""
-        self.episode_log.abandon(writer)
-        self._put(self._cutter.make_available(writer))
+    def _mark_absent(self, writer: int) -> None:
+        if self._cutter is not None:
+            self._put(self._cutter.mark_absent(writer))
+
+    def _remove_writer(self, writer: int, now: float) -> None:
+        self._admission.release(writer)
+        if self._cutter is not None:
+            self._put(self._cutter.remove_writer(writer))
+        self.freed_at = now
+
+    def _log_drop(self, sender: str, error: Exception) -> None:
+        self._dropped_messages += 1
+        count = self._dropped_messages
+        if count <= _DROPS_LOGGED_IN_FULL or count.bit_count() == 1:
+            _log.error("Dropped a message from %s (%d so far): %.1000s.", sender, count, error)
 
     def _put(self, blocks: Iterable[Block]) -> None:
         for block in blocks:

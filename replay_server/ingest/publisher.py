@@ -98,6 +98,7 @@ class Publisher:
             total_steps=self._pipeline.total_steps,
             durable_steps=self._pipeline.durable_steps,
             writers=self._pipeline.writer_states(),
+            left_writers=self._pipeline.left_writers,
             episode_events=self._pipeline.episode_log.event_count,
             stopping=stopping,
         )

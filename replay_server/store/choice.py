@@ -16,7 +16,7 @@ from .read_marks import ReadMarks
 
 
 def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
-    """Returns what `Store.plan_blocks` will, before the buffer's store exists.
+    """Returns the format that `Store.plan` will choose, before the buffer's store exists.
 
     Reverb's tables are made first, and their signature is the format of their blocks.
 

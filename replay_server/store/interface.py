@@ -44,6 +44,18 @@ class Block(NamedTuple):
     rows: RowRange
 
 
+class Plan(NamedTuple):
+    """How a store will hold rows of one layout.
+
+    Attributes:
+        block_format: The format of its blocks.
+        open_block_bytes: The memory that it leaves for rows that wait for their blocks to fill.
+    """
+
+    block_format: BlockFormat
+    open_block_bytes: int
+
+
 class Store(Protocol):
     """Holds the newest blocks of one buffer, up to its capacity. Only ingest's thread calls it.
 
@@ -60,6 +72,10 @@ class Store(Protocol):
         """
 
     @property
+    def must_see_every_row(self) -> bool:
+        """Whether the rows of unfinished blocks have to be put before the final `save`."""
+
+    @property
     def table_steps(self) -> dict[str, int]:
         """How many steps readers can have from each table, by the table's name."""
 
@@ -67,8 +83,8 @@ class Store(Protocol):
     def table_bytes(self) -> dict[str, int]:
         """How many bytes those steps take, by the table's name."""
 
-    def plan_blocks(self, layout: Layout) -> BlockFormat:
-        """The format of blocks for such rows. Raises `ConfigError` if they would not fit."""
+    def plan(self, layout: Layout) -> Plan:
+        """Prepares the empty store for such rows. Raises `ConfigError` if they would not fit."""
 
     def put(self, block: Block) -> None:
         """Adds a block, which readers need not see before the next `commit`. It may wait for I/O.

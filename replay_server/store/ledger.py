@@ -1,10 +1,12 @@
 """Accounts for the blocks in one Reverb table, and decides which of them to remove.
 
 Reverb limits a table by its number of items. Blocks differ in length, so a capacity in steps has
-to be held from outside.
+to be held from outside. So does a limit in bytes, since a block takes memory even if it has few
+steps or none.
 """
 
 import collections
+import math
 from typing import NamedTuple
 
 from .interface import Block, RowRange
@@ -24,15 +26,23 @@ class Ledger:
         read_once: Whether readers remove the blocks that they sample, oldest first.
         steps: The steps in all of its blocks.
         bytes: The size of all of its blocks.
+        limit_bytes: The most memory that they may take.
     """
 
     def __init__(self, capacity_steps: int, *, read_once: bool) -> None:
         self.read_once = read_once
         self.steps = 0
         self.bytes = 0
+        self.limit_bytes = math.inf
+        self._block_overhead_bytes = 0
         self._capacity_steps = capacity_steps
         self._entries: collections.OrderedDict[int, _Entry] = collections.OrderedDict()  # By id.
         self._replaced_keys: list[int] = []
+
+    def limit_memory(self, limit_bytes: int, block_overhead_bytes: int) -> None:
+        """Sets the memory that the blocks may take, and what each takes beyond its size."""
+        self.limit_bytes = limit_bytes
+        self._block_overhead_bytes = block_overhead_bytes
 
     def add(self, block: Block, key: int, size_bytes: int) -> None:
         """Records a block as the newest in the table.
@@ -64,12 +74,15 @@ class Ledger:
     def evict(self) -> list[int]:
         """Removes the oldest blocks that are beyond the capacity, and returns their keys.
 
-        A block goes only if the others hold at least `capacity_steps` without it.
+        A block goes only if the others hold at least `capacity_steps` without it, or if the blocks
+        take too much memory. The newest always stays.
         """
         keys = []
-        while self._entries:
+        while len(self._entries) > 1:
             oldest_id = self._oldest_id()
-            if self.steps - self._entries[oldest_id].steps < self._capacity_steps:
+            is_needed = self.steps - self._entries[oldest_id].steps < self._capacity_steps
+            memory_bytes = self.bytes + len(self._entries) * self._block_overhead_bytes
+            if is_needed and memory_bytes <= self.limit_bytes:
                 break
             keys.append(self._remove(oldest_id))
         return keys

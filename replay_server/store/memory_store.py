@@ -16,9 +16,10 @@ from sluice_client.wire.layout import Layout
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.replay_spec import BufferSpec
 
-from . import sizing
+from .. import process_memory
+from . import budget, sizing
 from .block_priorities import BlockPriorities
-from .interface import Block
+from .interface import Block, Plan
 from .ledger import Ledger
 from .read_marks import ReadMarks
 
@@ -65,11 +66,17 @@ class MemoryStore:
         self._table_names = list(self._ledgers)
         self._has_read_once_table = any(ledger.read_once for ledger in self._ledgers.values())
         self._overflowed_tables: set[str] = set()
+        self._has_warned_of_memory = False
 
     @property
     def can_replace_blocks(self) -> bool:
         """Whether a block can be replaced, which it cannot if a reader may have consumed it."""
         return not self._has_read_once_table
+
+    @property
+    def must_see_every_row(self) -> bool:
+        """Whether it saves read marks, by which a row that it was never given counts as read."""
+        return self._read_marks is not None
 
     @property
     def table_steps(self) -> dict[str, int]:
@@ -81,10 +88,14 @@ class MemoryStore:
         """How many bytes each table's blocks take, compressed."""
         return {table: ledger.bytes for table, ledger in self._ledgers.items()}
 
-    def plan_blocks(self, layout: Layout) -> BlockFormat:
-        """The format of blocks for such rows. Raises `ConfigError` if memory would run out."""
-        self._block_format = sizing.plan_blocks(self._buffer, layout)
-        return self._block_format
+    def plan(self, layout: Layout) -> Plan:
+        """Prepares the empty store for such rows. Raises `ConfigError` if memory would run out."""
+        block_format = sizing.plan_blocks(self._buffer, layout)
+        limits = budget.divide(self._buffer, block_format, process_memory.usable_bytes())
+        self._block_format = block_format
+        for ledger in self._ledgers.values():
+            ledger.limit_memory(limits.table_bytes, budget.block_overhead_bytes(block_format))
+        return Plan(block_format, limits.open_block_bytes)
 
     def put(self, block: Block) -> None:
         """Compresses a block into the next request. If that is then large, waits for a `commit`."""
@@ -121,7 +132,9 @@ class MemoryStore:
             if ledger.read_once:
                 ledger.remove_read(blocks_left=tables[table].size)
             evicted_keys = ledger.evict()
-            if evicted_keys and ledger.read_once:
+            if evicted_keys and ledger.steps < self._buffer.capacity_steps:
+                self._warn_of_memory(ledger)
+            elif evicted_keys and ledger.read_once:
                 self._warn_of_overflow(table)
             self._delete(table, ledger.take_replaced() + evicted_keys, wait)
 
@@ -175,6 +188,18 @@ class MemoryStore:
         retry(functools.partial(self._connection.delete, table, keys), wait)
         if self._priorities is not None and table == TRAINING_TABLE:
             self._priorities.remove(keys)
+
+    def _warn_of_memory(self, ledger: Ledger) -> None:
+        if not self._has_warned_of_memory:
+            self._has_warned_of_memory = True
+            _log.warning(
+                "Replay has reached its %.0f MB of memory with %d steps, fewer than "
+                "replay.capacity_steps, so its oldest blocks are being evicted early. If most "
+                "blocks are short, as when writers send few steps each, lower replay.block_length "
+                "or raise replay.open_blocks_mb. Otherwise give the server more memory.",
+                ledger.limit_bytes / 1e6,
+                ledger.steps,
+            )
 
     def _warn_of_overflow(self, table: str) -> None:
         if table not in self._overflowed_tables:

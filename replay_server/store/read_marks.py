@@ -3,7 +3,8 @@
 That table is read once, but the journal from which a server restores holds its rows whether they
 were read or not. A row is one time step of one environment, and a source is one environment of one
 writer. The table gives out each source's rows in order, so one mark for each source says how far
-its readers have got.
+its readers have got. Only the sources with unread rows have a mark, so the marks do not grow with
+the number of writers that there have been.
 
 Reverb does not tell the server of a read as it happens. So the marks are known only after an
 orderly stop, and after a crash every restored row counts as read.
@@ -12,6 +13,7 @@ orderly stop, and after a crash every restored row counts as read.
 import logging
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +29,10 @@ _log = logging.getLogger("sluice")
 VERSION = 1
 FILE = "normalization.json"
 
-_Marks = dict[int, int]  # By source, the number of its first row that has not been read.
+
+class _Marks(NamedTuple):
+    first_unread_rows: dict[int, int]  # By source.
+    others_are_read: bool  # Whether a source with no mark has had all its rows read, or none.
 
 
 class ReadMarks:
@@ -40,7 +45,7 @@ class ReadMarks:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE
         self._loaded = self._load()  # None if they are not known.
-        self._next_rows: _Marks = {}  # By source, the first row that has been in no block yet.
+        self._has_had_rows = False
         self._is_restoring = True
         self._has_new_rows = False
         self._file_says_unknown = False
@@ -52,14 +57,15 @@ class ReadMarks:
         write.
         """
         rows = block.rows
-        self._next_rows[rows.source] = rows.last + 1
+        self._has_had_rows = True
         first_unread = rows.first
         if not self._is_restoring:
             self._has_new_rows = True
         elif self._loaded is None:
             return None
         else:
-            first_unread = self._loaded.get(rows.source, rows.first)
+            without_mark = rows.last + 1 if self._loaded.others_are_read else rows.first
+            first_unread = self._loaded.first_unread_rows.get(rows.source, without_mark)
         if first_unread > rows.last:
             return None
         if not self._file_says_unknown:  # A reader may now take rows, and the server may crash.
@@ -71,14 +77,14 @@ class ReadMarks:
     def finish_restoring(self) -> None:
         """Notes that every later block has new rows."""
         self._is_restoring = False
-        if self._loaded is None and self._next_rows:
+        if self._loaded is None and self._has_had_rows:
             _log.warning(
                 "The server did not stop in order, so it is not known which steps were read from "
                 "normalization_table. That table starts empty, and training_table has them all."
             )
 
     def save(self, unread: Iterable[RowRange], *, any_was_read: bool) -> None:
-        """Writes the marks. Call it last, when the table can give out nothing more.
+        """Writes the marks. Call it last, when the table has had every row and can give out none.
 
         Args:
             unread: The rows of the blocks that were left in the table.
@@ -92,26 +98,30 @@ class ReadMarks:
             if self._file_says_unknown:
                 self._write(self._loaded)
             return
-        marks = dict(self._next_rows)
+        first_rows: dict[int, int] = {}
         for rows in unread:
-            marks[rows.source] = min(marks[rows.source], rows.first)
-        self._write(marks)
+            first_rows[rows.source] = min(first_rows.get(rows.source, rows.first), rows.first)
+        self._write(_Marks(first_rows, others_are_read=True))
 
     def _load(self) -> _Marks | None:
         if not self._path.exists():
-            return {}
+            return _Marks({}, others_are_read=False)
         try:
-            pairs = storage.read_record(self._path, VERSION)["first_unread_rows"]
+            content = storage.read_record(self._path, VERSION)
         except DataError as error:
             kept_as = storage.set_aside(self._path)
             _log.warning("Saved replay is damaged: %s. Kept the file as %s.", error, kept_as)
             self._write(None)
             return None
-        return None if pairs is None else dict(pairs)
+        pairs = content["first_unread_rows"]
+        return None if pairs is None else _Marks(dict(pairs), content.get("others_are_read", False))
 
     def _write(self, marks: _Marks | None) -> None:
-        pairs = None if marks is None else list(marks.items())
-        storage.write_record(self._path, VERSION, {"first_unread_rows": pairs})
+        content = {
+            "first_unread_rows": None if marks is None else list(marks.first_unread_rows.items()),
+            "others_are_read": marks is None or marks.others_are_read,
+        }
+        storage.write_record(self._path, VERSION, content)
         self._file_says_unknown = marks is None
 
 

@@ -14,9 +14,9 @@ from sluice_core.replay_spec import BufferSpec
 
 from ..process_memory import limit_bytes
 
-_PROCESS_BYTES = 500e6  # An idle server takes 100 MB. The rest is for messages under way.
-_BLOCK_OVERHEAD_BYTES = 4000
-_ALLOCATOR_FACTOR = 1.15
+PROCESS_BYTES = 500e6  # An idle server takes 100 MB. The rest is for messages under way.
+BLOCK_OVERHEAD_BYTES = 4000
+ALLOCATOR_FACTOR = 1.15
 
 
 def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
@@ -44,16 +44,22 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
     needed = estimate_bytes(buffer, block_format)
     limit, limited_by = limit_bytes()
     if buffer.check_memory and needed > limit:
+        beside = " with replay.open_blocks_mb" if buffer.open_blocks_mb else ""
         raise ConfigError(
-            f"{buffer.peak_steps_key} needs an estimated {needed / 1e9:.1f} GB of memory at "
-            f"{layout.row_bytes} bytes a step, but {limited_by} {limit / 1e9:.1f} GB. Lower it or, "
-            "if the observations compress well, set replay.check_memory to false."
+            f"{buffer.peak_steps_key}{beside} needs an estimated {needed / 1e9:.1f} GB of memory "
+            f"at {layout.row_bytes} bytes a step, but {limited_by} {limit / 1e9:.1f} GB. Lower it "
+            "or, if the observations compress well, set replay.check_memory to false."
         )
     return block_format
 
 
 def estimate_bytes(buffer: BufferSpec, block_format: BlockFormat) -> float:
     """The memory that a server needs when the buffer is at its fullest, if no row compresses."""
-    block_count = math.ceil(buffer.peak_steps / block_format.length)
-    block_bytes = block_format.nbytes * _ALLOCATOR_FACTOR + _BLOCK_OVERHEAD_BYTES
-    return _PROCESS_BYTES + block_count * block_bytes
+    asked_for_bytes = (buffer.open_blocks_mb or 0) * 1e6
+    return PROCESS_BYTES + asked_for_bytes + table_bytes(buffer.peak_steps, block_format)
+
+
+def table_bytes(steps: int, block_format: BlockFormat) -> float:
+    """The memory that so many steps take in full blocks, if no row compresses."""
+    block_count = math.ceil(steps / block_format.length)
+    return block_count * (block_format.nbytes * ALLOCATOR_FACTOR + BLOCK_OVERHEAD_BYTES)

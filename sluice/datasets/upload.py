@@ -140,6 +140,8 @@ class Upload:
         self._outbox.put(
             sequence_number, self._encode(sequence_number, steps, first_row=0, closed=True)
         )
+        # A closed heartbeat only has a busy server list this writer again.
+        self._heartbeat = self._encode(sequence_number=0, steps=steps, first_row=0, closed=True)
         self._outbox.wait_until_durable(sequence_number, None, stop=self._stop, what="the dataset")
 
     def _encode(
@@ -161,6 +163,7 @@ class Upload:
             first_rows=(first_row,),
             layout=message.encode_layout(self._layout),
             closed=closed,
+            asks_again=closed,
             imported=True,
         )
         names = rows.dtype.names if len(rows) else ()

@@ -52,6 +52,7 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
     save: bool | None = None
     snapshot_interval_seconds: Seconds = 300.0
     check_memory: bool = True
+    open_blocks_mb: Count | None = None
     tables: dict[str, TableConfig] = msgspec.field(default_factory=dict)
 
     @property

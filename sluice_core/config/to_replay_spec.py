@@ -47,5 +47,6 @@ def buffer_spec(config: Config) -> BufferSpec:
         peak_steps=peak_steps,
         peak_steps_key=peak_steps_key,
         check_memory=replay.check_memory,
+        open_blocks_mb=replay.open_blocks_mb,
         silence_seconds=config.actors.silence_seconds,
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import threading
 from typing import Self
 
@@ -83,13 +84,14 @@ class PrioritySender:
                 self._shards.each(functools.partial(_deliver, update))
 
     def _take_unsent(self) -> dict[int, float]:
-        """Waits until there are priorities to deliver. Returns none only after `close`."""
+        """Waits for priorities, and takes up to one update's. It takes none only after `close`."""
         while not (self._unsent or self._closed):
             self._doorbell.wait(_IDLE_SECONDS)
         with self._lock:
-            unsent = self._unsent
-            self._unsent = {}
-        return unsent
+            entries = iter(self._unsent.items())
+            taken = dict(itertools.islice(entries, priorities.MOST_ENTRIES))
+            self._unsent = dict(entries)
+        return taken
 
 
 def _deliver(update: bytes, connection: Connection) -> None:

@@ -21,12 +21,18 @@ from .layout import Layout, RowKind
 VERSION = 1
 MAX_MESSAGE_BYTES = 256 << 20
 MAX_HEADER_BYTES = 4 << 20
+LARGE_MESSAGE_BYTES = 4 << 20  # Only a single huge call makes a message of this size.
 MAX_ENVS = 1 << 16
+MAX_ROWS = 1 << 18  # In a new message. A saved one is read whatever it has.
 WRITER_BITS = 47  # With the environment's number, a writer's id fits an int64.
 
 _MAGIC = b"SLCM"
 _PREFIX = struct.Struct("<4sHI")  # The magic bytes, the version and the header's length.
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+
+
+class LaterFormat(DataError):
+    """A message that only a later release of Sluice can read."""
 
 
 class Episode(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -58,6 +64,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Let readers have every row so far, even those in a block that is not full.
     make_available: bool = msgspec.field(default=False, name="cut")
     closed: bool = False  # This is the writer's last message.
+    # Though closed, the writer sends heartbeats until it sees that this message is durable.
+    asks_again: bool = False
     imported: bool = False  # The rows come from a dataset, so the writer is not an actor.
     stats: dict[str, float] = {}  # The writer's figures for monitoring, in some messages only.
 
@@ -108,6 +116,22 @@ def encode(header: Header, pieces: Sequence[bytes | np.ndarray]) -> bytes:
     return b"".join(parts)
 
 
+def announcement(data: bytes) -> bytes:
+    """Returns a heartbeat that tells a server what rows a message has, without sending them."""
+    header = decode_header(data)
+    heartbeat = Header(
+        writer=header.writer,
+        name=header.name,
+        sequence_number=0,
+        steps=0,
+        calls=0,
+        first_rows=header.first_rows,
+        layout=header.layout,
+        imported=header.imported,
+    )
+    return encode(heartbeat, [])
+
+
 def decode_header(data: bytes) -> Header:
     """Decodes only the header of a message. Raises `DataError` if it is malformed or too large."""
     if len(data) > MAX_MESSAGE_BYTES:
@@ -116,7 +140,9 @@ def decode_header(data: bytes) -> Header:
         raise DataError("it is not a Sluice message")
     _, version, length = _PREFIX.unpack_from(data)
     if version != VERSION:
-        raise DataError(f"it has format {version} and this release reads {VERSION}; upgrade Sluice")
+        raise LaterFormat(
+            f"it has format {version} and this release reads {VERSION}; upgrade Sluice"
+        )
     if length > MAX_HEADER_BYTES:
         raise DataError(f"its header has {length} bytes, and the limit is {MAX_HEADER_BYTES}")
     try:
@@ -145,7 +171,7 @@ def decode(data: bytes, header: Header | None = None) -> Message:
         raise DataError(f"it has {len(data)} bytes where its header promises {expected}")
     kinds: np.ndarray = np.ndarray(outer, np.uint8, data, offset)
     if rows and kinds.max() > max(RowKind):
-        raise DataError(f"it has a row of unknown kind {kinds.max()}; upgrade Sluice")
+        raise LaterFormat(f"it has a row of unknown kind {kinds.max()}; upgrade Sluice")
     offset += rows
     columns: dict[str, np.ndarray] = {}
     for field in layout.fields:

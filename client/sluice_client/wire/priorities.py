@@ -10,6 +10,7 @@ from sluice_client.errors import DataError
 _PREFIX = b"SLCP\x01\x00"  # The magic bytes, and version 1.
 _ENTRY = np.dtype([("key", "<u8"), ("priority", "<f8")])
 _LARGEST = 1e30  # Raised to any exponent that the config allows, it still sums to a float64.
+MOST_ENTRIES = 1 << 20  # In one update. Decoded, they take about 200 MB.
 
 
 def is_update(data: bytes) -> bool:
@@ -40,5 +41,7 @@ def decode(data: bytes) -> dict[int, float]:
     if (len(data) - len(_PREFIX)) % _ENTRY.itemsize:
         raise DataError("it is an update of priorities that was cut short")
     entries = np.frombuffer(data, _ENTRY, offset=len(_PREFIX))
+    if len(entries) > MOST_ENTRIES:
+        raise DataError(f"it updates {len(entries)} priorities, and the limit is {MOST_ENTRIES}")
     check(entries["priority"])
     return dict(entries.tolist())

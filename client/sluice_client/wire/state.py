@@ -11,6 +11,8 @@ import msgspec
 from .blocks import BlockFormat
 
 VERSION = 1
+# A server knows which of a writer's messages it has, until its `left_writers` has risen by this.
+REMEMBERED_WRITERS = 100_000
 
 
 class WriterState(msgspec.Struct, kw_only=True):
@@ -48,7 +50,8 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     memory_bytes: int  # The resident memory of the server's process.
     total_steps: int  # All the steps that actors have sent, evicted ones included.
     durable_steps: int  # How many of those have been synced to the journal on disk.
-    writers: dict[int, WriterState]  # By the writer's id.
+    writers: dict[int, WriterState]  # By id: those that are present, and the last few that left.
+    left_writers: int = 0  # How many writers have left over the whole run. It rises in steps.
     episode_events: int = 0  # How many events its episode log has had since it started.
     cohorts: tuple[Any, ...] = ()  # Always empty. Clients of release 0.1 need the key.
     stopping: bool  # Whether the server is shutting down.

@@ -101,6 +101,7 @@ class MessageBuilder:
             episodes=rows.episodes,
             make_available=make_available,
             closed=closed,
+            asks_again=closed,
             stats=stats,
         )
         return BuiltMessage(header, message.encode(header, [rows.kinds, *rows.pieces]))
@@ -112,8 +113,11 @@ class MessageBuilder:
         if header.calls:
             self.latest_calls = header.calls
 
-    def heartbeat(self, first_rows: tuple[int, ...]) -> bytes:
-        """Returns a message with no rows and no number, which says that the writer is alive."""
+    def heartbeat(self, first_rows: tuple[int, ...], *, closed: bool = False) -> bytes:
+        """Returns a message with no rows and no number, which says that the writer is alive.
+
+        If `closed`, it only has the server list the writer again, to report on its last messages.
+        """
         header = message.Header(
             writer=self._writer_id,
             name=self.name,
@@ -122,6 +126,8 @@ class MessageBuilder:
             calls=0,
             first_rows=first_rows,
             layout=self._encoded_layout,
+            closed=closed,
+            asks_again=closed,
             stats=self._read_stats(),
         )
         return message.encode(header, [])

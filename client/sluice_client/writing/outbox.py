@@ -1,5 +1,6 @@
 """The thread that sends a writer's messages to the server and learns what became of them."""
 
+import logging
 import math
 import threading
 import time
@@ -14,11 +15,14 @@ from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, server_wait
 from sluice_client.wire import chunks
-from sluice_client.wire.state import WriterState
+from sluice_client.wire.message import LARGE_MESSAGE_BYTES, announcement
+from sluice_client.wire.state import REMEMBERED_WRITERS, ServerState, WriterState
 from sluice_client.wire.tables import INBOX
 
 from .poll_schedule import PollSchedule
 from .resend_queue import ResendQueue
+
+_log = logging.getLogger("sluice")
 
 _CHECK_SECONDS = 0.1  # The longest that a thread blocks before it looks at its deadlines again.
 _QUIET_SECONDS = 5.0  # A longer wait is logged.
@@ -72,6 +76,8 @@ class Outbox:
         self._error: Exception | None = None
         self._outage: Wait | None = None  # Began when the server last failed to answer.
         self._answers = 0  # How many polls the server has answered.
+        self._is_listed = False  # Whether the server's last state reported on this writer.
+        self._left_writers: int | None = None  # As of that state.
         self._changed = Notifier()  # Wakes the callers that wait.
         self._doorbell = Doorbell()  # Wakes the outbox's thread.
         threading.Thread(target=self._run, name="sluice-outbox", daemon=True).start()
@@ -229,7 +235,8 @@ class Outbox:
 
     def _sleep_until_needed(self) -> None:
         self._doorbell.wait(0)  # What an earlier ring announced is seen below.
-        if self.closed or (self._queue.unsent_count and self._stream is not None):
+        can_send = self._stream is not None and self._schedule.held_since is None
+        if self.closed or (self._queue.unsent_count and can_send):
             return
         self._doorbell.wait(self._schedule.seconds_until_poll_or_tick(time.monotonic()))
 
@@ -249,10 +256,32 @@ class Outbox:
 
     def _send_queued(self) -> None:
         while (message := self._queue.next_unsent()) is not None:
+            if self._must_hold(message):
+                self._hold(message)
+                return
+            self._schedule.held_since = None
             if self._is_poll_or_tick_due() or not self._send(message):
                 return
             self._queue.mark_sent()
             self._notify()
+        self._schedule.held_since = None
+
+    def _must_hold(self, message: bytes) -> bool:
+        """Whether a message has to wait, since the server's inbox limits items but not bytes.
+
+        A large one waits until the server has admitted this writer, and has stored enough of what
+        came before.
+        """
+        if len(message) < LARGE_MESSAGE_BYTES:
+            return False
+        has_room = self._schedule.has_room_for(len(message), self._queue.bytes_under_way)
+        return not (self._is_listed and has_room)
+
+    def _hold(self, message: bytes) -> None:
+        now = time.monotonic()
+        self._schedule.held_since = self._schedule.held_since or now
+        if not self._is_listed and self._schedule.is_heartbeat_due(now):
+            self._send(announcement(message))
 
     def _is_poll_or_tick_due(self) -> bool:
         return self._schedule.seconds_until_poll_or_tick(time.monotonic()) <= 0
@@ -280,10 +309,27 @@ class Outbox:
             return
         self._compatibility.check(state)
         self._schedule.writers = max(len(state.live_writers), 1)
-        if self._writer_id in state.writers:
+        self._resend_if_forgotten(state)
+        self._is_listed = self._writer_id in state.writers
+        if self._is_listed:
             self._acknowledge(state.writers[self._writer_id])
         if self._stream is None:
             self._stream = self._connection.open_inserts()
+
+    def _resend_if_forgotten(self, state: ServerState) -> None:
+        """Sends the kept messages again if the server may no longer know that it has them."""
+        earlier = self._left_writers
+        self._left_writers = state.left_writers
+        if earlier is None or state.left_writers - earlier < REMEMBERED_WRITERS:
+            return
+        if self._queue.kept_count:
+            self._queue.rewind()
+            _log.warning(
+                "This writer was out of touch while %d others came and went, so the server may "
+                "have forgotten it. It sends its last %d flushes again, and they may be doubled.",
+                state.left_writers - earlier,
+                self._queue.kept_count,
+            )
 
     def _acknowledge(self, report: WriterState) -> None:
         if report.problem is not None:

@@ -17,6 +17,7 @@ _MAX_HEARTBEAT_SECONDS = 1.0
 # What all the writers of a server share, so that their number does not eat its time or memory.
 _SHARED_POLLS_PER_SECOND = 40
 _SHARED_IN_FLIGHT = 256
+_SHARED_BYTES_UNDER_WAY = 128 << 20
 _MAX_UNLIMITED_WRITERS = 8  # Up to this many writers may poll as often as they like.
 _MAX_SHARED_PAUSE_SECONDS = 2.0
 _MIN_IN_FLIGHT = 2
@@ -33,6 +34,7 @@ class PollSchedule:
     Attributes:
         writers: How many live writers the server has, among which its limits are shared.
         waiting_since: When a caller began to wait for news of a message, or None if none waits.
+        held_since: When a large message began to wait for news of earlier ones, or None.
         round_trip_seconds: The quickest of the latest polls, since the slower ones also waited for
             the interpreter. It is 0 until there have been enough polls.
     """
@@ -40,6 +42,7 @@ class PollSchedule:
     def __init__(self) -> None:
         self.writers = 1
         self.waiting_since: float | None = None
+        self.held_since: float | None = None
         self.round_trip_seconds = 0.0
         self._round_trips = collections.deque([0.0], maxlen=_ROUND_TRIPS_KEPT)
         self._polled_at = 0.0
@@ -52,9 +55,15 @@ class PollSchedule:
         share = _SHARED_IN_FLIGHT // self.writers
         return min(max(share, _MIN_IN_FLIGHT), _MAX_IN_FLIGHT)
 
+    def has_room_for(self, message_bytes: int, bytes_under_way: int) -> bool:
+        """Whether a large message may follow those that the server has not stored yet."""
+        share = _SHARED_BYTES_UNDER_WAY // self.writers
+        return bytes_under_way == 0 or bytes_under_way + message_bytes <= share
+
     def seconds_until_poll(self, now: float) -> float:
         """Returns the time until the next poll, which is 0 or less once it is due."""
-        waiting_since = self.waiting_since  # Read once, as another thread may clear it.
+        # This reads `self.waiting_since` once, as another thread may clear it.
+        waiting_since = self.held_since or self.waiting_since
         if waiting_since is None:
             pause = _POLL_SECONDS
         else:

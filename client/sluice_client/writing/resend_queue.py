@@ -37,6 +37,7 @@ class ResendQueue:
         self._put_bytes = 0
         self._released_bytes = 0
         self._server_id: int | None = None
+        self._ingested_by_this_server = 0
 
     @property
     def kept_count(self) -> int:
@@ -47,6 +48,15 @@ class ResendQueue:
     def unsent_count(self) -> int:
         """How many messages are waiting to be sent, or to be sent again."""
         return len(self._unsent)
+
+    @property
+    def bytes_under_way(self) -> int:
+        """The size of the sent messages that the server has not reported to be in its tables.
+
+        Only the thread that sends may read this.
+        """
+        ingested = self._ingested_by_this_server
+        return sum(len(kept.message) for kept in self._sent if kept.sequence_number > ingested)
 
     @property
     def is_full(self) -> bool:
@@ -90,12 +100,14 @@ class ResendQueue:
             if server_id == self._server_id:
                 return False
             self._server_id = server_id
+        self._ingested_by_this_server = 0
         self.rewind()
         return True
 
     def acknowledge(self, *, ingested: int, durable: int) -> None:
         """Takes the server's report on this writer, and forgets the messages that are durable."""
         self.ingested = max(self.ingested, ingested)
+        self._ingested_by_this_server = ingested
         self.durable = durable
         # After a rewind, a message can be both durable and unsent.
         for kept in (self._sent, self._unsent):

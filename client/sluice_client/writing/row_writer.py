@@ -227,9 +227,9 @@ class RowWriter:
         if not self._closed:
             self._flush(closed=True)
 
-    def _flush_if_overdue(self) -> bytes | None:
+    def _flush_if_overdue(self) -> bytes:
         if self._closed:
-            return None
+            return self._builder.heartbeat(self._buffer.first_rows, closed=True)
         if not self._buffer.is_empty and time.monotonic() >= self._rule.deadline:
             self._flush()
         is_idle = self._buffer.is_empty and self._rule.is_idle(time.monotonic())

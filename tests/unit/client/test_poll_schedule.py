@@ -60,3 +60,19 @@ def test_the_round_trip_is_the_quickest_of_the_last_five_polls():
         schedule.record_poll(NOW, NOW + seconds)
         estimates.append(schedule.round_trip_seconds)
     assert estimates == [0, 0, 0, 0, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("writers", "under_way_mib", "has_room"),
+    [(1, 64, True), (1, 65, False), (2, 1, False), (1000, 0, True)],
+)
+def test_writers_share_the_room_for_large_messages_and_each_may_send_one(
+    writers, under_way_mib, has_room
+):
+    assert just_polled(writers).has_room_for(64 << 20, under_way_mib << 20) == has_room
+
+
+def test_a_large_message_that_is_held_back_makes_polls_as_frequent_as_a_waiting_caller_does():
+    schedule = just_polled()
+    schedule.held_since = NOW - 0.08
+    assert schedule.seconds_until_poll(NOW) == pytest.approx(0.02)

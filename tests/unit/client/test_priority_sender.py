@@ -103,3 +103,12 @@ def test_an_update_for_a_server_that_is_down_is_dropped_and_the_next_is_delivere
         sender.send([2], [2.0])
         server.may_answer.set()
     assert server.updates == [{2: 2.0}]
+
+
+def test_more_priorities_than_an_update_may_have_go_in_several(monkeypatch):
+    monkeypatch.setattr(priorities, "MOST_ENTRIES", 2)
+    server = RecordingServer()
+    server.may_answer.set()
+    with PrioritySender(server) as sender:
+        sender.send([1, 2, 3], [1.0, 2.0, 3.0])
+    assert server.updates == [{1: 1.0, 2: 2.0}, {3: 3.0}]

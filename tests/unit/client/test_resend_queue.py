@@ -212,3 +212,13 @@ def test_whatever_fails_the_server_ends_with_each_message_once_and_in_order(seed
     delivery.finish_without_faults()
     assert server.messages == list(range(1, delivery.written + 1))
     assert delivery.queue.kept_count == 0
+
+
+def test_a_sent_message_is_under_way_until_the_present_server_has_ingested_it():
+    queue = queue_of(4)
+    send(queue, most=3)
+    queue.acknowledge(ingested=2, durable=0)
+    assert queue.bytes_under_way == 1
+    queue.rewind_if_restarted(2)
+    send(queue)
+    assert queue.bytes_under_way == 4

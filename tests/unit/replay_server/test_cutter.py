@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay_server.ingest.cutter import Cutter
+from replay_server.ingest.cutter import Cutter, least_bytes
 from replay_server.store.interface import RowRange
 from sluice_client.wire.blocks import CONTEXT, INDEX, KIND, PADDING, SOURCE, BlockFormat, source_id
 from sluice_client.wire.layout import RowKind
@@ -13,13 +13,15 @@ from tests.unit.replay_server.samples import KINDS, LAYOUT, decoded, reward_of
 class Table:
     """A cutter, and a copy of each block that it has yielded and not replaced."""
 
-    def __init__(self, context, length, can_replace_blocks=True):
+    def __init__(self, context, length, can_replace_blocks=True, limit_bytes=10**9):
         self.format = BlockFormat(LAYOUT, context, length)
-        self.cutter = Cutter(can_replace_blocks=can_replace_blocks)
+        self.cutter = Cutter(
+            self.format, can_replace_blocks=can_replace_blocks, limit_bytes=limit_bytes
+        )
         self.blocks = {}
 
     def write(self, *envs, **options):
-        self.put(self.cutter.cut(decoded(*envs, **options), self.format))
+        self.put(self.cutter.cut(decoded(*envs, **options)))
 
     def make_available(self, writer=1):
         self.put(self.cutter.make_available(writer))
@@ -96,6 +98,48 @@ def test_making_one_writers_rows_available_leaves_the_others():
     assert table.cutter.has_unavailable_rows(1)
 
 
+def test_an_environment_holds_only_the_rows_that_it_has_had():
+    table = Table(context=2, length=60_000)
+    table.write(*["s"] * 100)
+    assert table.cutter.held_bytes < 100 * 1000
+
+
+def test_blocks_are_cut_short_to_keep_within_the_memory_and_no_window_is_lost(caplog):
+    table = Table(context=2, length=10_000, limit_bytes=4000)
+    for first_row in range(0, 1000, 100):
+        table.write("s" * 100, "s" * 100, first_rows=(first_row, first_row))
+        assert table.cutter.held_bytes <= 4000
+    table.make_available()
+    assert 2 < len(table.blocks) < 20
+    windows = windows_in(table.blocks.values(), table.format, 3)
+    assert windows == sorted(2 * unbroken_windows("s" * 1000, 3))
+    assert caplog.text.count("Raise replay.open_blocks_mb") == 1
+
+
+def test_writers_that_need_too_much_together_lose_context_and_no_rows(caplog):
+    table = Table(context=1, length=4, limit_bytes=5000)
+    for first_row in (0, 2):
+        for writer in range(20):
+            table.write("ss", writer=writer, first_rows=(first_row,))
+            assert table.cutter.held_bytes <= 5000
+    for writer in range(20):
+        table.make_available(writer)
+    assert sum(block.steps for block in table.blocks.values()) == 80
+    assert "some sequences that span two messages cannot be read" in caplog.text
+
+
+def test_absent_writers_share_a_sixteenth_of_the_memory_and_the_latest_keep_their_context():
+    table = Table(context=1, length=4, limit_bytes=16 * 5000)
+    for writer in range(70):
+        table.write("ss", writer=writer)
+        table.put(table.cutter.mark_absent(writer))
+        assert table.cutter.held_bytes <= 5000
+    for writer in (0, 69):
+        table.write("s", writer=writer, first_rows=(2,))
+        table.make_available(writer)
+    assert table.outline() == [". 0 1 . ."] * 70 + [". 2 . . .", "1 2 . . ."]
+
+
 def calls_of(env_count):
     """The calls of one message, each with a letter for each environment."""
     letter = st.sampled_from("sssssTr.x")
@@ -110,11 +154,13 @@ FATES = st.sampled_from(["sent", "sent", "made available", "lost"])
     context=st.integers(1, 4),
     length=st.integers(1, 6),
     can_replace_blocks=st.booleans(),
+    has_least_memory=st.booleans(),
 )
 def test_however_rows_are_sent_every_window_is_in_exactly_one_block(
-    messages, context, length, can_replace_blocks
+    messages, context, length, can_replace_blocks, has_least_memory
 ):
-    table = Table(context, length, can_replace_blocks)
+    least = least_bytes(BlockFormat(LAYOUT, context, length), envs=2)
+    table = Table(context, length, can_replace_blocks, least if has_least_memory else 10**9)
     streams = ["", ""]  # A letter for each numbered row. One that never arrives is a gap.
     for calls, fate in messages:
         envs = ["".join(letters) for letters in zip(*calls, strict=True)]

@@ -2,7 +2,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replay_server.ingest.duplicates import DuplicateFilter
-from replay_server.ingest.step_counter import StepCounter
 
 
 def accepted(arrivals):
@@ -33,11 +32,3 @@ def test_heartbeats_always_pass_and_do_not_move_the_last_sequence():
 
 def test_a_number_that_jumps_ahead_passes_and_makes_those_before_it_duplicates():
     assert accepted([(1, 1), (1, 5), (1, 3), (1, 6)]) == [(1, 1), (1, 5), (1, 6)]
-
-
-def test_steps_are_counted_from_each_writers_highest_running_total():
-    counter = StepCounter()
-    for writer, steps_so_far in [(1, 10), (2, 5), (1, 30), (1, 20), (2, 5)]:
-        counter.record(writer, steps_so_far)
-    assert counter.total == 35
-    assert [counter.steps_of(writer) for writer in (1, 2, 3)] == [30, 5, 0]

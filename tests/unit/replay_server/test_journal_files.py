@@ -5,7 +5,8 @@ import pytest
 
 from replay_server.durability import journal_files
 from replay_server.durability.journal import Journal
-from replay_server.durability.journal_files import Index, Mark, Segment
+from replay_server.durability.journal_files import Index, Segment
+from replay_server.durability.marks import Mark
 from sluice_client.errors import ConfigError
 
 HEAD_BYTES = 22
@@ -22,7 +23,9 @@ def write(folder, messages, capacity_steps=10**6, marks=None):
         list(journal.restore())
         for data in messages:
             journal.append(data, steps=10)
-        journal.sync(marks or {})
+        for writer, mark in (marks or {}).items():
+            journal.marks.record(writer, mark, message_steps=10)
+        journal.sync(present=())
     return min(folder.glob("*.segment"))
 
 
@@ -99,4 +102,4 @@ def test_the_journal_keeps_just_the_capacity_and_the_marks_count_what_it_evicted
     assert (survey.total_steps, survey.problems) == (50, [])
     with Journal(folder, 30) as journal:
         assert list(journal.restore()) == [b"3", b"4", b"5"]
-        assert journal.marks == {7: Mark(sequence_number=5, steps=50)}
+        assert journal.marks.mark_of(7) == Mark(sequence_number=5, steps=50)

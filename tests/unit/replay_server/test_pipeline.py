@@ -3,16 +3,19 @@
 import numpy as np
 import pytest
 
+from replay_server.durability import journal_files, mark_files
 from replay_server.durability.journal import Journal
+from replay_server.durability.marks import PAGE_WRITERS, WriterMarks
 from replay_server.ingest.liveness import EXPIRY_SECONDS
 from replay_server.ingest.pipeline import Pipeline
+from replay_server.store.interface import Plan
 from sluice_client.errors import ConfigError
-from sluice_client.wire import episodes, priorities
+from sluice_client.wire import episodes, message, priorities
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.episodes import EventKind
 from sluice_client.wire.layout import Field, Layout
 from sluice_client.wire.message import Episode
-from tests.unit.replay_server.samples import LAYOUT, encoded
+from tests.unit.replay_server.samples import LAYOUT, encoded, header
 
 OTHER_LAYOUT = Layout("gymnasium", (Field(("reward",), "float64"),))
 
@@ -26,8 +29,8 @@ class DictStore:
         self.blocks = {}
         self.priorities = {}
 
-    def plan_blocks(self, layout):
-        return BlockFormat(layout, context=1, length=4)
+    def plan(self, layout):
+        return Plan(BlockFormat(layout, context=1, length=4), open_block_bytes=100_000)
 
     def put(self, block):
         self.blocks.pop(block.replaces, None)
@@ -143,8 +146,11 @@ def test_a_writer_can_have_its_rows_stored_before_their_block_is_full():
         (numbered(2, reward=np.inf), "reward is not finite"),
         (numbered(2)[:-1], "where its header promises"),
         (encoded("sss", sequence_number=0), "it has rows but no sequence number"),
+        (encoded("." * (message.MAX_ROWS + 1), sequence_number=2), "rows, and the limit is"),
+        (encoded("T", sequence_number=2, episodes=(Episode(0, 1.0, 1, 2**63),)), "64 bits"),
+        (encoded(*["s"] * 200, sequence_number=2), "replay.open_blocks_mb is"),
     ],
-    ids=["not finite", "truncated", "not numbered"],
+    ids=["not finite", "truncated", "not numbered", "rows", "stage", "environments"],
 )
 def test_a_bad_message_is_not_journaled_and_its_writer_is_told_why(folder, data, problem):
     with Journal(folder, 1000) as journal:
@@ -214,7 +220,7 @@ def test_a_silent_writers_rows_are_stored_and_it_carries_on_if_it_returns(caplog
     assert pipeline.writer_states()[1].alive
 
 
-def test_an_expired_writer_starts_a_new_block_but_its_duplicates_are_still_dropped():
+def test_an_expired_writer_carries_on_and_its_duplicates_are_still_dropped():
     pipeline, store = started()
     pipeline.receive(numbered(1), now=0)
     pipeline.check_timeouts(now=11)
@@ -222,7 +228,7 @@ def test_an_expired_writer_starts_a_new_block_but_its_duplicates_are_still_dropp
     assert pipeline.writer_states() == {}
     pipeline.receive(numbered(1), now=EXPIRY_SECONDS + 2)
     pipeline.receive(numbered(2, make_available=True), now=EXPIRY_SECONDS + 2)
-    assert store.rows == [(0, 2), (3, 5)]
+    assert store.rows == [(0, 3), (4, 5)]
 
 
 def test_priorities_reach_the_store_unless_one_of_them_is_invalid(caplog):
@@ -271,6 +277,125 @@ def test_a_message_that_is_twice_in_the_journal_is_restored_once(folder):
     with Journal(folder, 1000) as journal:
         _, store = started(journal)
     assert store.rows == [(0, 3), (4, 5)]
+
+
+def with_layout(*fields):
+    """A message of one step, in fields that have no bytes."""
+    layout = message.encode_layout(Layout("gymnasium", fields))
+    return message.encode(header(writer=9, sequence_number=1, calls=1, layout=layout), [b"\0"])
+
+
+UNUSABLE = [
+    b"junk",
+    with_layout(Field(("row", "index"), "uint8", (0,))),
+    with_layout(Field(("wide",), "uint8", (0, 2**62))),
+]
+
+
+@pytest.mark.parametrize("data", [*UNUSABLE, numbered(1, writer=9, reward=np.nan)], ids=range(4))
+def test_a_message_that_is_dropped_does_not_decide_the_layout(data):
+    pipeline, _ = started(layout=None)
+    pipeline.receive(data, now=0)
+    assert pipeline.block_format is None
+
+
+@pytest.mark.parametrize("data", UNUSABLE, ids=range(3))
+def test_a_saved_record_that_cannot_be_used_is_reported_and_kept(folder, caplog, data):
+    with Journal(folder, 1000) as journal:
+        list(journal.restore())
+        journal.append(data, steps=1)
+        journal.append(numbered(1), steps=3)
+        journal.sync(present=())
+    with Journal(folder, 1000) as journal:
+        _, store = started(journal, layout=None)
+    assert store.rows == [(0, 2)]
+    assert "Dropped a message from the journal" in caplog.text
+    assert journal_files.survey(folder).segments[0].messages == 2
+
+
+def test_a_saved_record_that_would_now_be_refused_is_restored_within_the_memory(folder):
+    with Journal(folder, 1000) as journal:
+        list(journal.restore())
+        journal.append(encoded(*["s"] * 500, sequence_number=1, steps=500), steps=500)
+        journal.sync(present=())
+    with Journal(folder, 1000) as journal:
+        pipeline, store = started(journal)
+    assert (len(store.rows), pipeline.total_steps) == (500, 500)
+    assert pipeline.open_block_bytes <= 100_000
+
+
+def test_a_writer_is_refused_while_others_have_the_memory_and_let_in_once_they_go():
+    pipeline, _ = started()
+    for writer, now in [(1, 0), (2, 1), (3, 4)]:
+        pipeline.receive(encoded(*["s"] * 60, writer=writer, sequence_number=1), now)
+    states = pipeline.writer_states()
+    assert [state.sequence_number for state in states.values()] == [1, 0, 1]
+    assert "of which other writers have" in states[2].problem
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_the_memory_of_a_writer_that_died_is_freed_and_its_steps_are_stored(folder, is_restored):
+    data = encoded(*["sss"] * 60, sequence_number=1)
+    journal_messages(folder, [data] if is_restored else [])
+    with Journal(folder, 1000) as journal:
+        pipeline, store = started(journal)
+        pipeline.receive(data if not is_restored else b"", now=0)
+        pipeline.check_timeouts(now=9)
+        assert pipeline.open_block_bytes > 0
+        pipeline.check_timeouts(now=30)
+    assert pipeline.open_block_bytes == 0
+    assert store.rows == [(0, 2)] * 60
+
+
+def come_and_go(pipeline, writers):
+    """Each writer sends three steps and dies."""
+    for now, writer in enumerate(writers):
+        pipeline.receive(numbered(1, writer=writer), now)
+    pipeline.check_timeouts(now=1000)
+    pipeline.sync(now=1000)
+
+
+def test_writers_that_left_are_out_of_the_state_and_the_index_and_still_known(folder):
+    with Journal(folder, 30) as journal:
+        pipeline, _ = started(journal)
+        come_and_go(pipeline, range(300))
+        assert len(pipeline.writer_states()) == 64
+    assert len(journal_files.read_index(folder).marks) < PAGE_WRITERS
+    with Journal(folder, 30) as journal:
+        pipeline, store = started(journal)
+        restored_rows = store.rows
+        come_and_go(pipeline, range(300))
+    assert store.rows == restored_rows
+    assert pipeline.total_steps == journal_files.survey(folder).total_steps == 900
+
+
+def test_the_oldest_writers_are_forgotten_and_their_steps_count_once_if_they_return(folder):
+    writers = 4 * PAGE_WRITERS
+    with Journal(folder, 10**6, WriterMarks(remembered_writers=PAGE_WRITERS)) as journal:
+        pipeline, _ = started(journal)
+        come_and_go(pipeline, range(writers))
+        pipeline.receive(numbered(1, writer=writers), now=1000)  # A crash comes before its sync.
+    assert mark_files.saved_pages(folder) == [3]
+    with Journal(folder, 10**6, WriterMarks(remembered_writers=PAGE_WRITERS)) as journal:
+        pipeline, _ = started(journal)
+        assert pipeline.total_steps == 3 * writers + 3
+        pipeline.receive(numbered(2, writer=0), now=0)
+        pipeline.receive(numbered(1, writer=writers), now=0)
+        pipeline.receive(numbered(1, writer=writers - 1), now=0)
+    assert pipeline.total_steps == 3 * writers + 6
+
+
+@pytest.mark.parametrize("name", ["marks-00000000.json", "index.json"])
+def test_damaged_marks_are_reported_and_rebuilt_from_the_journal(folder, name):
+    with Journal(folder, 10**6) as journal:
+        come_and_go(started(journal)[0], range(300))
+    (folder / name).write_text("{")
+    assert name in journal_files.survey(folder).problems[0]
+    with Journal(folder, 10**6) as journal:
+        pipeline, store = started(journal)
+        come_and_go(pipeline, range(300))
+    assert (len(store.rows), pipeline.total_steps) == (300, 900)
+    assert journal_files.survey(folder).problems == []
 
 
 def test_a_journal_of_another_layout_is_refused(folder):

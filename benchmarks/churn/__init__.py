@@ -1,0 +1,1 @@
+"""Tries a server's limits under a memory cap: huge calls, and writers that come and go."""

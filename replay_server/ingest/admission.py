@@ -1,0 +1,68 @@
+"""Decides whether a server has the memory for another writer.
+
+For each environment, a server must hold the last few rows (time steps), which begin the next block.
+It would rather refuse a writer at once than take rows whose sequences it cannot keep whole.
+"""
+
+from typing import NamedTuple
+
+from sluice_client.errors import DataError
+
+# A live writer sends something every second. One that is quieter does not keep others out.
+_QUIET_SECONDS = 3.0
+
+
+class _Claim(NamedTuple):
+    needed_bytes: int
+    renewed_at: float
+
+
+class Admission:
+    """The memory that each writer needs. It reads no clock: callers give the time, in seconds."""
+
+    def __init__(self) -> None:
+        self._claims: dict[int, _Claim] = {}
+
+    def admit(
+        self, writer: int, needed_bytes: int, limit_bytes: int, now: float, *, has_written: bool
+    ) -> None:
+        """Makes or renews a writer's claim on the memory. Call it for every message.
+
+        Args:
+            needed_bytes: What the writer needs.
+            limit_bytes: What all writers may have together.
+            has_written: Whether the server has accepted rows of this writer. It is then refused
+                only if it would not fit alone, since it may be holding steps for the server.
+
+        Raises:
+            DataError: There is no room for it.
+        """
+        claim = self._claims.get(writer)
+        if claim is None or needed_bytes > claim.needed_bytes:
+            is_returning = has_written and claim is None
+            taken_bytes = 0 if is_returning else self._claimed_by_others(writer, now)
+            if taken_bytes + needed_bytes > limit_bytes:
+                raise DataError(_refusal(needed_bytes, taken_bytes, limit_bytes))
+        else:
+            needed_bytes = claim.needed_bytes
+        self._claims[writer] = _Claim(needed_bytes, now)
+
+    def release(self, writer: int) -> None:
+        """Ends the claim of a writer that has gone."""
+        self._claims.pop(writer, None)
+
+    def _claimed_by_others(self, writer: int, now: float) -> int:
+        return sum(
+            claim.needed_bytes
+            for other, claim in self._claims.items()
+            if other != writer and now - claim.renewed_at <= _QUIET_SECONDS
+        )
+
+
+def _refusal(needed_bytes: int, taken_bytes: int, limit_bytes: int) -> str:
+    others = f", of which other writers have {taken_bytes / 1e6:.0f} MB" if taken_bytes else ""
+    return (
+        f"its environments need {needed_bytes / 1e6:.0f} MB in the server, and "
+        f"replay.open_blocks_mb is {limit_bytes / 1e6:.0f}{others}. "
+        "Raise that, write from fewer environments, or add a shard"
+    )

@@ -1,0 +1,86 @@
+"""Packs rows so that they take no more memory than their bytes, and unpacks them into blocks.
+
+A row is one time step of one environment, and a block is a run of one environment's rows, padded to
+a fixed length. A server may wait for the blocks of thousands of environments to fill, so it holds
+only the rows that have come, and pads a block when it is stored.
+"""
+
+import numpy as np
+
+from sluice_client.errors import DataError
+from sluice_client.wire.blocks import CONTEXT, INDEX, KIND, PADDING, SOURCE, BlockFormat
+from sluice_client.wire.layout import RowKind
+from sluice_client.wire.message import Message
+
+
+class BlockBuilder:
+    """Converts between a message's columns, packed rows and a block's columns.
+
+    A packed row is the row's kind, in one byte, and then the bytes of each of its fields.
+
+    Attributes:
+        block_format: The format of the blocks that it builds.
+        row_bytes: The size of one packed row.
+
+    Raises:
+        DataError: NumPy cannot hold a field of the layout.
+    """
+
+    def __init__(self, block_format: BlockFormat) -> None:
+        self.block_format = block_format
+        fields = block_format.layout.fields
+        self._names = [KIND, *(field.name for field in fields)]
+        try:
+            # NumPy numbers these fields itself, since it cannot take every name that a layout can.
+            parts = [("", field.dtype, field.shape) for field in fields]
+            self._row_dtype = np.dtype([("", "uint8", ()), *parts])
+            self._columns = {
+                field.name: np.zeros((block_format.rows, *field.shape), field.dtype)
+                for field in block_format.fields
+            }
+        except (ValueError, OverflowError) as error:
+            raise DataError(f"one of its fields has an impossible shape: {error}") from None
+        self.row_bytes = self._row_dtype.itemsize
+        self._parts = list(zip(self._names, self._row_dtype.names or (), strict=True))
+        self._columns[CONTEXT][: block_format.context] = True
+        self._filled = range(block_format.rows)  # The positions that may not be padding.
+
+    def pack(self, message: Message, envs: slice) -> np.ndarray:
+        """Returns the rows of some of a message's environments, as bytes: [envs, calls, bytes]."""
+        columns = {KIND: message.kinds, **message.columns}
+        calls, env_count = message.kinds[:, envs].shape
+        packed = np.empty((env_count, calls, self.row_bytes), np.uint8)
+        rows = packed.view(self._row_dtype)[..., 0].T  # [calls, envs]
+        for name, part in self._parts:
+            rows[part] = columns[name][:, envs]
+        return packed
+
+    def build(
+        self, packed: bytearray, context_rows: int, source: int, end_index: int
+    ) -> dict[str, np.ndarray]:
+        """Returns the columns of a block, which hold only until the next call.
+
+        Args:
+            packed: Successive rows of one environment.
+            context_rows: How many of the first of them an earlier block owns.
+            source: The writer and the environment, as `source_id` joins them.
+            end_index: The number of the row after the last.
+        """
+        rows = np.frombuffer(packed, self._row_dtype)
+        start = self.block_format.context - context_rows
+        end = start + len(rows)
+        self._pad(self._filled.start, start)
+        self._pad(end, self._filled.stop)
+        self._filled = range(start, end)
+        for name, part in self._parts:
+            self._columns[name][start:end] = rows[part]
+        self._columns[INDEX][start:end] = np.arange(end_index - len(rows), end_index)
+        self._columns[SOURCE][:] = source
+        return self._columns
+
+    def _pad(self, start: int, end: int) -> None:
+        if start < end:
+            for name in self._names:
+                self._columns[name][start:end] = 0
+            self._columns[INDEX][start:end] = PADDING
+            self._columns[KIND][start:end] = RowKind.IDLE.value

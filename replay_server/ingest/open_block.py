@@ -1,0 +1,103 @@
+"""Collects the rows (time steps) of one environment until they make a block.
+
+A block starts with a few context rows, which repeat the end of the block before, so that every
+window (a sequence that a reader takes) lies within one block. With 2 context rows and 4 rows of its
+own, and `.` for padding, rows 0 to 9 become:
+
+    . . 0 1 2 3      2 3 4 5 6 7      6 7 8 9 . .
+
+Blocks run across the ends of episodes, but never across missing rows.
+"""
+
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from sluice_client.wire.blocks import KIND
+from sluice_client.wire.layout import RowKind
+
+from ..store.interface import Block, RowRange
+from .block_builder import BlockBuilder
+
+OVERHEAD_BYTES = 400  # At least what Python takes for an open block, besides its rows.
+
+
+class OpenBlock:
+    """The block that one environment is filling. It holds only the rows that it has been given.
+
+    Args:
+        builder: Has packed the rows, and makes blocks of them.
+        source: The writer and the environment, as `source_id` joins them.
+        block_ids: Gives each block that is yielded its id.
+
+    Attributes:
+        own_rows: How many rows it has, not counting the context.
+    """
+
+    def __init__(self, builder: BlockBuilder, source: int, block_ids: Iterator[int]) -> None:
+        self.own_rows = 0
+        self._builder = builder
+        self._source = source
+        self._block_ids = block_ids
+        self._packed = bytearray()  # The context rows, and then its own.
+        self._context_rows = 0
+        self._next_index = 0  # The number that the next row has, unless rows are missing.
+        self._emitted_rows = 0  # How many of its own rows the block `_emitted_id` has.
+        self._emitted_id: int | None = None
+
+    @property
+    def held_bytes(self) -> int:
+        """The memory that it takes."""
+        return OVERHEAD_BYTES + sys.getsizeof(self._packed)
+
+    def add(self, first_index: int, rows: np.ndarray) -> Iterator[Block]:
+        """Appends packed rows that are numbered from `first_index`, and yields blocks that end."""
+        if first_index != self._next_index:
+            yield from self.finish()
+            self._keep_as_context(0)  # No window may span the missing rows.
+            self._next_index = first_index
+        length = self._builder.block_format.length
+        while len(rows):
+            count = min(len(rows), length - self.own_rows)
+            self._packed.extend(rows[:count].data)
+            self.own_rows += count
+            self._next_index += count
+            rows = rows[count:]
+            if self.own_rows == length:
+                yield from self.finish()
+
+    def emit(self) -> Iterator[Block]:
+        """Yields the block as it is, if it has new rows, to replace its last version."""
+        if self.own_rows == self._emitted_rows:
+            return
+        columns = self._builder.build(
+            self._packed, self._context_rows, self._source, self._next_index
+        )
+        own_kinds = columns[KIND][self._builder.block_format.context :]
+        block = Block(
+            id=next(self._block_ids),
+            replaces=self._emitted_id,
+            columns=list(columns.values()),
+            steps=np.count_nonzero(own_kinds == RowKind.STEP.value),
+            rows=RowRange(self._source, self._next_index - self.own_rows, self._next_index - 1),
+        )
+        self._emitted_id = block.id
+        self._emitted_rows = self.own_rows
+        yield block
+
+    def finish(self) -> Iterator[Block]:
+        """Yields the block's last version, and starts the next with its last rows as context."""
+        if self.own_rows:
+            yield from self.emit()
+            held_rows = self._context_rows + self.own_rows
+            self._keep_as_context(min(held_rows, self._builder.block_format.context))
+
+    def _keep_as_context(self, row_count: int) -> None:
+        """Starts a new block, with this many of the last rows as its context."""
+        start = len(self._packed) - row_count * self._builder.row_bytes
+        self._packed = self._packed[start:]
+        self._context_rows = row_count
+        self.own_rows = 0
+        self._emitted_rows = 0
+        self._emitted_id = None
