@@ -11,7 +11,10 @@ from tests.support.campaign.scripts import Scripts
 from tests.support.campaign.training import Training
 
 
-@pytest.mark.parametrize(("name", "subject"), [("training", Training), ("scripts", Scripts)])
+@pytest.mark.parametrize(
+    ("name", "subject"),
+    [pytest.param("training", Training, marks=pytest.mark.long), ("scripts", Scripts)],
+)
 def test_a_short_fault_campaign_loses_and_doubles_nothing(name, subject):
     if subprocess.run([*campaign.UNSHARE, "true"], capture_output=True).returncode:
         pytest.skip("needs permission to make namespaces")

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from sluice_client.network import control
 from sluice_client.network.connection import Connection
 from tests.support import processes, steps
 from tests.support.interrupts import interrupted
+from tests.support.servers import server_in_this_process
 
 Step = collections.namedtuple("Step", ["step_type", "number"])
 TIMEOUT_SECONDS = 0.1
@@ -109,7 +111,7 @@ class Faults(stateful.RuleBasedStateMachine):
         self.kind = kind
         self.resources = contextlib.ExitStack()
         self.port = self.resources.enter_context(reserved_port())
-        self.run_dir = self.resources.enter_context(tempfile.TemporaryDirectory())
+        self.run_dir = Path(self.resources.enter_context(tempfile.TemporaryDirectory()))
         self.address = f"127.0.0.1:{self.port}"
         self.server = None
         self.start_server()
@@ -150,7 +152,7 @@ class Faults(stateful.RuleBasedStateMachine):
             self.server = None
 
     def start_server(self):
-        self.server = ReplayServer(self.kind.config, port=self.port, run_dir=self.run_dir)
+        self.server = server_in_this_process(self.kind.config, port=self.port, run_dir=self.run_dir)
 
     def teardown(self):
         if self.server is None:

@@ -100,6 +100,7 @@ def test_the_public_names_import_and_are_documented():
         assert getattr(sluice, name).__name__ == name and f"`{name}" in manual
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("observer", ["flushing", "block"])
 def test_the_examples_train_on_every_sequence(observer):
     script = ROOT / f"examples/ppo_{observer}_observer.py"

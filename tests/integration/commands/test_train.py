@@ -18,7 +18,11 @@ ENDLESS = {"learner__max_steps": 10**8, "learner__checkpoint_interval": 10**8}
 
 
 @pytest.mark.parametrize(
-    ("preset", "steps", "goal"), [("ppo_cartpole", 100_000, 475), ("sac_pendulum", 20_000, -250)]
+    ("preset", "steps", "goal"),
+    [
+        ("ppo_cartpole", 100_000, 475),
+        pytest.param("sac_pendulum", 20_000, -250, marks=pytest.mark.long),
+    ],
 )
 def test_a_preset_learns_quietly_and_leaves_no_process(run_dir, preset, steps, goal):
     with sluice("train", f"--config={preset}", f"--run_dir={run_dir}") as train:
@@ -47,6 +51,7 @@ def test_a_preset_learns_quietly_and_leaves_no_process(run_dir, preset, steps, g
     assert (events[-1].step, events[-1].value) == (steps, pytest.approx(last["mean_return"]))
 
 
+@pytest.mark.long
 def test_mujoco_trains_with_a_progress_bar_on_a_terminal(run_dir):
     ours, theirs = pty.openpty()
     flags = ["--config=ppo_halfcheetah", f"--run_dir={run_dir}", "--max_steps=1e4"]

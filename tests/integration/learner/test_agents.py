@@ -100,6 +100,7 @@ def test_double_dqn_values_the_online_networks_choice_by_the_target_network(doub
     assert metrics["q_loss"] == pytest.approx((target - 1.5) / 4)  # Huber's, weighted.
 
 
+@pytest.mark.long
 def test_the_td3_example_trains_resumes_and_exports(tmp_path, run_dir, monkeypatch):
     assert len((ROOT / "examples/td3.py").read_text().splitlines()) < 60
     flags = "--config=td3.yaml", f"--run_dir={run_dir}", "--max_steps=1100", "--num_actors=1"

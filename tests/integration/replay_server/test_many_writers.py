@@ -10,7 +10,6 @@ from benchmarks.churn import writers as churn_writers
 from benchmarks.churn.capped_server import capped_server
 from replay_server.durability.marks import PAGE_WRITERS, WriterMarks
 from replay_server.ingest.liveness import USUAL_LEFT_LISTED
-from replay_server.server import Server
 from sluice import ReplayServer
 from sluice_client.network import control
 from sluice_client.network.connection import Connection
@@ -18,9 +17,8 @@ from sluice_client.wire import chunks
 from sluice_client.wire.tables import INBOX
 from sluice_client.writing import outbox
 from sluice_client.writing.row_writer import RowWriter
-from sluice_core.config import loader
-from sluice_core.config.to_replay_spec import replay_spec
 from tests.support import processes
+from tests.support.servers import server_in_this_process
 from tests.unit.replay_server.samples import LAYOUT, encoded
 
 
@@ -90,8 +88,7 @@ def forgetful_server(monkeypatch):
     """A server that remembers a page of the writers that have left, and writers that know it."""
     monkeypatch.setattr(WriterMarks.__init__, "__defaults__", (PAGE_WRITERS,))
     monkeypatch.setattr(outbox, "REMEMBERED_WRITERS", PAGE_WRITERS)
-    spec = replay_spec(loader.load({}), layout=None)
-    with Server(spec, port=0, run_dir=None, listen="loopback") as server:
+    with server_in_this_process({}) as server:
         yield server
 
 

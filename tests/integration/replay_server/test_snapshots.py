@@ -3,16 +3,17 @@ import reverb
 
 from sluice import FlushingObserver, ReplayServer, SluiceError
 from tests.support import processes, steps
+from tests.support.servers import server_in_this_process
 
 
-def serve(run_dir, name="t", interval=300, **table):
+def serve(run_dir, name="t", interval=300, start=server_in_this_process, **table):
     tables = {name: {"max_size": 100, "sampler": "fifo", "max_times_sampled": 1, **table}}
     replay = {"tables": tables, "snapshot_interval_seconds": interval}
-    return ReplayServer({"replay": replay}, run_dir=run_dir)
+    return start({"replay": replay}, run_dir=run_dir)
 
 
 def add(server, count, first=0):
-    with FlushingObserver(server, "t", 2) as observer:
+    with FlushingObserver(server.address, "t", 2) as observer:
         for call in steps.episodes([count], first):
             observer(call)
 
@@ -22,7 +23,7 @@ def firsts(server):
 
 
 def test_a_normal_finish_keeps_every_item_and_logs_the_size(run_dir, caplog):
-    with serve(run_dir) as server:
+    with serve(run_dir, start=ReplayServer) as server:
         add(server, 10)
     assert "Saved snapshot: 10 items, 20 steps, " in caplog.text
     serve(run_dir).close()
@@ -94,4 +95,4 @@ def test_dropping_a_table_that_has_saved_items_is_refused(run_dir):
     with serve(run_dir) as server:
         add(server, 3)
     with pytest.raises(SluiceError, match=r"replay\.tables\.t is gone"):
-        serve(run_dir, name="other")
+        serve(run_dir, name="other", start=ReplayServer)
