@@ -126,7 +126,7 @@ class Actor:
         )
         # With several shards, the actor gives up on one that stalls, but its writer does not: it
         # keeps its messages until that shard is back.
-        return RowWriter(
+        writer = RowWriter(
             address,
             self._task.layout,
             self._config.actors.envs_per_actor,
@@ -137,6 +137,8 @@ class Actor:
             stop=self._stop,
             stats=self._stats,
         )
+        writer.start()  # The learner grants steps only to actors that the server lists.
+        return writer
 
     def _stats(self) -> dict[str, float]:
         return {"policy_version": self._feed.policy_version, **self._stopwatch.read()}

@@ -190,6 +190,8 @@ class Server:
         if self._replay_folder is not None and buffer.journaled:
             journal_folder = self._replay_folder / journal_files.FOLDER
             journal = parts.enter_context(Journal(journal_folder, buffer.capacity_steps))
+        elif self._replay_folder is not None:
+            _warn_of_unserved_journal(self._replay_folder / journal_files.FOLDER)
         stream = self._connection.open_inserts()  # It ends with the connection.
         store_folder = None if journal is None else self._replay_folder
         store = store_choice.make_store(buffer, self._connection, stream, store_folder)
@@ -250,3 +252,12 @@ class Server:
         except (Unavailable, ConfigError):  # Neither is a reason to stop serving.
             return False
         return learner is not None and learner.status in ("done", "failed")
+
+
+def _warn_of_unserved_journal(folder: Path) -> None:
+    if folder.is_dir() and journal_files.segment_files(folder):
+        _log.warning(
+            "The replay that is saved in %s is not served, because replay.save is false or "
+            "replay.read_once is true. It is left as it is.",
+            folder,
+        )

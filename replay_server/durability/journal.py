@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 
 from sluice_client.errors import DataError
 from sluice_core.runs import storage
@@ -23,6 +23,19 @@ _log = logging.getLogger("sluice")
 _SEGMENT_BYTES = 32 << 20
 _SEGMENTS_PER_CAPACITY = 16  # So the disk holds at most a sixteenth more than the table.
 _LOG_SECONDS = 60.0
+
+
+class SavedMessage(NamedTuple):
+    """A message that is being restored.
+
+    Attributes:
+        data: Its bytes.
+        is_counted: Whether its steps are known to be in the saved total, even if its writer has
+            been forgotten.
+    """
+
+    data: bytes
+    is_counted: bool
 
 
 class Journal:
@@ -40,13 +53,10 @@ class Journal:
     Attributes:
         marks: How far each writer has got. The caller records each message there once it has been
             appended or restored, and the journal saves the result.
-        is_restoring_counted: Whether the message that `restore` yielded last is known to be in the
-            saved total of steps, even if its writer has no mark.
     """
 
     def __init__(self, folder: Path, capacity_steps: int, marks: WriterMarks | None = None) -> None:
         self.marks = marks or WriterMarks()
-        self.is_restoring_counted = False
         self._folder = folder
         self._capacity_steps = capacity_steps
         self._saved_capacity_steps: int | None = None  # With which steps were last written.
@@ -65,7 +75,7 @@ class Journal:
             with contextlib.suppress(OSError):  # What matters was synced, or has been reported.
                 self._file.close()
 
-    def restore(self) -> Iterator[bytes]:
+    def restore(self) -> Iterator[SavedMessage]:
         """Yields every intact message, oldest first, and sets damaged files aside.
 
         Raises:
@@ -85,9 +95,9 @@ class Journal:
         synced_messages = {segment.name: segment.messages for segment in listed}
         for contents in journal_files.read_all(self._folder, index):
             for position, record in enumerate(contents.records):
-                self.is_restoring_counted = position < synced_messages.get(contents.found.name, 0)
+                is_counted = position < synced_messages.get(contents.found.name, 0)
                 most_message_steps = max(most_message_steps, record.steps)
-                yield bytes(record.message)
+                yield SavedMessage(bytes(record.message), is_counted)
             number, _ = journal_files.parse_segment_name(contents.found.name)
             self._next_segment_number = number + 1
             self._keep_intact_records(contents)

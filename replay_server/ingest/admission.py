@@ -1,7 +1,7 @@
 """Decides whether a server has the memory for another writer.
 
 For each environment, a server must hold the last few rows (time steps), which begin the next block.
-It would rather refuse a writer at once than take rows whose sequences it cannot keep whole.
+It would rather refuse a writer than take rows whose sequences it cannot keep whole.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from sluice_client.errors import DataError
 
 # A live writer sends something every second. One that is quieter does not keep others out.
 _QUIET_SECONDS = 3.0
+_FORGET_REQUEST_SECONDS = 60.0
 
 
 class _Claim(NamedTuple):
@@ -22,6 +23,24 @@ class Admission:
 
     def __init__(self) -> None:
         self._claims: dict[int, _Claim] = {}
+        self._first_requests: dict[int, float] = {}  # When each writer began to wait for room.
+
+    def should_wait(self, writer: int, needed_bytes: int, limit_bytes: int, now: float) -> bool:
+        """Whether it is too early to refuse a new writer, as those in its way may have died.
+
+        That is so for the replacement of a crashed actor. It waits until every claim that was not
+        renewed since its first request has lapsed.
+        """
+        if writer in self._claims or needed_bytes > limit_bytes:
+            return False
+        if self._claimed_by_others(writer, now) + needed_bytes <= limit_bytes:
+            return False
+        self._first_requests = {
+            other: requested_at
+            for other, requested_at in self._first_requests.items()
+            if now - requested_at < _FORGET_REQUEST_SECONDS
+        }
+        return now - self._first_requests.setdefault(writer, now) <= _QUIET_SECONDS
 
     def admit(
         self, writer: int, needed_bytes: int, limit_bytes: int, now: float, *, has_written: bool
@@ -64,5 +83,5 @@ def _refusal(needed_bytes: int, taken_bytes: int, limit_bytes: int) -> str:
     return (
         f"its environments need {needed_bytes / 1e6:.0f} MB in the server, and "
         f"replay.open_blocks_mb is {limit_bytes / 1e6:.0f}{others}. "
-        "Raise that, write from fewer environments, or add a shard"
+        "Raise that, write from fewer environments, or add a shard, and then start a new writer"
     )

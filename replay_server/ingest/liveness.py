@@ -12,17 +12,17 @@ from typing import NamedTuple
 from sluice_client.wire.message import Header
 
 EXPIRY_SECONDS = 3600.0  # No writer stays listed for longer after its last message.
-USUAL_LEFT_LISTED = 64  # So many stay listed, and more only while they may be waiting for news.
+USUAL_LEFT_LISTED = 64  # Others stay listed only until they can have read their entry.
 MOST_LEFT_LISTED = 4096
 MOST_PRESENT = 4096  # Beyond these, the one that has been silent for longest counts as gone.
 
 # A writer that has closed learns from the list that its last message is saved. It polls less often
 # the more writers there are.
-_LEAST_NOTICE_SECONDS = 0.5
-_NOTICE_SECONDS_PER_WRITER = 0.05
-_MOST_NOTICE_SECONDS = 5.0
+_LEAST_LISTED_SECONDS = 0.5
+_LISTED_SECONDS_PER_WRITER = 0.05
+_MOST_LISTED_SECONDS = 5.0
 # One that does not ask again, such as a writer of release 0.1, waits for ever if it misses that.
-_ONLY_NOTICE_SECONDS = 60.0
+_LISTED_SECONDS_IF_NOT_ASKING = 60.0
 
 _MOST_STATS = 64
 _LONGEST_STAT_NAME = 100
@@ -41,7 +41,7 @@ class WriterStatus:
         silent_seconds: The time since its last message, as of the last `check_timeouts`.
         stats: The figures that it last reported about itself.
         last_message_at: When its last message came.
-        has_one_chance: Whether it has closed, and will send nothing even if it is not listed.
+        will_not_ask_again: Whether it has closed, and will send no heartbeat to be listed again.
     """
 
     name: str = ""
@@ -51,7 +51,7 @@ class WriterStatus:
     silent_seconds: float = 0.0
     stats: dict[str, float] = dataclasses.field(default_factory=dict)
     last_message_at: float = 0.0
-    has_one_chance: bool = False
+    will_not_ask_again: bool = False
 
 
 class Departure(NamedTuple):
@@ -92,7 +92,7 @@ class Liveness:
         status = self._relist(header.writer, self._left if header.closed else self.present, now)
         status.name = header.name
         status.envs = len(header.first_rows)
-        status.has_one_chance = header.closed and not header.asks_again
+        status.will_not_ask_again = header.closed and not header.asks_again
         will_take_steps = not (header.closed or header.imported)
         status.alive = will_take_steps and status.problem is None
         if not status.alive:
@@ -140,21 +140,21 @@ class Liveness:
         for writer, status in list(self._left.items()):
             newer_writers -= 1
             is_recent = newer_writers < USUAL_LEFT_LISTED
-            listed_seconds = EXPIRY_SECONDS if is_recent else self._notice_seconds(status)
+            listed_seconds = EXPIRY_SECONDS if is_recent else self._listed_seconds(status)
             if status.silent_seconds > listed_seconds:
                 self._unlist(writer)
         surplus = max(len(self._left) - MOST_LEFT_LISTED, 0)
         for writer in list(self._left)[:surplus]:
             self._unlist(writer)
 
-    def _notice_seconds(self, status: WriterStatus) -> float:
+    def _listed_seconds(self, status: WriterStatus) -> float:
         """How long after its last message a writer may still need to read its entry."""
         if status.problem is not None:
             return EXPIRY_SECONDS
-        if status.has_one_chance:
-            return _ONLY_NOTICE_SECONDS
-        seconds = _LEAST_NOTICE_SECONDS + _NOTICE_SECONDS_PER_WRITER * len(self.present)
-        return min(seconds, _MOST_NOTICE_SECONDS)
+        if status.will_not_ask_again:
+            return _LISTED_SECONDS_IF_NOT_ASKING
+        seconds = _LEAST_LISTED_SECONDS + _LISTED_SECONDS_PER_WRITER * len(self.present)
+        return min(seconds, _MOST_LISTED_SECONDS)
 
     def _relist(self, writer: int, group: dict[int, WriterStatus], now: float) -> WriterStatus:
         """Lists a writer, as the newest of the present ones or of those that have left."""

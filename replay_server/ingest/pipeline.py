@@ -85,7 +85,11 @@ class Pipeline:
         header = None
         try:
             header = messages.decode_header(data)
+            if self._should_wait_for_room(header, now):
+                return
             self._record_arrival(header, now)
+            if self._liveness.status(header.writer).problem is not None:
+                return  # Taking its later messages would hide that one is missing.
             if self._marks.is_duplicate(header.writer, header.sequence_number):
                 if header.closed:
                     self._remove_writer(header.writer, now)
@@ -122,7 +126,7 @@ class Pipeline:
         if self._journal is None:
             return
         duplicates = DuplicateFilter()
-        for data in self._journal.restore():
+        for data, is_counted in self._journal.restore():
             try:
                 message = messages.decode(data)
                 self._cutter = self._cutter_for(message.layout)
@@ -137,7 +141,7 @@ class Pipeline:
             duplicates.record(header.writer, header.sequence_number)
             checker.check_restored(message, self._cutter.block_format.layout)
             self._put(self._cutter.cut(message))
-            self._record_accepted(message, is_counted=self._journal.is_restoring_counted)
+            self._record_accepted(message, is_counted=is_counted)
             self._liveness.record_restored(header, now)
             if header.closed:
                 self._remove_writer(header.writer, now)
@@ -161,10 +165,11 @@ class Pipeline:
     def drop(self, error: Exception, header: Header | None = None) -> None:
         """Logs why a message cannot be used and, given its `header`, marks its writer as failed.
 
-        A failed writer never counts as alive again, and finds the error in the server's state.
+        A failed writer never counts as alive again, and its later messages are ignored. It finds
+        the error in the server's state.
         """
         if header is not None:
-            self._liveness.mark_failed(header.writer, str(error))
+            self._liveness.mark_failed(header.writer, str(error).removesuffix("."))
             self._admission.release(header.writer)
             self.episode_log.abandon(header.writer)
             self._mark_absent(header.writer)
@@ -255,6 +260,15 @@ class Pipeline:
             limit_bytes=plan.open_block_bytes,
         )
 
+    def _should_wait_for_room(self, header: Header, now: float) -> bool:
+        """Whether to ignore a new writer's heartbeat for now. Rows cannot be put off like that."""
+        has_written = self._marks.mark_of(header.writer).sequence_number > 0
+        if self._cutter is None or header.sequence_number or has_written:
+            return False
+        needed_bytes = least_bytes(self._cutter.block_format, len(header.first_rows))
+        limit_bytes = self._cutter.limit_bytes
+        return self._admission.should_wait(header.writer, needed_bytes, limit_bytes, now)
+
     def _admit(self, header: Header, cutter: Cutter, now: float) -> None:
         needed_bytes = least_bytes(cutter.block_format, len(header.first_rows))
         has_written = self._marks.mark_of(header.writer).sequence_number > 0
@@ -271,6 +285,7 @@ class Pipeline:
         self._liveness.record_message(header, now)
 
     def _record_accepted(self, message: Message, *, is_counted: bool) -> None:
+        """Advances the writer's mark and, unless the message `is_counted` already, the total."""
         header = message.header
         reached = Mark(header.sequence_number, 0 if header.imported else header.steps)
         if not (is_counted or header.imported):
@@ -293,7 +308,8 @@ class Pipeline:
         self._dropped_messages += 1
         count = self._dropped_messages
         if count <= _DROPS_LOGGED_IN_FULL or count.bit_count() == 1:
-            _log.error("Dropped a message from %s (%d so far): %.1000s.", sender, count, error)
+            reason = str(error).removesuffix(".")
+            _log.error("Dropped a message from %s (%d so far): %.1000s.", sender, count, reason)
 
     def _put(self, blocks: Iterable[Block]) -> None:
         for block in blocks:

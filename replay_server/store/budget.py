@@ -33,27 +33,37 @@ def divide(buffer: BufferSpec, block_format: BlockFormat, usable_bytes: float) -
     They follow from the buffer's settings, and are lower only where that memory could not hold
     them. A table that fits in it with full blocks is never kept from its capacity.
     """
-    peak_bytes = sizing.table_bytes(buffer.peak_steps, block_format)
-    free_bytes = usable_bytes - sizing.PROCESS_BYTES
-    table_fits = peak_bytes <= free_bytes
-    if buffer.open_blocks_mb is not None:
-        open_bytes = buffer.open_blocks_mb * 1e6
-    else:
-        wanted = max(_USUAL_OPEN_BYTES, peak_bytes * _OPEN_BYTES_PER_TABLE_BYTE)
-        if table_fits:
-            affordable = (free_bytes - peak_bytes) / 2
-        else:  # The rows are expected to compress.
-            affordable = usable_bytes * _OPEN_SHARE_OF_UNCHECKED_MEMORY
-        open_bytes = max(min(wanted, affordable), _LEAST_OPEN_BYTES)
-
-    full_bytes = sizing.table_bytes(buffer.capacity_steps, block_format)
-    wanted = _ROWS_PER_STEP * full_bytes + max(open_bytes, _USUAL_OPEN_BYTES)
-    # The larger the writers that are let in, the larger their messages under way.
-    affordable = (free_bytes - 2 * open_bytes) / sizing.ALLOCATOR_FACTOR
-    least = peak_bytes if table_fits else usable_bytes / 2
-    return Budget(round(open_bytes), round(max(min(wanted, affordable), least)))
+    open_bytes = _open_block_bytes(buffer, block_format, usable_bytes)
+    table_bytes = _table_bytes(buffer, block_format, usable_bytes, open_bytes)
+    return Budget(round(open_bytes), round(table_bytes))
 
 
 def block_overhead_bytes(block_format: BlockFormat) -> int:
     """What Reverb and the ledger take for a block, besides its compressed rows."""
     return max(sizing.BLOCK_OVERHEAD_BYTES, _COLUMN_OVERHEAD_BYTES * len(block_format.fields))
+
+
+def _open_block_bytes(buffer: BufferSpec, block_format: BlockFormat, usable_bytes: float) -> float:
+    if buffer.open_blocks_mb is not None:
+        return buffer.open_blocks_mb * 1e6
+    peak_bytes = sizing.table_bytes(buffer.peak_steps, block_format)
+    spare_bytes = usable_bytes - sizing.PROCESS_BYTES - peak_bytes
+    wanted = max(_USUAL_OPEN_BYTES, peak_bytes * _OPEN_BYTES_PER_TABLE_BYTE)
+    if spare_bytes >= 0:
+        affordable = spare_bytes / 2
+    else:  # The rows are expected to compress.
+        affordable = usable_bytes * _OPEN_SHARE_OF_UNCHECKED_MEMORY
+    return max(min(wanted, affordable), _LEAST_OPEN_BYTES)
+
+
+def _table_bytes(
+    buffer: BufferSpec, block_format: BlockFormat, usable_bytes: float, open_bytes: float
+) -> float:
+    peak_bytes = sizing.table_bytes(buffer.peak_steps, block_format)
+    full_bytes = sizing.table_bytes(buffer.capacity_steps, block_format)
+    free_bytes = usable_bytes - sizing.PROCESS_BYTES
+    wanted = _ROWS_PER_STEP * full_bytes + max(open_bytes, _USUAL_OPEN_BYTES)
+    # The larger the writers that are let in, the larger their messages under way.
+    affordable = (free_bytes - 2 * open_bytes) / sizing.ALLOCATOR_FACTOR
+    least = peak_bytes if peak_bytes <= free_bytes else usable_bytes / 2
+    return max(min(wanted, affordable), least)

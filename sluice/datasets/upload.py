@@ -89,6 +89,7 @@ class Upload:
         self._outbox = Outbox(
             address, writer, compatibility, timeout_seconds, lambda: self._heartbeat
         )
+        self._outbox.start()
 
     def __enter__(self) -> Self:
         return self

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from sluice_client.arguments import address_of, positive_integer
-from sluice_client.errors import DataError, SluiceError
+from sluice_client.errors import ConfigError, DataError, SluiceError
 from sluice_client.wire.layout import Field, Layout, RowKind, path_name
 from sluice_client.writing.row_writer import RowWriter
 
@@ -124,7 +124,7 @@ class BlockObserver:
     def _open_writer(self, trajectory: Any) -> RowWriter:
         """Makes the writer, for rows like those of this first step."""
         if self._closed:
-            raise ValueError("The observer has been closed.")
+            raise ConfigError("The observer has been closed.")
         field_names = getattr(trajectory, "_fields", ())
         if field_names[:1] != ("step_type",):
             raise DataError(f"BlockObserver takes a Trajectory, not {type(trajectory).__name__}.")

@@ -132,9 +132,11 @@ def _convert(leaf: LeafSpec, value: Any) -> np.ndarray:
         return array
     if array.dtype == leaf.dtype:
         return array
-    if not np.can_cast(array.dtype, leaf.dtype, "same_kind"):
+    are_integers = array.dtype.kind in "iu" and leaf.dtype.kind in "iu"
+    if not (are_integers or np.can_cast(array.dtype, leaf.dtype, "same_kind")):
         raise DataError(
-            f"{path_name(leaf.path)} holds {array.dtype}, but the first step had {leaf.dtype}."
+            f"{path_name(leaf.path)} holds {array.dtype}, but the first step had {leaf.dtype}. "
+            "Give it one kind of dtype from the first step on, such as 0.0 for a float."
         )
     with np.errstate(all="ignore"):
         converted = array.astype(leaf.dtype)

@@ -61,7 +61,8 @@ StatusCode: TypeAlias = grpc.StatusCode
 class _ChannelMaker:
     """Opens channels with the copy of the library that this process may use.
 
-    Any thread may call `open`. `_lock` keeps two from loading a copy at once.
+    Any thread may call `open`. `_lock` keeps two from loading a copy at once. It is not taken once
+    there is a library, so an interrupt cannot leave it in anyone's way.
     """
 
     def __init__(self) -> None:
@@ -78,12 +79,12 @@ class _ChannelMaker:
         Raises:
             SluiceError: This is a forked child, and the system will not load a copy of gRPC.
         """
-        with self._lock:
-            if self._open is None:
-                self._open = self._choose_library()
-            self._has_opened_any = True
-            channel = self._open(address, options)
-            self._channels.add(channel)
+        if self._open is None:
+            with self._lock:
+                self._open = self._open or self._choose_library()
+        self._has_opened_any = True
+        channel = self._open(address, options)
+        self._channels.add(channel)
         return channel
 
     def start_afresh(self) -> None:

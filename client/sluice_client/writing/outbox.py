@@ -80,7 +80,7 @@ class Outbox:
         self._left_writers: int | None = None  # As of that state.
         self._changed = Notifier()  # Wakes the callers that wait.
         self._doorbell = Doorbell()  # Wakes the outbox's thread.
-        threading.Thread(target=self._run, name="sluice-outbox", daemon=True).start()
+        self._is_running = threading.Lock()  # The outbox's thread takes it for good.
 
     def __enter__(self) -> Self:
         return self
@@ -105,16 +105,29 @@ class Outbox:
         """The measured time of a request to the server, or 0 at first."""
         return self._schedule.round_trip_seconds
 
+    def start(self) -> None:
+        """Starts the thread, if no `put` has. It may be repeated, as after an interrupt.
+
+        Making an outbox starts nothing, so one that an interrupt leaves unowned does no harm.
+        """
+        if not self._is_running.locked():
+            threading.Thread(target=self._run, name="sluice-outbox", daemon=True).start()
+
     def put(self, sequence_number: int, message: bytes) -> None:
         """Queues the message with this number. Follow it with `wait_for_room` to bound memory."""
         self._queue.put(sequence_number, message)
         self._update_needs_attention()
+        self.start()
         self._doorbell.ring()
+
+    def raise_if_ended(self) -> None:
+        """Raises the error that ended delivery for good, if there is one."""
+        if self._error is not None:
+            raise self._error
 
     def raise_if_failed(self) -> None:
         """Raises the error that ended delivery, or `WaitTimeout` if the server has stayed down."""
-        if self._error is not None:
-            raise self._error
+        self.raise_if_ended()
         outage = self._outage
         if outage is not None:
             self._raise_if_timed_out(outage.waited)
@@ -173,8 +186,7 @@ class Outbox:
                 self._schedule.waiting_since = time.monotonic()
                 self._doorbell.ring()
             while not is_done():
-                if self._error is not None:
-                    raise self._error
+                self.raise_if_ended()
                 if self.closed and not is_done():
                     raise Unavailable("The writer was closed before the server had its steps.")
                 if self._answers != answers:
@@ -210,6 +222,8 @@ class Outbox:
         self._changed.notify()
 
     def _run(self) -> None:
+        if not self._is_running.acquire(blocking=False):
+            return
         try:
             self._deliver_until_closed()
         except Exception as error:

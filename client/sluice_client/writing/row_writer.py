@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from sluice_client.errors import DataError, SluiceError
+from sluice_client.errors import ConfigError, DataError, SluiceError
 from sluice_client.interrupt_safe import RepairingLock
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.wire.layout import Layout
@@ -88,9 +88,7 @@ class RowWriter:
         self._withheld_error: DataError | None = None  # Not yet raised to the caller.
         self._unfinished_flush: tuple[Rows, BuiltMessage] | None = None
         self._lock = RepairingLock(self._repair)
-        self._has_outbox = False  # Its thread may call `_tick` before it is assigned.
         self._outbox = Outbox(address, self.id, compatibility, timeout_seconds, self._tick)
-        self._has_outbox = True
 
     def __enter__(self) -> Self:
         return self
@@ -122,6 +120,10 @@ class RowWriter:
         """After `close`, how many messages before the closing one were never reported durable."""
         return max(self._outbox.undelivered - 1, 0)
 
+    def start(self) -> None:
+        """Has the server list this writer now. Otherwise it first hears of it at the first call."""
+        self._outbox.start()
+
     def append(
         self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode] = ()
     ) -> None:
@@ -136,7 +138,7 @@ class RowWriter:
             DataError: A flush left out rows that were not finite. The writer can still be used.
             WaitTimeout: The wait was too long. The call has been taken, and delivery goes on.
             SluiceError: Delivery has failed for good.
-            ValueError: The writer has been closed.
+            ConfigError: The writer has been closed.
         """
         self._lock.run(self._add, kinds, values, episodes)
         if self._outbox.needs_attention:
@@ -190,9 +192,9 @@ class RowWriter:
             **self._caller_stats(),
         }
 
-    def _tick(self) -> bytes | None:
+    def _tick(self) -> bytes:
         """Flushes what is overdue, and returns a heartbeat. Runs in the outbox's thread."""
-        return self._lock.run(self._flush_if_overdue) if self._has_outbox else None
+        return self._lock.run(self._flush_if_overdue)
 
     def _wait_for_room(self) -> None:
         began = time.monotonic()
@@ -210,10 +212,12 @@ class RowWriter:
         self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode]
     ) -> None:
         if self._closed:
-            raise ValueError("The writer has been closed.")
+            raise ConfigError("The writer has been closed.")
+        self._outbox.raise_if_ended()  # Rows that can never be delivered must not pile up.
         rule = self._rule
         calls = self._buffer.add(kinds, values, episodes)
         if calls == 1:
+            self._outbox.start()
             rule.record_first_call(time.monotonic(), self._outbox.round_trip_seconds)
         if calls == rule.max_calls or (rule.is_auto and time.monotonic() >= rule.deadline):
             self._flush()

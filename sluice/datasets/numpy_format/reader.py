@@ -215,7 +215,8 @@ def _warn_of_unused(names: set[str]) -> None:
     if unused:
         _log.warning(
             "Replay has no place for %s. Such arrays are not used: "
-            "if one marks where episodes end, name it episode_terminals.",
+            "if one marks where episodes end, name it episode_terminals, "
+            "and give it a 0 or a 1 for each step.",
             ", ".join(unused),
         )
 

@@ -5,6 +5,7 @@ A row is one time step of one environment, and a window is a sequence of consecu
 
 import numpy as np
 
+from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import FIRST, LAST, Path
 
 from ..nests import NestSpec
@@ -46,13 +47,13 @@ class ItemBuffer:
         """Ends every environment's episode.
 
         Steps after the last complete window are padded into windows if `write_cached_steps`, and
-        otherwise dropped. Raises `ValueError`, and ends nothing, if they should be written but
+        otherwise dropped. Raises `ConfigError`, and ends nothing, if they should be written but
         padding is off.
         """
         can_pad = self._settings.pad_end_of_episodes
         has_leftover_rows = any(episode.has_leftover_rows for episode in self._open_episodes)
         if write_cached_steps and has_leftover_rows and not can_pad:
-            raise ValueError(
+            raise ConfigError(
                 "write_cached_steps is True, but not enough steps remain to write an item "
                 f"with sequence_length={self._settings.sequence_length}. Set "
                 "pad_end_of_episodes=True, or pass write_cached_steps=False to drop them."

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from sluice_client.errors import SluiceError, Unavailable, WaitTimeout
+from sluice_client.errors import ConfigError, SluiceError, Unavailable, WaitTimeout
 from sluice_client.waiting import Wait
 
 from ...host_process.exit_hook import ExitHook
@@ -139,7 +139,7 @@ class ItemWriter:
 
     def _check_open(self) -> None:
         if not self.is_open:
-            raise ValueError("The observer has been closed. Call open() to use it again.")
+            raise ConfigError("The observer has been closed. Call open() to use it again.")
 
     def _request(self, flush: Flush) -> Flush:
         self._worker.request(flush)

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,19 @@ def test_an_interrupt_at_any_line_of_a_call_or_a_flush_loses_and_doubles_nothing
             if not interrupted(script.observer.close, line):
                 break
         script.check(kind.pairs(server.address))
+
+
+def test_an_interrupt_at_any_line_of_the_first_call_leaves_no_thread_after_close():
+    def outbox_threads():
+        return {thread for thread in threading.enumerate() if thread.name == "sluice-outbox"}
+
+    earlier_threads = outbox_threads()
+    with ReplayServer(Blocks.config) as server:
+        for line in itertools.count():
+            with BlockObserver(server.address) as observer:
+                if not interrupted(Script(observer).step, line):
+                    break
+        processes.until(lambda: outbox_threads() <= earlier_threads, "the threads to end", 30)
 
 
 class Faults(stateful.RuleBasedStateMachine):

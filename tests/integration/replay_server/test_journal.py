@@ -15,7 +15,7 @@ RECORD_HEAD_BYTES = 22
 
 def restore(folder):
     with Journal(folder, 10**6) as journal:
-        return list(journal.restore())
+        return [saved.data for saved in journal.restore()]
 
 
 def write(folder, messages):
@@ -130,7 +130,7 @@ def test_a_missing_journal_is_said_plainly(run_dir, caplog):
     assert "Saved replay is missing" in caplog.text
 
 
-def test_with_saving_off_the_journal_is_neither_read_nor_changed(run_dir):
+def test_with_saving_off_the_journal_is_neither_read_nor_changed(run_dir, caplog):
     with saved(run_dir) as server:
         steps.write(server, steps.episodes([30]))
     before = processes.fingerprint(run_dir)
@@ -138,6 +138,7 @@ def test_with_saving_off_the_journal_is_neither_read_nor_changed(run_dir):
         steps.write(server, steps.episodes([7]))
         assert processes.states(server.address)[0].table_steps["training_table"] == 7
     assert processes.fingerprint(run_dir) == before
+    assert "is not served, because replay.save is false" in caplog.text
 
 
 def test_a_journal_of_other_rows_is_refused_and_left_as_it_is(run_dir):

@@ -110,6 +110,13 @@ def test_a_field_that_began_as_text_must_stay_text(later):
         spec.flatten(Step(0, later))
 
 
+def test_a_python_integer_goes_into_an_unsigned_field_if_it_fits():
+    spec = NestSpec(Step(0, np.uint8(0)))
+    assert spec.flatten(Step(0, 255))[1].tobytes() == b"\xff"
+    with pytest.raises(DataError, match="observation is -1, which does not fit the uint8"):
+        spec.flatten(Step(0, -1))
+
+
 def test_bytes_keep_their_final_zeros():
     assert NestSpec(Step(0, b"a")).flatten(Step(0, b"a\0"))[1].item() == b"a\0"
 

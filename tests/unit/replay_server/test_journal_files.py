@@ -14,7 +14,7 @@ HEAD_BYTES = 22
 
 def restore(folder):
     with Journal(folder, 10**6) as journal:
-        return list(journal.restore())
+        return [saved.data for saved in journal.restore()]
 
 
 def write(folder, messages, capacity_steps=10**6, marks=None):
@@ -101,5 +101,5 @@ def test_the_journal_keeps_just_the_capacity_and_the_marks_count_what_it_evicted
     survey = journal_files.survey(folder)
     assert (survey.total_steps, survey.problems) == (50, [])
     with Journal(folder, 30) as journal:
-        assert list(journal.restore()) == [b"3", b"4", b"5"]
+        assert [saved.data for saved in journal.restore()] == [b"3", b"4", b"5"]
         assert journal.marks.mark_of(7) == Mark(sequence_number=5, steps=50)

@@ -83,7 +83,11 @@ def test_a_resent_message_is_journaled_stored_and_counted_once(folder):
     assert store.rows == [(0, 3), (4, 7)]
     assert pipeline.total_steps == 9
     with Journal(folder, 1000) as journal:
-        assert list(journal.restore()) == [numbered(1), numbered(2), numbered(3)]
+        assert [saved.data for saved in journal.restore()] == [
+            numbered(1),
+            numbered(2),
+            numbered(3),
+        ]
 
 
 def test_a_message_is_durable_only_once_the_journal_is_synced(folder):
@@ -163,7 +167,7 @@ def test_a_bad_message_is_not_journaled_and_its_writer_is_told_why(folder, data,
     assert (writer.alive, writer.sequence_number) == (False, 1)
     assert store.rows == [(0, 2)]
     with Journal(folder, 1000) as journal:
-        assert list(journal.restore()) == [numbered(1)]
+        assert [saved.data for saved in journal.restore()] == [numbered(1)]
 
 
 def test_rows_of_another_layout_are_dropped():
@@ -331,6 +335,31 @@ def test_a_writer_is_refused_while_others_have_the_memory_and_let_in_once_they_g
     states = pipeline.writer_states()
     assert [state.sequence_number for state in states.values()] == [1, 0, 1]
     assert "of which other writers have" in states[2].problem
+
+
+def test_the_later_messages_of_a_refused_writer_are_ignored_even_once_there_is_room():
+    pipeline, store = started()
+    pipeline.receive(encoded(*["s"] * 60, writer=1, sequence_number=1, steps=60), now=0)
+    pipeline.receive(encoded(*["s"] * 60, writer=2, sequence_number=1, steps=60), now=0)
+    later = encoded(*["s"] * 60, writer=2, sequence_number=2, steps=120, closed=True)
+    pipeline.receive(later, now=5)
+    assert (pipeline.total_steps, store.rows) == (60, [])
+    assert pipeline.writer_states()[2].sequence_number == 0
+
+
+@pytest.mark.parametrize("other_lives", [False, True])
+def test_a_new_writer_that_asks_for_room_is_refused_only_if_the_others_prove_to_live(other_lives):
+    def heartbeat(writer):
+        return message.encode(header(writer=writer, first_rows=(0,) * 60), [])
+
+    pipeline, _ = started()
+    pipeline.receive(heartbeat(1), now=0)
+    pipeline.receive(heartbeat(2), now=1)
+    assert list(pipeline.writer_states()) == [1]
+    if other_lives:
+        pipeline.receive(heartbeat(1), now=4)
+    pipeline.receive(heartbeat(2), now=4.5)
+    assert pipeline.writer_states()[2].alive == (not other_lives)
 
 
 @pytest.mark.parametrize("is_restored", [False, True])
