@@ -17,40 +17,40 @@ _Arguments = TypeVarTuple("_Arguments")
 _CUT_SHORT = -1  # No thread has this id.
 
 
-class Doorbell:
+class AutoResetEvent:
     """Lets any thread wake the one thread that waits here, or cut short its next wait.
 
-    Rings that come together count as one. A `queue.SimpleQueue` will not do, because in Python
-    3.11 its `get` blocks for ever if the time-out runs out during the first try at its lock.
+    Several `set` calls before a wait count as one. A `queue.SimpleQueue` will not do, because in
+    Python 3.11 its `get` blocks for ever if the time-out runs out during the first try at its lock.
     """
 
     def __init__(self) -> None:
-        self._silence = threading.Lock()  # Held, except from a ring until the wait that hears it.
-        self._silence.acquire()
+        self._unset = threading.Lock()  # Held, except from a `set` until the wait that ends.
+        self._unset.acquire()
 
-    def ring(self) -> None:
+    def set(self) -> None:
         """Ends the wait that is under way, or else the next one. It does not block."""
-        if self._silence.locked():
-            with contextlib.suppress(RuntimeError):  # Another thread has just rung.
-                self._silence.release()
+        if self._unset.locked():
+            with contextlib.suppress(RuntimeError):  # Another thread has just set it.
+                self._unset.release()
 
     def wait(self, seconds: float) -> bool:
-        """Blocks until the bell has rung, for `seconds` at most. Returns whether it has."""
-        return self._silence.acquire(timeout=max(seconds, 0))
+        """Blocks until it is set, for `seconds` at most, and resets it. Returns whether it was."""
+        return self._unset.acquire(timeout=max(seconds, 0))
 
 
 class Notifier:
     """Wakes the threads that wait for a condition. It has no lock, and any thread may use it."""
 
     def __init__(self) -> None:
-        self._waiters: set[Doorbell] = set()
+        self._waiters: set[AutoResetEvent] = set()
 
     def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
         """Blocks until the next `notify`, or for `seconds`, unless the condition holds.
 
         Returns whether it then holds.
         """
-        waiter = Doorbell()
+        waiter = AutoResetEvent()
         self._waiters.add(waiter)  # Before the test, so that no later change goes unnoticed.
         if not condition():
             waiter.wait(seconds)
@@ -60,7 +60,7 @@ class Notifier:
     def notify(self) -> None:
         """Wakes every waiting thread. Call it after the change that they may be waiting for."""
         for waiter in self._waiters.copy():
-            waiter.ring()
+            waiter.set()
             self._waiters.discard(waiter)
 
 

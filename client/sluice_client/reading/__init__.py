@@ -9,7 +9,7 @@ sequence of rows that a reader takes from a block. The data passes through these
 4. A `WindowExtractor`, such as the one in `trajectories`, gives each window its fields.
 
 `window_reader` joins those steps. `sequence_reader` adds connecting, waiting and priorities,
-and makes its network calls in a `shelter`, where Ctrl-C cannot reach them.
+and makes its network calls in a `call_thread`, where Ctrl-C cannot reach them.
 For a user's on-policy learner, `rollout_reader` takes the place of the pool and `window_reader`.
 
 A new way to choose blocks is a `BlockSampler`, and a new way to choose windows is a change to

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from sluice_client.errors import DataError, SluiceError, Unavailable
-from sluice_client.interrupt_safe import Doorbell
+from sluice_client.interrupt_safe import AutoResetEvent
 from sluice_client.network.connection import Connection
 from sluice_client.network.shards import Shards
 from sluice_client.wire import chunks, priorities
@@ -48,7 +48,7 @@ class PrioritySender:
         self._shards = shards
         self._unsent: dict[int, float] = {}
         self._lock = threading.Lock()
-        self._doorbell = Doorbell()
+        self._wake_up = AutoResetEvent()
         self._closed = False
         self._thread = threading.Thread(target=self._deliver_until_closed, daemon=True)
         self._thread.start()
@@ -67,12 +67,12 @@ class PrioritySender:
         by_block = mean_by_block(keys, values)
         with self._lock:
             self._unsent.update(by_block)
-        self._doorbell.ring()
+        self._wake_up.set()
 
     def close(self) -> None:
         """Ends the thread, and waits for a few seconds at most while it delivers what is left."""
         self._closed = True
-        self._doorbell.ring()
+        self._wake_up.set()
         self._thread.join(_CONFIRM_SECONDS)
 
     def _deliver_until_closed(self) -> None:
@@ -86,7 +86,7 @@ class PrioritySender:
     def _take_unsent(self) -> dict[int, float]:
         """Waits for priorities, and takes up to one update's. It takes none only after `close`."""
         while not (self._unsent or self._closed):
-            self._doorbell.wait(_IDLE_SECONDS)
+            self._wake_up.wait(_IDLE_SECONDS)
         with self._lock:
             entries = iter(self._unsent.items())
             taken = dict(itertools.islice(entries, priorities.MOST_ENTRIES))

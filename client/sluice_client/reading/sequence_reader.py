@@ -17,13 +17,13 @@ from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import NORMALIZATION_TABLE
 
 from .block_samplers import ReadOnceSampler
+from .call_thread import CallThread
 from .decoding import Columns
 from .keys import whole_keys
 from .priority_sender import PrioritySender
 from .rollout_reader import RolloutReader, too_few_sequences
 from .sample_pool import RELATIVE_PROBABILITY
 from .server_changes import describe_change, is_prioritized, is_read_once
-from .shelter import Shelter
 from .trajectories import TrajectoryExtractor
 from .watched_table import ServerChanged, WatchedTable
 from .window_reader import WindowReader, sampler_for
@@ -46,7 +46,7 @@ class SequenceReader:
 
     Any thread may call any method but `take_rollout`. `_opening` makes sure that they all get the
     same `WindowReader`, which is thread-safe, and that one of them changes its format. The main
-    thread's network calls are made in a `Shelter`, so it can go on reading after Ctrl-C.
+    thread's network calls are made in a `CallThread`, so it can go on reading after Ctrl-C.
 
     Args:
         addresses: The server, or all of its shards.
@@ -86,7 +86,7 @@ class SequenceReader:
         self._fields: Sequence[Field] = ()
         self._shards = Shards(addresses)
         self._priority_sender = PrioritySender(self._shards)
-        self._shelter = Shelter()
+        self._call_thread = CallThread()
         try:
             state = self._await_server()
             check_table(state, table, sequence_length)
@@ -110,7 +110,7 @@ class SequenceReader:
         if unread and self.read_once and not self._closed.is_set():
             _log.warning("%d sequences taken from %s were never read.", unread, self._table)
         self._closed.set()
-        self._shelter.close()
+        self._call_thread.close()
         self._priority_sender.close()
         self._shards.close()
 
@@ -169,7 +169,7 @@ class SequenceReader:
             return self._rollouts
 
         try:
-            rollouts = self._through_restarts(lambda: self._shelter.run(empty_table))
+            rollouts = self._through_restarts(lambda: self._call_thread.run(empty_table))
         except Interrupted:
             return None
         return rollouts.take(count)
@@ -191,7 +191,9 @@ class SequenceReader:
                 self._fit_to_server()
             if self._windows is None:
                 return None
-            return self._windows.take(count, accept_fewer=accept_fewer, run_fetch=self._shelter.run)
+            return self._windows.take(
+                count, accept_fewer=accept_fewer, run_fetch=self._call_thread.run
+            )
 
         return self._through_restarts(attempt)
 
@@ -205,7 +207,7 @@ class SequenceReader:
                 self._fit_to_server()
 
     def _fit_to_server(self) -> None:
-        self._shelter.run(lambda: self._open_windows(self._await_server()))
+        self._call_thread.run(lambda: self._open_windows(self._await_server()))
 
     def _await_server(self) -> ServerState:
         """Waits for the state of one shard, and prefers one that knows the format of its rows."""

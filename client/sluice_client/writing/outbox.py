@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Self
 
 from sluice_client.errors import DataError, Unavailable, WaitTimeout
-from sluice_client.interrupt_safe import Doorbell, Notifier
+from sluice_client.interrupt_safe import AutoResetEvent, Notifier
 from sluice_client.network import control
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
@@ -79,7 +79,7 @@ class Outbox:
         self._is_listed = False  # Whether the server's last state reported on this writer.
         self._left_writers: int | None = None  # As of that state.
         self._changed = Notifier()  # Wakes the callers that wait.
-        self._doorbell = Doorbell()  # Wakes the outbox's thread.
+        self._wake_up = AutoResetEvent()  # Wakes the outbox's thread.
         self._is_running = threading.Lock()  # The outbox's thread takes it for good.
 
     def __enter__(self) -> Self:
@@ -118,7 +118,7 @@ class Outbox:
         self._queue.put(sequence_number, message)
         self._update_needs_attention()
         self.start()
-        self._doorbell.ring()
+        self._wake_up.set()
 
     def raise_if_ended(self) -> None:
         """Raises the error that ended delivery for good, if there is one."""
@@ -169,7 +169,7 @@ class Outbox:
     def close(self) -> None:
         """Ends the thread and the connection at once, whatever has not been delivered."""
         self.closed = True
-        self._doorbell.ring()
+        self._wake_up.set()
         self._connection.close()
 
     def _begin_wait(
@@ -184,7 +184,7 @@ class Outbox:
         try:
             if poll_often:
                 self._schedule.waiting_since = time.monotonic()
-                self._doorbell.ring()
+                self._wake_up.set()
             while not is_done():
                 self.raise_if_ended()
                 if self.closed and not is_done():
@@ -248,11 +248,11 @@ class Outbox:
                     self._outage.pause()
 
     def _sleep_until_needed(self) -> None:
-        self._doorbell.wait(0)  # What an earlier ring announced is seen below.
+        self._wake_up.wait(0)  # What an earlier wake-up announced is seen below.
         can_send = self._stream is not None and self._schedule.held_since is None
         if self.closed or (self._queue.unsent_count and can_send):
             return
-        self._doorbell.wait(self._schedule.seconds_until_poll_or_tick(time.monotonic()))
+        self._wake_up.wait(self._schedule.seconds_until_poll_or_tick(time.monotonic()))
 
     def _poll_and_tick_if_due(self) -> None:
         if self._schedule.seconds_until_poll(time.monotonic()) <= 0:

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 
-from sluice_client.interrupt_safe import Doorbell, Notifier
+from sluice_client.interrupt_safe import AutoResetEvent, Notifier
 
 from .batch import ItemBatch
 from .buffer import ItemBuffer
@@ -68,7 +68,7 @@ class ItemWorker:
         self._buffer = ItemBuffer(settings)
         self._sender = ItemSender(address)
         self._tasks: collections.deque[Step | Flush] = collections.deque()
-        self._doorbell = Doorbell()
+        self._wake_up = AutoResetEvent()
         self._flushed_at = time.monotonic()
         threading.Thread(target=self._run, name="sluice-flush", daemon=True).start()
 
@@ -92,12 +92,12 @@ class ItemWorker:
     def request(self, flush: Flush) -> None:
         """Queues a flush."""
         self._tasks.append(flush)
-        self._doorbell.ring()
+        self._wake_up.set()
 
     def abandon(self) -> None:
         """Ends the thread and the connection, whatever has not been delivered."""
         self.is_abandoned = True
-        self._doorbell.ring()
+        self._wake_up.set()
         self.changed.notify()
         self._sender.close()
 
@@ -126,7 +126,7 @@ class ItemWorker:
             return self._tasks.popleft()
         except IndexError:
             seconds = self._flushed_at + _IDLE_FLUSH_SECONDS - time.monotonic()
-        if not self._doorbell.wait(seconds):  # A script that never flushes may be waiting to read.
+        if not self._wake_up.wait(seconds):  # A script that never flushes may be waiting to read.
             self._tasks.append(Flush(is_awaited=False))
         return None
 

@@ -61,7 +61,7 @@ IN_A_FETCH = """
 server = serve_steps(read_once=True)
 stream = SequenceStream(server, sequence_length=1, batch_size=50, timeout_seconds=30)
 batches = stream.as_numpy(until_empty=True)
-interrupt_inside("shelter.py", "block_samplers.py")
+interrupt_inside("call_thread.py", "block_samplers.py")
 numbers = []
 while (batch := despite_an_interrupt(lambda: next(batches, None))) is not None:
     numbers += batch["number"].ravel().tolist()

@@ -5,25 +5,25 @@ import threading
 import pytest
 
 from sluice_client.errors import SluiceError
-from sluice_client.interrupt_safe import Doorbell, RepairingLock
+from sluice_client.interrupt_safe import AutoResetEvent, RepairingLock
 from tests.support.interrupts import interrupted
 
 
-def test_rings_before_a_wait_end_that_wait_only():
-    doorbell = Doorbell()
-    doorbell.ring()
-    doorbell.ring()
-    assert [doorbell.wait(30), doorbell.wait(-1)] == [True, False]
+def test_setting_it_before_a_wait_ends_that_wait_only():
+    wake_up = AutoResetEvent()
+    wake_up.set()
+    wake_up.set()
+    assert [wake_up.wait(30), wake_up.wait(-1)] == [True, False]
 
 
 def test_a_wait_ends_even_if_its_time_runs_out_as_it_begins():
-    doorbell = Doorbell()
+    wake_up = AutoResetEvent()
 
     def wait_briefly():
         for nanoseconds in range(1, 3000):
-            doorbell.ring()
-            doorbell.wait(0)
-            doorbell.wait(nanoseconds * 1e-9)
+            wake_up.set()
+            wake_up.wait(0)
+            wake_up.wait(nanoseconds * 1e-9)
 
     waiter = threading.Thread(target=wait_briefly, daemon=True)
     waiter.start()

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from sluice_client.reading.shelter import Shelter
+from sluice_client.reading.call_thread import CallThread
 
 
 @pytest.fixture
@@ -16,16 +16,16 @@ def interrupt():
 
 
 def test_only_the_main_threads_calls_are_moved():
-    with Shelter() as shelter, concurrent.futures.ThreadPoolExecutor(1) as pool:
-        assert shelter.run(threading.get_ident) != threading.get_ident()
+    with CallThread() as call_thread, concurrent.futures.ThreadPoolExecutor(1) as pool:
+        assert call_thread.run(threading.get_ident) != threading.get_ident()
         other_thread = pool.submit(threading.get_ident).result()
-        assert pool.submit(shelter.run, threading.get_ident).result() == other_thread
+        assert pool.submit(call_thread.run, threading.get_ident).result() == other_thread
 
 
 def test_an_error_reaches_the_caller_and_later_calls_work_even_after_close():
-    with Shelter() as shelter, pytest.raises(ZeroDivisionError):
-        shelter.run(lambda: 1 / 0)
-    assert shelter.run(lambda: 7) == 7
+    with CallThread() as call_thread, pytest.raises(ZeroDivisionError):
+        call_thread.run(lambda: 1 / 0)
+    assert call_thread.run(lambda: 7) == 7
 
 
 def test_an_interrupted_call_ends_before_the_next_begins(interrupt):
@@ -37,9 +37,9 @@ def test_an_interrupted_call_ends_before_the_next_begins(interrupt):
         was_caught.wait(30)
         events.append("first")
 
-    with Shelter() as shelter:
+    with CallThread() as call_thread:
         with pytest.raises(KeyboardInterrupt):
-            shelter.run(slow_call)
+            call_thread.run(slow_call)
         was_caught.set()
-        shelter.run(lambda: events.append("second"))
+        call_thread.run(lambda: events.append("second"))
     assert events == ["first", "second"]

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from sluice_client.interrupt_safe import Doorbell
+from sluice_client.interrupt_safe import AutoResetEvent
 
 _T = TypeVar("_T")
 
@@ -20,19 +20,19 @@ _CHECK_SECONDS = 0.1  # A signal that another thread received is handled this mu
 @dataclasses.dataclass
 class _Job:
     call: Callable[[], Any]
-    done: Doorbell = dataclasses.field(default_factory=Doorbell)
+    done: AutoResetEvent = dataclasses.field(default_factory=AutoResetEvent)
     is_wanted: bool = True  # Its caller is still waiting.
     result: Any = None
     error: BaseException | None = None
 
 
-class Shelter:
+class CallThread:
     """Runs the main thread's calls in a thread of its own, one at a time.
 
     An interrupt ends only the wait for a call. One that has begun runs to its end, and its result
     or error is dropped. So a call must leave whatever it fetches where the next call finds it.
 
-    Any thread may call `run` or `close`. The shelter's thread sets a job's result and error.
+    Any thread may call `run` or `close`. Its own thread sets a job's result and error.
     """
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Shelter:
         self.close()
 
     def close(self) -> None:
-        """Has the thread end after the calls that it was given. Later calls are not sheltered."""
+        """Has the thread end after the calls that it was given. Later calls run in their caller."""
         self._jobs.put(None)
 
     def run(self, call: Callable[[], _T]) -> _T:
@@ -72,7 +72,7 @@ class Shelter:
                 job.result = job.call()
             except BaseException as error:
                 job.error = error
-            job.done.ring()
+            job.done.set()
         self._is_serving = False
 
 
