@@ -24,9 +24,9 @@ _LONG_PASS_SECONDS = 0.25
 class IngestLoop:
     """Feeds the inbox's messages to the pipeline, and publishes the server's state after them.
 
-    Making one waits until the journal has been restored and the first state sent. From then on,
-    the thread that calls `run` owns the pipeline, the store and the publisher. Other threads may
-    only read `state` and set `stopping`.
+    Making one waits until the journal has been restored and clients can read the first state. From
+    then on, the thread that calls `run` owns the pipeline, the store and the publisher. Other
+    threads may only read `state` and set `stopping`.
 
     Attributes:
         state: The state that was last published. It is replaced whole, and never changed.
@@ -44,6 +44,7 @@ class IngestLoop:
         pipeline.restore(self._now)
         store.finish_restoring()
         self.state: ServerState = publisher.publish(stopping=False)
+        publisher.wait_until_delivered()
 
     def run(self, inbox: Inbox) -> None:
         """Waits until the inbox has ended and all that was in it is saved.

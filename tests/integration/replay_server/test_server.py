@@ -2,6 +2,7 @@ import concurrent.futures
 import socket
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -13,14 +14,29 @@ from tf_agents.replay_buffers.reverb_utils import ReverbAddTrajectoryObserver
 
 from sluice import BlockObserver, ReplayServer, SluiceError
 from sluice_client.network.connection import Connection
+from sluice_client.network.insert_stream import InsertStream
 from sluice_client.wire import chunks, message
 from sluice_client.wire.layout import Field, Layout
 from sluice_client.wire.tables import INBOX, POLICY
 from tests.support import campaign, processes, steps
+from tests.support.servers import server_in_this_process
 
 
 def state(server):
     return processes.states(server.address)[0]
+
+
+def test_a_server_that_has_started_shows_its_state_even_if_reverb_was_slow_to_take_it(monkeypatch):
+    outgoing_requests = InsertStream._outgoing_requests
+
+    def delayed_requests(stream):
+        for request in outgoing_requests(stream):
+            time.sleep(0.3)
+            yield request
+
+    monkeypatch.setattr(InsertStream, "_outgoing_requests", delayed_requests)
+    with server_in_this_process({"replay": {"capacity_steps": 1600}}) as server:
+        assert state(server).capacity_steps == 1600
 
 
 def test_plain_tables_have_the_configs_settings_and_serve_stock_clients():
