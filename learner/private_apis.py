@@ -3,8 +3,8 @@
 Private members may change in any release, so this is the file to check when those libraries are
 upgraded. Each use says why no public member serves.
 
-Outside the learner, `sluice/streams/ungrouping.py` also uses private members, of TensorFlow's
-`tf.data`. Check that file too.
+Outside the learner, `sluice/streams/direct_iteration.py` also uses private members, of
+TensorFlow's `tf.data`. Check that file too.
 """
 
 from collections.abc import Callable, Sequence

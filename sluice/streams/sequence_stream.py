@@ -103,8 +103,11 @@ class SequenceStream:
             until_empty: End when a read-once table is empty, with a last batch that may be smaller.
         """
         self._check_until_empty(until_empty)
-        # Unlike a generator, this iterator can go on after an error.
-        return iter(lambda: self._take_numpy(until_empty), None)
+
+        def take() -> Columns | None:
+            return self._reader.take(self._batch_size, _with_public_names, until_empty=until_empty)
+
+        return iter(take, None)  # Unlike a generator, this iterator can go on after an error.
 
     def as_dataset(
         self, *, until_empty: bool = False, device: str | None = None
@@ -161,20 +164,22 @@ class SequenceStream:
 
         Call it once before each run of the learner, when the policy's steps have been flushed. No
         sequence has a step from before the last call, and those that the batches have no room for
-        are discarded. If there are too few it raises a `SluiceError`, and keeps the steps.
+        are discarded. If there are too few it raises a `SluiceError`. After that, a time-out or an
+        interrupt, the steps are kept for the next call.
 
         Args:
             num_samples: The batches that the learner reads in one run, as `PPOLearner` was told.
         """
         self._check_rollouts()
         count = positive_integer("num_samples", num_samples) * self._batch_size
-        sequences = self._reader.take_rollout(count)
-        if sequences is None:
-            return
-        self._rollout.replace(
-            {name: array[first : first + self._batch_size] for name, array in sequences.items()}
-            for first in range(0, count, self._batch_size)
-        )
+
+        def queue_as_batches(sequences: Columns) -> None:
+            self._rollout.replace(
+                {name: array[first : first + self._batch_size] for name, array in sequences.items()}
+                for first in range(0, count, self._batch_size)
+            )
+
+        self._reader.take_rollout(count, queue_as_batches)
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Gives each sequence's block a new priority: the mean, if its key comes several times.
@@ -206,13 +211,6 @@ class SequenceStream:
             self._rollout = RolloutQueue()
             self._opened_reader = None
 
-    def _take_numpy(self, until_empty: bool) -> Columns | None:
-        batch = self._reader.take(self._batch_size, until_empty=until_empty)
-        if batch is not None and self._reader.prioritized:
-            batch[_unused_name("key", batch)] = batch.pop(KEY)
-            batch[_unused_name("weight", batch)] = batch.pop(WEIGHT)
-        return batch
-
     def _check_rollouts(self) -> None:
         if not self._reader.read_once:
             raise ConfigError(
@@ -226,6 +224,14 @@ class SequenceStream:
                 f"until_empty would never end, as reading {self._table} does not empty it. "
                 "Take as many batches as you need, or set replay.read_once on the server."
             )
+
+
+def _with_public_names(batch: Columns) -> Columns:
+    """Renames the keys and weights that a batch from a prioritized table has."""
+    if KEY in batch:
+        batch[_unused_name("key", batch)] = batch.pop(KEY)
+        batch[_unused_name("weight", batch)] = batch.pop(WEIGHT)
+    return batch
 
 
 def _unused_name(name: str, batch: Columns) -> str:

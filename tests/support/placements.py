@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from learner.algorithms import ppo_minibatches, registry
 from learner.loops import rounds
-from sluice.streams.ungrouping import UngroupedDataset
+from sluice.streams.ungrouping import ungrouped
 from tests.support import blank_rounds
 from tests.support.in_process import task_of
 from tests.support.processes import tiny
@@ -45,8 +45,8 @@ def _off_policy_round():
 
 def _dataset_batches():
     groups = tf.data.Dataset.from_tensors(np.zeros((4, 2), np.float32)).repeat()
-    default = UngroupedDataset(groups, device=None)
-    on_cpu = UngroupedDataset(groups, device="/CPU:0")
+    default = ungrouped(groups, device=None)
+    on_cpu = ungrouped(groups, device="/CPU:0")
     prefetch = tf.data.experimental.prefetch_to_device(STAND_IN)
     datasets = {
         "dataset": default,

@@ -4,6 +4,8 @@ A rollout is all that the table holds when it is read: the steps that one policy
 row is one time step of one environment, and a block is a run of rows.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sluice_client.errors import DataError
@@ -51,10 +53,11 @@ class RolloutReader:
         while (fetched := self._sampler.fetch()) is not None:
             self._fetches.append(fetched.rows)
 
-    def take(self, count: int) -> Columns:
-        """Returns `count` of the rollout's sequences, chosen at random, and discards the others.
+    def take(self, count: int, deliver: Callable[[Columns], None]) -> None:
+        """Passes `count` of the rollout's sequences, chosen at random, to `deliver`.
 
-        Raises `DataError` if it has fewer, and then keeps them as part of the next rollout.
+        The rollout is then discarded. Raises `DataError` if it has fewer. After that or any other
+        error, such as an interrupt in `deliver`, its steps are kept as part of the next rollout.
         """
         if not self._fetches:
             raise too_few_sequences(0, count)
@@ -65,9 +68,8 @@ class RolloutReader:
         starts = starts[(offsets >= 0) & (offsets % self._stride == 0)]
         if len(starts) < count:
             raise too_few_sequences(len(starts), count)
-        sequences = self._extractor.gather(rows, self._rng.permutation(starts)[:count])
+        deliver(self._extractor.gather(rows, self._rng.permutation(starts)[:count]))
         self._fetches = []
-        return sequences
 
 
 def too_few_sequences(found: int, needed: int) -> DataError:

@@ -55,7 +55,8 @@ class SamplePool:
 
     So if blocks are drawn uniformly, all windows in the table are equally likely, whether their
     block is long or short. To make a batch, call `fill_batch`, then `refill` and `fill_batch` in
-    turn until the batch is full, and then `pop_batch`. A pool is not thread-safe.
+    turn until the batch is full, and then `pop_batch`. Any thread may call `put_back` at any time,
+    and the other methods are for one thread at a time.
 
     Args:
         block_format: The format of the blocks.
@@ -79,12 +80,13 @@ class SamplePool:
         self._rows: Columns = {}
         self._per_block: Columns = {}
         self._stock = _Stock(np.zeros(0, np.int64), batch_parts=(), batch_size=0)
+        self._returned: list[Columns] = []  # Batches that were put back, and are not yet in stock.
 
     @property
     def held(self) -> int:
         """The number of windows that the pool was given and has not handed out."""
         stock = self._stock
-        return len(stock.unused_starts) + stock.batch_size
+        return len(stock.unused_starts) + stock.batch_size + sum(map(_size, self._returned))
 
     def refill(self, fetched: FetchedBlocks) -> int:
         """Replaces the pool's blocks, and returns how many windows the new ones have.
@@ -111,6 +113,8 @@ class SamplePool:
 
         After False the pool no longer reads its blocks, so their memory can be used again.
         """
+        while self._returned:
+            self._restock_first_returned()
         unused_starts, parts, batch_size = self._stock
         missing = size - batch_size
         if missing > 0 and len(unused_starts):
@@ -128,13 +132,17 @@ class SamplePool:
         batch = parts[0]
         if len(parts) > 1:
             batch = {name: np.concatenate([part[name] for part in parts]) for name in batch}
-        if batch_size <= size:
-            self._stock = _Stock(unused_starts, (), 0)
-            return batch
-        # These windows were gathered for a larger batch, which was never filled.
-        rest = {name: column[size:] for name, column in batch.items()}
-        self._stock = _Stock(unused_starts, (rest,), batch_size - size)
-        return {name: column[:size] for name, column in batch.items()}
+        stock = _Stock(unused_starts, (), 0)
+        if batch_size > size:  # Some were put back, or gathered for a larger batch that failed.
+            rest = {name: column[size:] for name, column in batch.items()}
+            stock = _Stock(unused_starts, (rest,), batch_size - size)
+            batch = {name: column[:size] for name, column in batch.items()}
+        self._stock = stock  # Last, since an interrupt in any call after it would drop the batch.
+        return batch
+
+    def put_back(self, batch: Columns) -> None:
+        """Takes back a batch from `pop_batch`, whose windows then come first in the next one."""
+        self._returned.append(batch)
 
     def blank_batch(self) -> Columns:
         """Returns a batch of one window of zeros, which shows each column's dtype and shape."""
@@ -146,6 +154,12 @@ class SamplePool:
         block = FetchedBlocks(rows, keys=[0], relative_probabilities=[1.0])
         start = block_format.frame_stack - 1  # The earlier frames of its stack lie before it.
         return self._gather(rows, self._per_block_columns(block), np.array([start]))
+
+    def _restock_first_returned(self) -> None:
+        batch = self._returned[0]
+        unused_starts, parts, batch_size = self._stock
+        self._stock = _Stock(unused_starts, (batch, *parts), batch_size + _size(batch))
+        del self._returned[0]  # This is not a call, so no interrupt can come before it.
 
     def _gather(self, rows: Columns, per_block: Columns, starts: np.ndarray) -> Columns:
         """Copies the windows at `starts`, each with its block's values of `per_block`."""
@@ -162,3 +176,8 @@ class SamplePool:
             KEY: np.array(fetched.keys, np.uint64).view(np.int64),
             RELATIVE_PROBABILITY: np.array(fetched.relative_probabilities),
         }
+
+
+def _size(batch: Columns) -> int:
+    """Returns the number of windows in a batch."""
+    return len(next(iter(batch.values())))

@@ -125,13 +125,21 @@ class SequenceReader:
             self._fit_to_server()
         return self._fields
 
-    def take(self, count: int, *, until_empty: bool = False) -> Columns | None:
-        """Waits until it has `count` sequences, and returns them as arrays by field name.
+    def take(
+        self, count: int, convert: Callable[[Columns], _T], *, until_empty: bool = False
+    ) -> _T | None:
+        """Waits until it has `count` sequences, and returns what `convert` makes of them.
 
-        From a prioritized table come also the columns `KEY` and `WEIGHT`. Returns None if the
-        reader is closed while it waits, and raises `WaitTimeout` at the time-out.
+        Returns None if the reader is closed while it waits, and raises `WaitTimeout` at the
+        time-out. Whatever it raises, a read-once table's sequences are kept for the next call.
+
+        Python raises `KeyboardInterrupt` only at a call or at the turn of a loop, and not as one
+        Python function returns to another. So a batch reaches the user's loop if every caller
+        on the way returns it with no further call. Any work on it belongs in `convert`.
 
         Args:
+            convert: Is given the sequences as arrays by field name. From a prioritized table come
+                also the columns `KEY` and `WEIGHT`. It must not change a read-once table's batch.
             until_empty: Do not wait for more steps to be written. Return a smaller batch when the
                 table runs out, and after that None.
         """
@@ -143,14 +151,21 @@ class SequenceReader:
                 batch = self._take_when_reachable(count, accept_fewer=False)
         except Interrupted:
             return None
-        if batch is not None and self.prioritized:
+        if batch is None:
+            return None
+        if self.prioritized:
             batch[WEIGHT] = (1 / batch.pop(RELATIVE_PROBABILITY)).astype(np.float32)
-        return batch
+        try:
+            return convert(batch)
+        except BaseException:
+            if self.read_once and self._windows is not None:
+                self._windows.put_back(batch)
+            raise
 
-    def take_rollout(self, count: int) -> Columns | None:
-        """Empties a read-once table, and returns `count` sequences as `RolloutReader.take` does.
+    def take_rollout(self, count: int, deliver: Callable[[Columns], None]) -> None:
+        """Empties a read-once table, and delivers `count` sequences as `RolloutReader.take` does.
 
-        It waits for a server, but not for steps. Returns None if the reader is closed meanwhile.
+        It waits for a server, but not for steps, and just returns if the reader is closed.
         One thread at a time may call it, and none may read the same table with `take`.
         """
 
@@ -171,8 +186,8 @@ class SequenceReader:
         try:
             rollouts = self._through_restarts(lambda: self._call_thread.run(empty_table))
         except Interrupted:
-            return None
-        return rollouts.take(count)
+            return
+        rollouts.take(count, deliver)
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Queues new priorities for the blocks with these keys, as `PrioritySender.send` does.

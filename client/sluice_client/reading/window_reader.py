@@ -100,14 +100,25 @@ class WindowReader:
                 return self._take_held(count, accept_fewer=accept_fewer)
         return batch
 
+    def put_back(self, batch: Columns) -> None:
+        """Takes back a batch that did not reach its reader, to hand its windows out again."""
+        self._pool.put_back(batch)
+
     def _take_held(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
         """Does as `take` does, but starts no fetch. It does wait for one that is under way."""
-        while True:
-            with self._lock:
-                if not self._is_pool_claimed:
-                    is_full = self._pool.fill_batch(count)
-                    return self._pool.pop_batch(count) if is_full or accept_fewer else None
-            self._await_release()
+        batch = None
+        try:
+            while True:
+                with self._lock:
+                    if not self._is_pool_claimed:
+                        if self._pool.fill_batch(count) or accept_fewer:
+                            batch = self._pool.pop_batch(count)
+                        return batch
+                self._await_release()
+        except BaseException:
+            if batch is not None:  # Releasing the lock is a call, so an interrupt can come there.
+                self.put_back(batch)
+            raise
 
     def _fetch_until_pool_holds(self, count: int) -> bool:
         """Refills the pool until it has a batch ready. Returns False if the table runs out."""

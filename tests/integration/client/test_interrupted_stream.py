@@ -5,7 +5,7 @@ import sys
 from tests.support import processes
 
 PREAMBLE = """
-import collections, random, signal, traceback
+import collections, contextlib, random, signal, traceback
 from sluice import BlockObserver, ReplayServer, SequenceStream
 
 Step = collections.namedtuple("Step", ["step_type", "number"])
@@ -57,16 +57,25 @@ while interrupts < 200:
     assert (numbers[:, 1] == numbers[:, 0] + 1).all()
 """
 
-IN_A_FETCH = """
+READ_ONCE = """
 server = serve_steps(read_once=True)
-stream = SequenceStream(server, sequence_length=1, batch_size=50, timeout_seconds=30)
+stream = SequenceStream(server, sequence_length=1, batch_size=1, timeout_seconds=30)
 batches = stream.as_numpy(until_empty=True)
-interrupt_inside("call_thread.py", "block_samplers.py")
 numbers = []
-while (batch := despite_an_interrupt(lambda: next(batches, None))) is not None:
-    numbers += batch["number"].ravel().tolist()
+
+def read_to_the_end():
+    for batch in batches:
+        numbers.append(batch["number"])
+        signal.setitimer(signal.ITIMER_REAL, generator.uniform(1e-6, 1e-4))
+
+interrupt_inside("sluice_client", "sequence_stream.py")
+while True:
+    with contextlib.suppress(KeyboardInterrupt):
+        read_to_the_end()
+        break
+signal.setitimer(signal.ITIMER_REAL, 0)
 assert interrupts
-assert sorted(numbers) == list(range(STEPS))
+assert sorted(number.item() for number in numbers) == list(range(STEPS))
 """
 
 
@@ -79,5 +88,5 @@ def test_whole_batches_keep_coming_after_interrupts_at_any_moment():
     assert "Traceback" not in run(ANYWHERE)
 
 
-def test_an_interrupted_fetch_from_a_read_once_table_loses_no_sequence():
-    assert "Traceback" not in run(IN_A_FETCH)
+def test_a_loop_over_a_read_once_table_gets_each_sequence_once_however_often_it_is_interrupted():
+    assert "Traceback" not in run(READ_ONCE)

@@ -11,7 +11,7 @@ import tensorflow_probability as tfp
 from tf_agents.trajectories import Trajectory
 
 from sluice import ReplayServer, SequenceStream, SluiceError
-from sluice.streams.ungrouping import UngroupedDataset
+from sluice.streams.ungrouping import ungrouped
 from tests.support import steps
 
 
@@ -137,7 +137,7 @@ def test_threads_that_share_an_iterator_each_get_batches_of_their_own(server):
 
 def test_threads_that_share_an_iterator_lose_no_batch_of_a_group():
     groups = tf.data.Dataset.range(800).batch(8, drop_remainder=True)
-    batches = iter(UngroupedDataset(groups, device=None))
+    batches = iter(ungrouped(groups, device=None))
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         taken = list(threads.map(lambda _: int(next(batches)), range(400)))
     taken += [int(batch) for batch in batches]

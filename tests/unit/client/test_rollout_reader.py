@@ -29,7 +29,9 @@ def reader_of(sampler, length, stride):
 
 def rollout(reader, count):
     reader.empty_table()
-    return reader.take(count)
+    delivered = []
+    reader.take(count, delivered.append)
+    return delivered[0]
 
 
 @settings(max_examples=40)
