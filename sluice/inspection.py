@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from replay_server.durability import identity, journal_files, snapshot_files
-from replay_server.store import block_priorities, read_marks
+from replay_server.store import block_priorities, read_positions
 from sluice_client.errors import ConfigError, DataError
 from sluice_core.config import loader
 from sluice_core.evaluation.results import read_result
@@ -121,7 +121,7 @@ def _check_records(run_dir: Path, problems: list[str]) -> None:
     replay_dir = run_dir / run_folder.REPLAY
     versions = {
         replay_dir / block_priorities.FILE: block_priorities.VERSION,
-        replay_dir / read_marks.FILE: read_marks.VERSION,
+        replay_dir / read_positions.FILE: read_positions.VERSION,
         replay_dir / identity.FILE: identity.VERSION,
         run_dir / run_folder.STARTS: run_folder.STARTS_VERSION,
     }

@@ -1,18 +1,16 @@
 """Feeds the training curve from the servers' episode logs."""
 
-import logging
 from collections.abc import Callable, Mapping
 
 from sluice_client.errors import Unavailable
 from sluice_client.network.connection import Connection
 from sluice_client.wire.episodes import LogHeader
 from sluice_client.wire.state import ServerState
+from sluice_core.once_log import OnceLog
 
 from . import curve
 from .counters import Progress
 from .episode_reader import EpisodeReader
-
-_log = logging.getLogger("sluice")
 
 ReadLog = Callable[[Connection], tuple[LogHeader, bytes] | None]
 
@@ -33,13 +31,13 @@ class CurveFeed:
         self._progress = progress
         self._read_log = read_log
         self._readers = {shard: EpisodeReader(state) for shard, state in servers.items()}
-        self._warnings_given: set[str] = set()
+        self._once_log = OnceLog()
 
     def update(self, servers: Mapping[Connection, ServerState]) -> None:
         """Brings the curve up to these states. Blocks to fetch each log that has new events."""
         for shard, state in servers.items():
             if state.cohorts:  # Only release 0.1 fills these, and it has no episode log.
-                self._warn_once(
+                self._once_log.warn(
                     "A server runs Sluice 0.1, from which this learner gets no training curve, so "
                     "no stage with `at_return` will begin. Upgrade the server."
                 )
@@ -56,12 +54,7 @@ class CurveFeed:
                 for cohort in reader.read(state, *log):
                     curve.add(self._progress, cohort)
             if reader.missed_events:
-                self._warn_once(
+                self._once_log.warn(
                     "Episodes end faster than the learner reads their results, so the training "
                     "curve leaves some out. Replay and training are not affected."
                 )
-
-    def _warn_once(self, warning: str) -> None:
-        if warning not in self._warnings_given:
-            self._warnings_given.add(warning)
-            _log.warning(warning)

@@ -13,6 +13,21 @@ _QUIET_SECONDS = 3.0
 _FORGET_REQUEST_SECONDS = 60.0
 
 
+class Applicant(NamedTuple):
+    """A writer that asks for memory.
+
+    Attributes:
+        writer: Its id.
+        needed_bytes: What it needs.
+        has_written: Whether the server has accepted rows of this writer. It is then refused only
+            if it would not fit alone, since it may be holding steps for the server.
+    """
+
+    writer: int
+    needed_bytes: int
+    has_written: bool
+
+
 class _Claim(NamedTuple):
     needed_bytes: int
     renewed_at: float
@@ -25,13 +40,14 @@ class Admission:
         self._claims: dict[int, _Claim] = {}
         self._first_requests: dict[int, float] = {}  # When each writer began to wait for room.
 
-    def should_wait(self, writer: int, needed_bytes: int, limit_bytes: int, now: float) -> bool:
+    def should_wait(self, applicant: Applicant, limit_bytes: int, now: float) -> bool:
         """Whether it is too early to refuse a new writer, as those in its way may have died.
 
         That is so for the replacement of a crashed actor. It waits until every claim that was not
         renewed since its first request has lapsed.
         """
-        if writer in self._claims or needed_bytes > limit_bytes:
+        writer, needed_bytes, has_written = applicant
+        if has_written or writer in self._claims or needed_bytes > limit_bytes:
             return False
         if self._claimed_by_others(writer, now) + needed_bytes <= limit_bytes:
             return False
@@ -42,20 +58,16 @@ class Admission:
         }
         return now - self._first_requests.setdefault(writer, now) <= _QUIET_SECONDS
 
-    def admit(
-        self, writer: int, needed_bytes: int, limit_bytes: int, now: float, *, has_written: bool
-    ) -> None:
+    def admit(self, applicant: Applicant, limit_bytes: int, now: float) -> None:
         """Makes or renews a writer's claim on the memory. Call it for every message.
 
         Args:
-            needed_bytes: What the writer needs.
             limit_bytes: What all writers may have together.
-            has_written: Whether the server has accepted rows of this writer. It is then refused
-                only if it would not fit alone, since it may be holding steps for the server.
 
         Raises:
             DataError: There is no room for it.
         """
+        writer, needed_bytes, has_written = applicant
         claim = self._claims.get(writer)
         if claim is None or needed_bytes > claim.needed_bytes:
             is_returning = has_written and claim is None
@@ -67,7 +79,7 @@ class Admission:
         self._claims[writer] = _Claim(needed_bytes, now)
 
     def release(self, writer: int) -> None:
-        """Ends the claim of a writer that has gone."""
+        """Ends the claim of a writer that has left."""
         self._claims.pop(writer, None)
 
     def _claimed_by_others(self, writer: int, now: float) -> int:

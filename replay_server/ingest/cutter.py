@@ -10,7 +10,6 @@ does it drop some, and then no window (a sequence that a reader takes) spans tha
 
 import dataclasses
 import itertools
-import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,15 +17,14 @@ import numpy as np
 from sluice_client.wire.blocks import BlockFormat, source_id
 from sluice_client.wire.layout import RowKind, is_stored
 from sluice_client.wire.message import Message
+from sluice_core.once_log import OnceLog
 
 from ..store.interface import Block
 from .block_builder import BlockBuilder
 from .open_block import OVERHEAD_BYTES, OpenBlock
 
-_log = logging.getLogger("sluice")
-
 _PACKED_BYTES_AT_ONCE = 4 << 20
-_ABSENT_SHARE = 1 / 16  # Of the memory, for writers that have gone, in case they return.
+_LEFT_SHARE = 1 / 16  # Of the memory, for writers that have left, in case they return.
 # Freeing more than it must keeps the cutter from looking through every writer at each message.
 _SHARE_AFTER_FREEING = 7 / 8
 _WRITER_OVERHEAD_BYTES = 500
@@ -84,9 +82,9 @@ class Cutter:
         self._can_replace_blocks = can_replace_blocks
         self._block_ids = itertools.count()
         self._writers: dict[int, _Writer] = {}  # The one whose rows are oldest comes first.
-        self._absent: dict[int, None] = {}  # Those of them that have gone, in that order.
-        self._absent_bytes = 0
-        self._warnings: set[str] = set()
+        self._left: dict[int, None] = {}  # Those of them that have left, in that order.
+        self._left_bytes = 0
+        self._once_log = OnceLog()
 
     def writers(self) -> list[int]:
         """The writers for which it holds anything. The one whose rows are oldest comes first."""
@@ -97,7 +95,7 @@ class Cutter:
         header = message.header
         if not header.calls:
             return
-        self.mark_present(header.writer)
+        self.record_present(header.writer)
         held = self._writers.pop(header.writer, None) or _Writer()
         self._writers[header.writer] = held
         held.has_unavailable_rows = True
@@ -128,32 +126,32 @@ class Cutter:
         for open_block in held.open_blocks:
             yield from open_block.emit()
 
-    def mark_absent(self, writer: int) -> Iterator[Block]:
-        """Makes a writer's rows available, and keeps them only while absent writers hold little."""
-        if writer not in self._writers or writer in self._absent:
+    def record_left(self, writer: int) -> Iterator[Block]:
+        """Makes the rows of a writer that has left available, and keeps them if there is room."""
+        if writer not in self._writers or writer in self._left:
             return
         yield from self.make_available(writer)
-        self._absent[writer] = None
-        self._absent_bytes += self._writers[writer].held_bytes
-        share_bytes = self.limit_bytes * _ABSENT_SHARE
-        if self._absent_bytes > share_bytes:
+        self._left[writer] = None
+        self._left_bytes += self._writers[writer].held_bytes
+        share_bytes = self.limit_bytes * _LEFT_SHARE
+        if self._left_bytes > share_bytes:
             yield from self._finish(writer)
         if self._writers[writer].held_bytes > share_bytes:
             yield from self.remove_writer(writer)  # It would only push all others out first.
-        while self._absent_bytes > share_bytes:
-            yield from self.remove_writer(next(iter(self._absent)))
+        while self._left_bytes > share_bytes:
+            yield from self.remove_writer(next(iter(self._left)))
 
-    def mark_present(self, writer: int) -> None:
-        """Notes that a writer which may have been marked absent is back."""
-        if writer in self._absent:
-            del self._absent[writer]
-            self._absent_bytes -= self._writers[writer].held_bytes
+    def record_present(self, writer: int) -> None:
+        """Notes that a writer is present, whether or not it had left."""
+        if writer in self._left:
+            del self._left[writer]
+            self._left_bytes -= self._writers[writer].held_bytes
 
     def remove_writer(self, writer: int) -> Iterator[Block]:
         """Makes the writer's rows available, and then frees the memory that was held for it."""
         if writer in self._writers:
             yield from self.make_available(writer)
-            self.mark_present(writer)
+            self.record_present(writer)
             self.held_bytes -= self._writers.pop(writer).held_bytes
 
     def has_unavailable_rows(self, writer: int) -> bool:
@@ -169,18 +167,18 @@ class Cutter:
 
     def _free_memory(self) -> Iterator[Block]:
         """Ends the longest open blocks, and if that is not enough, drops the oldest context."""
-        self._warn_once("so blocks are cut short, and take more room in the table")
+        self._warn_of_memory("so blocks are cut short, and take more room in the table")
         target_bytes = self.limit_bytes * _SHARE_AFTER_FREEING
         lengths = {writer: held.longest_block() for writer, held in self._writers.items()}
         for writer in sorted(lengths, key=lengths.__getitem__, reverse=True):
             if self.held_bytes <= target_bytes:
                 return
             yield from self._finish(writer)
-        for writer in [*self._absent, *self._writers]:
+        for writer in [*self._left, *self._writers]:
             if self.held_bytes <= target_bytes:
                 return
-            if writer in self._writers and writer not in self._absent:
-                self._warn_once("so some sequences that span two messages cannot be read")
+            if writer in self._writers and writer not in self._left:
+                self._warn_of_memory("so some sequences that span two messages cannot be read")
             yield from self.remove_writer(writer)
 
     def _finish(self, writer: int) -> Iterator[Block]:
@@ -197,18 +195,17 @@ class Cutter:
         growth = _WRITER_OVERHEAD_BYTES + block_bytes - held.held_bytes
         held.held_bytes += growth
         self.held_bytes += growth
-        if writer in self._absent:
-            self._absent_bytes += growth
+        if writer in self._left:
+            self._left_bytes += growth
 
-    def _warn_once(self, consequence: str) -> None:
-        if consequence not in self._warnings:
-            self._warnings.add(consequence)
-            _log.warning(
-                "The rows that wait for their blocks to fill need more than %.0f MB, %s. "
-                "Raise replay.open_blocks_mb, or write from fewer environments.",
-                self.limit_bytes / 1e6,
-                consequence,
-            )
+    def _warn_of_memory(self, consequence: str) -> None:
+        self._once_log.warn(
+            "The rows that wait for their blocks to fill need more than %.0f MB, %s. "
+            "Raise replay.open_blocks_mb, or write from fewer environments.",
+            self.limit_bytes / 1e6,
+            consequence,
+            about=consequence,
+        )
 
 
 def _unbroken_runs(kinds: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -65,7 +65,7 @@ class EpisodeLog:
             self._append(event)
 
     def abandon(self, writer: int) -> None:
-        """Notes that a writer has gone, and that its running episodes will never end."""
+        """Notes that a writer has left, and that its running episodes will never end."""
         self._append(EpisodeEvent(EventKind.ABANDONED, writer))
 
     def _append(self, event: EpisodeEvent) -> None:

@@ -19,7 +19,7 @@ from ..durability.journal import Journal
 from ..durability.marks import Mark, WriterMarks
 from ..store.interface import Block, Store
 from . import checker
-from .admission import Admission
+from .admission import Admission, Applicant
 from .cutter import Cutter, least_bytes
 from .duplicates import DuplicateFilter
 from .episode_log import EpisodeLog
@@ -28,7 +28,7 @@ from .liveness import Liveness
 _log = logging.getLogger("sluice")
 
 _DROPS_LOGGED_IN_FULL = 10  # After these, a drop is logged only when the count is a power of two.
-_RECONNECT_SECONDS = 30.0  # After a restore, writers that have not come by then count as gone.
+_RECONNECT_SECONDS = 30.0  # After a restore, writers that have not come by then have left.
 
 
 class Pipeline:
@@ -97,7 +97,7 @@ class Pipeline:
             message = messages.decode(data, header)
             cutter = self._cutter_for(message.layout)
             checker.check(message, cutter.block_format.layout)
-            self._admit(header, cutter, now)
+            self._admission.admit(self._applicant(header, cutter), cutter.limit_bytes, now)
         except (DataError, ConfigError) as error:
             self.drop(error, header)
             return
@@ -172,15 +172,15 @@ class Pipeline:
             self._liveness.mark_failed(header.writer, str(error).removesuffix("."))
             self._admission.release(header.writer)
             self.episode_log.abandon(header.writer)
-            self._mark_absent(header.writer)
+            self._record_left(header.writer)
             self.publish_soon = True
         self._log_drop("an unknown writer" if header is None else repr(header.name), error)
 
     def check_timeouts(self, now: float) -> None:
         """Stops waiting for the rows of writers that have been silent for too long."""
-        gone = []
+        left = []
         for departure in self._liveness.check_timeouts(now):
-            gone.append(departure.writer)
+            left.append(departure.writer)
             if departure.was_alive:
                 self.episode_log.abandon(departure.writer)
                 _log.warning(
@@ -191,10 +191,10 @@ class Pipeline:
         if self._reconnect_deadline is not None and now >= self._reconnect_deadline:
             self._reconnect_deadline = None
             restored = [] if self._cutter is None else self._cutter.writers()
-            gone += [writer for writer in restored if writer not in self._liveness.present]
-        for writer in gone:
+            left += [writer for writer in restored if writer not in self._liveness.present]
+        for writer in left:
             self._admission.release(writer)
-            self._mark_absent(writer)
+            self._record_left(writer)
             self.freed_at = now
 
     def sync(self, now: float) -> None:
@@ -262,18 +262,16 @@ class Pipeline:
 
     def _should_wait_for_room(self, header: Header, now: float) -> bool:
         """Whether to ignore a new writer's heartbeat for now. Rows cannot be put off like that."""
-        has_written = self._marks.mark_of(header.writer).sequence_number > 0
-        if self._cutter is None or header.sequence_number or has_written:
+        if self._cutter is None or header.sequence_number:
             return False
-        needed_bytes = least_bytes(self._cutter.block_format, len(header.first_rows))
-        limit_bytes = self._cutter.limit_bytes
-        return self._admission.should_wait(header.writer, needed_bytes, limit_bytes, now)
+        applicant = self._applicant(header, self._cutter)
+        return self._admission.should_wait(applicant, self._cutter.limit_bytes, now)
 
-    def _admit(self, header: Header, cutter: Cutter, now: float) -> None:
-        needed_bytes = least_bytes(cutter.block_format, len(header.first_rows))
-        has_written = self._marks.mark_of(header.writer).sequence_number > 0
-        self._admission.admit(
-            header.writer, needed_bytes, cutter.limit_bytes, now, has_written=has_written
+    def _applicant(self, header: Header, cutter: Cutter) -> Applicant:
+        return Applicant(
+            writer=header.writer,
+            needed_bytes=least_bytes(cutter.block_format, len(header.first_rows)),
+            has_written=self._marks.mark_of(header.writer).sequence_number > 0,
         )
 
     def _record_arrival(self, header: Header, now: float) -> None:
@@ -281,7 +279,7 @@ class Pipeline:
         if is_joining or header.make_available or header.closed:
             self.publish_soon = True
         if is_joining and self._cutter is not None:
-            self._cutter.mark_present(header.writer)
+            self._cutter.record_present(header.writer)
         self._liveness.record_message(header, now)
 
     def _record_accepted(self, message: Message, *, is_counted: bool) -> None:
@@ -294,9 +292,9 @@ class Pipeline:
             # A saved message must not bring back a forgotten mark, which would push out a newer.
             self._marks.record_counted(header.writer, reached)
 
-    def _mark_absent(self, writer: int) -> None:
+    def _record_left(self, writer: int) -> None:
         if self._cutter is not None:
-            self._put(self._cutter.mark_absent(writer))
+            self._put(self._cutter.record_left(writer))
 
     def _remove_writer(self, writer: int, now: float) -> None:
         self._admission.release(writer)

@@ -9,7 +9,7 @@ with the help of:
 
 - `ledger.py`, which decides which blocks to evict;
 - `block_priorities.py`, which keeps their priorities across restarts;
-- `read_marks.py`, which keeps the normalization table from repeating itself after a restart;
+- `read_positions.py`, which keeps the normalization table from repeating itself after a restart;
 - `sizing.py`, which sizes them and checks that they will fit;
 - `budget.py`, which limits the memory that they, and the rows that wait for them, may take.
 

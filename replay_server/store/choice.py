@@ -12,7 +12,7 @@ from . import sizing
 from .block_priorities import BlockPriorities
 from .interface import Store
 from .memory_store import MemoryStore
-from .read_marks import ReadMarks
+from .read_positions import ReadPositions
 
 
 def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
@@ -38,7 +38,7 @@ def make_store(
         folder: Where the store saves what the journal cannot restore. With None, it saves nothing.
     """
     priorities = BlockPriorities(folder) if buffer.prioritized else None
-    read_marks = None
+    read_positions = None
     if folder is not None and buffer.feeds_normalization_table:
-        read_marks = ReadMarks(folder)
-    return MemoryStore(connection, stream, buffer, priorities, read_marks)
+        read_positions = ReadPositions(folder)
+    return MemoryStore(connection, stream, buffer, priorities, read_positions)

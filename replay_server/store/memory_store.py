@@ -4,7 +4,6 @@ A block is a run of rows, and a row is one time step of one environment.
 """
 
 import functools
-import logging
 from collections.abc import Sequence
 
 from sluice_client.network.connection import Connection
@@ -14,6 +13,7 @@ from sluice_client.wire import chunks, reverb_protocol
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
+from sluice_core.once_log import OnceLog
 from sluice_core.replay_spec import BufferSpec
 
 from .. import process_memory
@@ -21,9 +21,7 @@ from . import budget, sizing
 from .block_priorities import BlockPriorities
 from .interface import Block, Plan
 from .ledger import Ledger
-from .read_marks import ReadMarks
-
-_log = logging.getLogger("sluice")
+from .read_positions import ReadPositions
 
 _REQUEST_BYTES = 4 << 20  # `put` commits once this much is waiting to be sent.
 _POLL_SECONDS = 0.5
@@ -40,7 +38,7 @@ class MemoryStore:
         stream: Carries inserts over that connection.
         buffer: The buffer to hold.
         priorities: The blocks' priorities, or None if the buffer is sampled uniformly.
-        read_marks: How far the normalization table was read before a restart, or None if that
+        read_positions: How far the normalization table was read before a restart, or None if that
             table is not fed or the buffer is not saved.
     """
 
@@ -50,13 +48,13 @@ class MemoryStore:
         stream: InsertStream,
         buffer: BufferSpec,
         priorities: BlockPriorities | None,
-        read_marks: ReadMarks | None,
+        read_positions: ReadPositions | None,
     ) -> None:
         self._connection = connection
         self._stream = stream
         self._buffer = buffer
         self._priorities = priorities
-        self._read_marks = read_marks
+        self._read_positions = read_positions
         self._block_format: BlockFormat | None = None
         self._request = reverb_protocol.InsertRequest()
         self._request_bytes = 0
@@ -65,8 +63,7 @@ class MemoryStore:
             self._ledgers[NORMALIZATION_TABLE] = Ledger(buffer.capacity_steps, read_once=True)
         self._table_names = list(self._ledgers)
         self._has_read_once_table = any(ledger.read_once for ledger in self._ledgers.values())
-        self._overflowed_tables: set[str] = set()
-        self._has_warned_of_memory = False
+        self._once_log = OnceLog()
 
     @property
     def can_replace_blocks(self) -> bool:
@@ -75,8 +72,8 @@ class MemoryStore:
 
     @property
     def must_see_every_row(self) -> bool:
-        """Whether it saves read marks, by which a row that it was never given counts as read."""
-        return self._read_marks is not None
+        """Whether it saves read positions, by which a row that it never got counts as read."""
+        return self._read_positions is not None
 
     @property
     def table_steps(self) -> dict[str, int]:
@@ -100,9 +97,9 @@ class MemoryStore:
     def put(self, block: Block) -> None:
         """Compresses a block into the next request. If that is then large, waits for a `commit`."""
         unread: Block | None = block
-        if self._read_marks is not None:
+        if self._read_positions is not None:
             assert self._block_format is not None  # Blocks are cut to it.
-            unread = self._read_marks.unread_part(block, self._block_format)
+            unread = self._read_positions.unread_part(block, self._block_format)
         if unread is block:
             self._add_to_request(block, self._table_names)
         else:
@@ -114,8 +111,8 @@ class MemoryStore:
 
     def finish_restoring(self) -> None:
         """Notes that later blocks are new, so that no reader can have had their rows."""
-        if self._read_marks is not None:
-            self._read_marks.finish_restoring()
+        if self._read_positions is not None:
+            self._read_positions.finish_restoring()
 
     def commit(self) -> None:
         """Waits until the tables hold what was put, less what was evicted or replaced."""
@@ -148,14 +145,14 @@ class MemoryStore:
             retry(call, Wait("Reverb to take new priorities"))
 
     def save(self, *, final: bool) -> None:
-        """Saves the priorities if that is due and, at the final call, the read marks.
+        """Saves the priorities if that is due and, at the final call, the read positions.
 
         The blocks are restored from the journal.
         """
         if self._priorities is not None:
             self._priorities.save(final=final)
-        if final and self._read_marks is not None:
-            self._save_read_marks(self._read_marks)
+        if final and self._read_positions is not None:
+            self._save_read_positions(self._read_positions)
 
     def _add_to_request(self, block: Block, tables: Sequence[str]) -> None:
         priorities = self._priorities if TRAINING_TABLE in tables else None
@@ -169,8 +166,8 @@ class MemoryStore:
             self._ledgers[table].add(block, key, size_bytes)
         self._request_bytes += chunk.uncompressed_size
 
-    def _save_read_marks(self, read_marks: ReadMarks) -> None:
-        """Empties the normalization table, so that no later read is missed, and saves the marks."""
+    def _save_read_positions(self, read_positions: ReadPositions) -> None:
+        """Saves how far the normalization table was read. It empties it first, to miss no read."""
         self.commit()
         ledger = self._ledgers[NORMALIZATION_TABLE]
         wait = Wait("Reverb to empty the normalization table")
@@ -180,7 +177,7 @@ class MemoryStore:
         blocks_read = after.limiter.samples.completed
         blocks_read_meanwhile = blocks_read - before.limiter.samples.completed
         ledger.remove_read(blocks_left=max(before.size - blocks_read_meanwhile, 0))
-        read_marks.save(ledger.rows_by_key().values(), any_was_read=blocks_read > 0)
+        read_positions.save(ledger.rows_by_key().values(), any_was_read=blocks_read > 0)
 
     def _delete(self, table: str, keys: list[int], wait: Wait) -> None:
         if not keys:
@@ -190,22 +187,19 @@ class MemoryStore:
             self._priorities.remove(keys)
 
     def _warn_of_memory(self, ledger: Ledger) -> None:
-        if not self._has_warned_of_memory:
-            self._has_warned_of_memory = True
-            _log.warning(
-                "Replay has reached its %.0f MB of memory with %d steps, fewer than "
-                "replay.capacity_steps, so its oldest blocks are being evicted early. If most "
-                "blocks are short, as when writers send few steps each, lower replay.block_length "
-                "or raise replay.open_blocks_mb. Otherwise give the server more memory.",
-                ledger.limit_bytes / 1e6,
-                ledger.steps,
-            )
+        self._once_log.warn(
+            "Replay has reached its %.0f MB of memory with %d steps, fewer than "
+            "replay.capacity_steps, so its oldest blocks are being evicted early. If most "
+            "blocks are short, as when writers send few steps each, lower replay.block_length "
+            "or raise replay.open_blocks_mb. Otherwise give the server more memory.",
+            ledger.limit_bytes / 1e6,
+            ledger.steps,
+        )
 
     def _warn_of_overflow(self, table: str) -> None:
-        if table not in self._overflowed_tables:
-            self._overflowed_tables.add(table)
-            _log.warning(
-                "%s is full, so its oldest steps are being dropped unread. "
-                "Read it more often, or raise replay.capacity_steps.",
-                table,
-            )
+        self._once_log.warn(
+            "%s is full, so its oldest steps are being dropped unread. "
+            "Read it more often, or raise replay.capacity_steps.",
+            table,
+            about=table,
+        )

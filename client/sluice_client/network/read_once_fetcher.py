@@ -1,6 +1,7 @@
 """Takes blocks out of a read-once table without losing one, and without hanging."""
 
 import collections
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 from sluice_client.errors import Unavailable
 from sluice_client.waiting import Wait
+
+_log = logging.getLogger("sluice")
 
 _ALL_BLOCKS = 2**30
 _POLL_SECONDS = 0.1
@@ -23,14 +26,15 @@ class TableStatus(NamedTuple):
 
 
 class ReadOnceFetcher:
-    """Fetches blocks from a table that gives each one out once, without losing any.
+    """Fetches blocks from a table that gives each one out once, however late they arrive.
 
     A block has left the table before it arrives, so giving up on a request would lose it. The
     request therefore has no deadline and runs in a thread, and blocks that arrive late are kept for
-    the next `take`. The table counts as empty only when no request is under way.
+    the next `take`. The table counts as empty only when no request is under way. Blocks can still
+    be lost on a connection that breaks, as Reverb cannot send them again. That is logged.
 
     One thread at a time calls `take`. The request's thread only appends to `_arrived` and
-    `_failures`. It ends when the server has answered, or when the connection is closed.
+    `_failures`, and sets `_missing`. It ends when the server answers, or the connection closes.
 
     Args:
         address: The server's address, for messages.
@@ -54,12 +58,14 @@ class ReadOnceFetcher:
         self._failures: list[Exception] = []
         self._request: threading.Thread | None = None
         self._start_id = b""  # That of the server to which the request went.
+        self._missing = 0  # The blocks that a failed request asked for and did not get.
 
     @property
     def is_idle(self) -> bool:
-        """Whether every block that it asked for has been handed over."""
-        # In this order, as the request appends its blocks before it ends.
-        return (self._request is None or not self._request.is_alive()) and not self._arrived
+        """Whether every block that it asked for has been handed over, or reported missing."""
+        # In this order, as the request notes its outcome before it ends.
+        has_ended = self._request is None or not self._request.is_alive()
+        return has_ended and not self._arrived and not self._missing
 
     def take(self, most: int = _ALL_BLOCKS) -> list[Any]:
         """Returns up to `most` blocks: those that came late, or else new ones, for which it waits.
@@ -76,6 +82,7 @@ class ReadOnceFetcher:
             if has_asked:
                 wait.pause()
             table = self._table_status()
+            self._report_missing(table)
             if not table.size:
                 break
             self._start_request(min(table.size, most), table.start_id)
@@ -122,9 +129,25 @@ class ReadOnceFetcher:
         if len(self._failures) >= _MOST_FAILED_REQUESTS or not isinstance(error, Unavailable):
             raise error
 
+    def _report_missing(self, table: TableStatus) -> None:
+        """Warns if the last request failed although its server lived on."""
+        if self._missing and table.start_id == self._start_id:
+            _log.warning(
+                "The connection to %s broke during a request for %d blocks of a read-once table. "
+                "Any of them that the server had already sent are lost.",
+                self._address,
+                self._missing,
+            )
+        self._missing = 0
+
     def _receive(self, count: int) -> None:
+        received = 0
         try:
             for block in self._request_blocks(count):
                 self._arrived.append(block)
+                received += 1
+        except Unavailable as error:
+            self._missing = count - received
+            self._failures.append(error)
         except Exception as error:
             self._failures.append(error)

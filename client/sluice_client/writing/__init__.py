@@ -9,8 +9,8 @@ A row passes through these modules in order:
 1. `row_writer` takes it from the caller, and drives the other parts.
 2. `row_buffer` holds a copy until `flush_rule` says that it is time to send.
 3. `message_builder` numbers and encodes the message.
-4. `outbox` sends the message from a thread of its own, and polls the server as `poll_schedule`
-   says. `resend_queue` keeps the message until the server has saved it.
+4. `outbox` puts it in a `resend_queue`, which keeps it until the server has saved it.
+5. `sender` sends it from a thread of its own, and polls the server as `poll_schedule` says.
 
 `sluice_client.interrupt_safe` has the lock and the waits that let a caller go on after Ctrl-C.
 """

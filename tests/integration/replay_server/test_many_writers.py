@@ -15,7 +15,7 @@ from sluice_client.network import control
 from sluice_client.network.connection import Connection
 from sluice_client.wire import chunks
 from sluice_client.wire.tables import INBOX
-from sluice_client.writing import outbox
+from sluice_client.writing import sender
 from sluice_client.writing.row_writer import RowWriter
 from tests.support import processes
 from tests.support.servers import server_in_this_process
@@ -87,7 +87,7 @@ def close_while_others_come_and_go(monkeypatch, address, others):
 def forgetful_server(monkeypatch):
     """A server that remembers a page of the writers that have left, and writers that know it."""
     monkeypatch.setattr(WriterMarks.__init__, "__defaults__", (PAGE_WRITERS,))
-    monkeypatch.setattr(outbox, "REMEMBERED_WRITERS", PAGE_WRITERS)
+    monkeypatch.setattr(sender, "REMEMBERED_WRITERS", PAGE_WRITERS)
     with server_in_this_process({}) as server:
         yield server
 

@@ -135,6 +135,23 @@ def test_a_request_that_failed_with_nothing_is_made_again():
     assert failing_fetcher(ReadOnceTable(2), [Unavailable("A glitch.")]).take() == [0, 1]
 
 
+@pytest.mark.parametrize(("start_id", "warnings"), [(b"first", 1), (b"second", 0)])
+def test_a_broken_request_is_reported_once_unless_its_server_restarted(caplog, start_id, warnings):
+    table = ReadOnceTable(3)
+
+    def request(count):
+        yield table.request(count)[0]
+        table.start_id = start_id
+        raise Unavailable("The connection broke.")
+
+    fetcher = ReadOnceFetcher("a queue", table.status, request)
+    assert fetcher.take() == [0]
+    assert not fetcher.is_idle
+    assert fetcher.take() == fetcher.take() == []
+    assert fetcher.is_idle
+    assert caplog.text.count("broke during a request for 2 blocks") == warnings
+
+
 @pytest.mark.parametrize("errors", [[Unavailable("No.")] * 3, [SluiceError("No.")]])
 def test_a_refusal_or_repeated_failures_reach_the_caller_who_can_go_on(errors):
     fetcher = failing_fetcher(ReadOnceTable(2), errors.copy())

@@ -113,7 +113,7 @@ class ModelServer:
 
 
 class Delivery:
-    """Drives a queue as the outbox does, over a network and a server that fail at any moment."""
+    """Drives a queue as the sender does, over a network and a server that fail at any moment."""
 
     def __init__(self, rng):
         self.rng = rng

@@ -128,11 +128,11 @@ def test_writers_that_need_too_much_together_lose_context_and_no_rows(caplog):
     assert "some sequences that span two messages cannot be read" in caplog.text
 
 
-def test_absent_writers_share_a_sixteenth_of_the_memory_and_the_latest_keep_their_context():
+def test_writers_that_left_share_a_sixteenth_of_the_memory_and_the_latest_keep_their_context():
     table = Table(context=1, length=4, limit_bytes=16 * 5000)
     for writer in range(70):
         table.write("ss", writer=writer)
-        table.put(table.cutter.mark_absent(writer))
+        table.put(table.cutter.record_left(writer))
         assert table.cutter.held_bytes <= 5000
     for writer in (0, 69):
         table.write("s", writer=writer, first_rows=(2,))

@@ -2,11 +2,11 @@
 
 That table is read once, but the journal from which a server restores holds its rows whether they
 were read or not. A row is one time step of one environment, and a source is one environment of one
-writer. The table gives out each source's rows in order, so one mark for each source says how far
-its readers have got. Only the sources with unread rows have a mark, so the marks do not grow with
-the number of writers that there have been.
+writer. The table gives out each source's rows in order, so one position for each source says how
+far its readers have got. Only the sources with unread rows have a position, so their number does
+not grow with the number of writers that there have been.
 
-Reverb does not tell the server of a read as it happens. So the marks are known only after an
+Reverb does not tell the server of a read as it happens. So the positions are known only after an
 orderly stop, and after a crash every restored row counts as read.
 """
 
@@ -30,16 +30,16 @@ VERSION = 1
 FILE = "normalization.json"
 
 
-class _Marks(NamedTuple):
+class _Positions(NamedTuple):
     first_unread_rows: dict[int, int]  # By source.
-    others_are_read: bool  # Whether a source with no mark has had all its rows read, or none.
+    others_are_read: bool  # Whether a source with no position has had all its rows read, or none.
 
 
-class ReadMarks:
+class ReadPositions:
     """Decides which rows of each block go to the normalization table, and saves how far it is read.
 
     Args:
-        folder: Where the marks are saved, and loaded from at once.
+        folder: Where the positions are saved, and loaded from at once.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -64,8 +64,8 @@ class ReadMarks:
         elif self._loaded is None:
             return None
         else:
-            without_mark = rows.last + 1 if self._loaded.others_are_read else rows.first
-            first_unread = self._loaded.first_unread_rows.get(rows.source, without_mark)
+            without_position = rows.last + 1 if self._loaded.others_are_read else rows.first
+            first_unread = self._loaded.first_unread_rows.get(rows.source, without_position)
         if first_unread > rows.last:
             return None
         if not self._file_says_unknown:  # A reader may now take rows, and the server may crash.
@@ -84,7 +84,7 @@ class ReadMarks:
             )
 
     def save(self, unread: Iterable[RowRange], *, any_was_read: bool) -> None:
-        """Writes the marks. Call it last, when the table has had every row and can give out none.
+        """Writes the positions. Call it last, once the table has had every row and is empty.
 
         Args:
             unread: The rows of the blocks that were left in the table.
@@ -101,11 +101,11 @@ class ReadMarks:
         first_rows: dict[int, int] = {}
         for rows in unread:
             first_rows[rows.source] = min(first_rows.get(rows.source, rows.first), rows.first)
-        self._write(_Marks(first_rows, others_are_read=True))
+        self._write(_Positions(first_rows, others_are_read=True))
 
-    def _load(self) -> _Marks | None:
+    def _load(self) -> _Positions | None:
         if not self._path.exists():
-            return _Marks({}, others_are_read=False)
+            return _Positions({}, others_are_read=False)
         try:
             content = storage.read_record(self._path, VERSION)
         except DataError as error:
@@ -114,15 +114,21 @@ class ReadMarks:
             self._write(None)
             return None
         pairs = content["first_unread_rows"]
-        return None if pairs is None else _Marks(dict(pairs), content.get("others_are_read", False))
+        return (
+            None
+            if pairs is None
+            else _Positions(dict(pairs), content.get("others_are_read", False))
+        )
 
-    def _write(self, marks: _Marks | None) -> None:
+    def _write(self, positions: _Positions | None) -> None:
         content = {
-            "first_unread_rows": None if marks is None else list(marks.first_unread_rows.items()),
-            "others_are_read": marks is None or marks.others_are_read,
+            "first_unread_rows": None
+            if positions is None
+            else list(positions.first_unread_rows.items()),
+            "others_are_read": positions is None or positions.others_are_read,
         }
         storage.write_record(self._path, VERSION, content)
-        self._file_says_unknown = marks is None
+        self._file_says_unknown = positions is None
 
 
 def _without_first_rows(block: Block, count: int, block_format: BlockFormat) -> Block:
