@@ -24,7 +24,7 @@ from .block_builder import BlockBuilder
 from .open_block import OVERHEAD_BYTES, OpenBlock
 
 _PACKED_BYTES_AT_ONCE = 4 << 20
-_LEFT_SHARE = 1 / 16  # Of the memory, for writers that have left, in case they return.
+_SHARE_FOR_LEFT_WRITERS = 1 / 16  # Of the memory, in case they return.
 # Freeing more than it must keeps the cutter from looking through every writer at each message.
 _SHARE_AFTER_FREEING = 7 / 8
 _WRITER_OVERHEAD_BYTES = 500
@@ -82,8 +82,8 @@ class Cutter:
         self._can_replace_blocks = can_replace_blocks
         self._block_ids = itertools.count()
         self._writers: dict[int, _Writer] = {}  # The one whose rows are oldest comes first.
-        self._left: dict[int, None] = {}  # Those of them that have left, in that order.
-        self._left_bytes = 0
+        self._left_writers: dict[int, None] = {}  # In the order in which they left.
+        self._left_writers_bytes = 0
         self._once_log = OnceLog()
 
     def writers(self) -> list[int]:
@@ -128,24 +128,24 @@ class Cutter:
 
     def record_left(self, writer: int) -> Iterator[Block]:
         """Makes the rows of a writer that has left available, and keeps them if there is room."""
-        if writer not in self._writers or writer in self._left:
+        if writer not in self._writers or writer in self._left_writers:
             return
         yield from self.make_available(writer)
-        self._left[writer] = None
-        self._left_bytes += self._writers[writer].held_bytes
-        share_bytes = self.limit_bytes * _LEFT_SHARE
-        if self._left_bytes > share_bytes:
+        self._left_writers[writer] = None
+        self._left_writers_bytes += self._writers[writer].held_bytes
+        share_bytes = self.limit_bytes * _SHARE_FOR_LEFT_WRITERS
+        if self._left_writers_bytes > share_bytes:
             yield from self._finish(writer)
         if self._writers[writer].held_bytes > share_bytes:
             yield from self.remove_writer(writer)  # It would only push all others out first.
-        while self._left_bytes > share_bytes:
-            yield from self.remove_writer(next(iter(self._left)))
+        while self._left_writers_bytes > share_bytes:
+            yield from self.remove_writer(next(iter(self._left_writers)))
 
     def record_present(self, writer: int) -> None:
         """Notes that a writer is present, whether or not it had left."""
-        if writer in self._left:
-            del self._left[writer]
-            self._left_bytes -= self._writers[writer].held_bytes
+        if writer in self._left_writers:
+            del self._left_writers[writer]
+            self._left_writers_bytes -= self._writers[writer].held_bytes
 
     def remove_writer(self, writer: int) -> Iterator[Block]:
         """Makes the writer's rows available, and then frees the memory that was held for it."""
@@ -174,10 +174,10 @@ class Cutter:
             if self.held_bytes <= target_bytes:
                 return
             yield from self._finish(writer)
-        for writer in [*self._left, *self._writers]:
+        for writer in [*self._left_writers, *self._writers]:
             if self.held_bytes <= target_bytes:
                 return
-            if writer in self._writers and writer not in self._left:
+            if writer in self._writers and writer not in self._left_writers:
                 self._warn_of_memory("so some sequences that span two messages cannot be read")
             yield from self.remove_writer(writer)
 
@@ -195,8 +195,8 @@ class Cutter:
         growth = _WRITER_OVERHEAD_BYTES + block_bytes - held.held_bytes
         held.held_bytes += growth
         self.held_bytes += growth
-        if writer in self._left:
-            self._left_bytes += growth
+        if writer in self._left_writers:
+            self._left_writers_bytes += growth
 
     def _warn_of_memory(self, consequence: str) -> None:
         self._once_log.warn(

@@ -14,7 +14,7 @@ from sluice_client.wire.message import Header
 EXPIRY_SECONDS = 3600.0  # No writer stays listed for longer after its last message.
 USUAL_LEFT_LISTED = 64  # Others stay listed only until they can have read their entry.
 MOST_LEFT_LISTED = 4096
-MOST_PRESENT = 4096  # Beyond these, the one that has been silent for longest has left.
+MOST_PRESENT = 4096  # Beyond these, the one that has been silent for longest counts as left.
 
 # A writer that has closed learns from the list that its last message is saved. It polls less often
 # the more writers there are.

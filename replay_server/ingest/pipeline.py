@@ -28,7 +28,7 @@ from .liveness import Liveness
 _log = logging.getLogger("sluice")
 
 _DROPS_LOGGED_IN_FULL = 10  # After these, a drop is logged only when the count is a power of two.
-_RECONNECT_SECONDS = 30.0  # After a restore, writers that have not come by then have left.
+_RECONNECT_SECONDS = 30.0  # After a restore, a writer that is not back by then counts as left.
 
 
 class Pipeline:
@@ -178,9 +178,9 @@ class Pipeline:
 
     def check_timeouts(self, now: float) -> None:
         """Stops waiting for the rows of writers that have been silent for too long."""
-        left = []
+        left_writers = []
         for departure in self._liveness.check_timeouts(now):
-            left.append(departure.writer)
+            left_writers.append(departure.writer)
             if departure.was_alive:
                 self.episode_log.abandon(departure.writer)
                 _log.warning(
@@ -191,8 +191,8 @@ class Pipeline:
         if self._reconnect_deadline is not None and now >= self._reconnect_deadline:
             self._reconnect_deadline = None
             restored = [] if self._cutter is None else self._cutter.writers()
-            left += [writer for writer in restored if writer not in self._liveness.present]
-        for writer in left:
+            left_writers += [writer for writer in restored if writer not in self._liveness.present]
+        for writer in left_writers:
             self._admission.release(writer)
             self._record_left(writer)
             self.freed_at = now

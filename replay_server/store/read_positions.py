@@ -114,17 +114,14 @@ class ReadPositions:
             self._write(None)
             return None
         pairs = content["first_unread_rows"]
-        return (
-            None
-            if pairs is None
-            else _Positions(dict(pairs), content.get("others_are_read", False))
-        )
+        if pairs is None:
+            return None
+        return _Positions(dict(pairs), content.get("others_are_read", False))
 
     def _write(self, positions: _Positions | None) -> None:
+        pairs = None if positions is None else list(positions.first_unread_rows.items())
         content = {
-            "first_unread_rows": None
-            if positions is None
-            else list(positions.first_unread_rows.items()),
+            "first_unread_rows": pairs,
             "others_are_read": positions is None or positions.others_are_read,
         }
         storage.write_record(self._path, VERSION, content)

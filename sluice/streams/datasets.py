@@ -75,8 +75,13 @@ def read_once_dataset(
     """Returns a dataset that takes each batch only when it is asked for, and so loses none."""
     element = _Element(step_spec, (None if until_empty else batch_size,), length)
 
+    def convert(sequences: Columns) -> Any:
+        # In the main thread, TensorFlow would turn Ctrl-C during this into a `SystemError`.
+        return reader.run_off_main_thread(lambda: element.of(sequences))
+
     def take() -> Any:
-        return reader.take(batch_size, element.of, until_empty=until_empty)
+        # No call may follow this one, since an interrupt there would drop the batch.
+        return reader.take(batch_size, convert, until_empty=until_empty)
 
     return DirectlyIteratedDataset(_dataset(take, element.spec), start_taking=lambda: take)
 

@@ -45,17 +45,28 @@ class _DirectIterator(iterator_ops.OwnedIterator):
         self._take_element = take_element
         self._has_ended = False
 
-    def __next__(self) -> Any:
+    def get_next_as_optional(self) -> tf.experimental.Optional:
+        """Returns the next element as an optional, which is empty at the end."""
         if not tf.executing_eagerly():
-            return super().__next__()
-        if self._has_ended:
-            raise StopIteration
+            return super().get_next_as_optional()
         try:
-            element = self._take_element()
+            return tf.experimental.Optional.from_value(self._next_internal())
+        except tf.errors.OutOfRangeError:
+            return tf.experimental.Optional.empty(self.element_spec)
+
+    def _next_internal(self) -> Any:
+        """Serves both `next` and `get_next`.
+
+        It makes no call once it has an element, since an interrupt there would drop that.
+        """
+        if not tf.executing_eagerly():
+            return super()._next_internal()
+        try:
+            element = None if self._has_ended else self._take_element()
         except SluiceError as error:
             # Callers get the same error as when TensorFlow runs the dataset.
             raise tf.errors.UnknownError(None, None, f"{type(error).__name__}: {error}") from error
         if element is None:
             self._has_ended = True
-            raise StopIteration
+            raise tf.errors.OutOfRangeError(None, None, "End of sequence")
         return element

@@ -105,6 +105,7 @@ class SequenceStream:
         self._check_until_empty(until_empty)
 
         def take() -> Columns | None:
+            # No call may follow this one, since an interrupt there would drop the batch.
             return self._reader.take(self._batch_size, _with_public_names, until_empty=until_empty)
 
         return iter(take, None)  # Unlike a generator, this iterator can go on after an error.
@@ -164,8 +165,8 @@ class SequenceStream:
 
         Call it once before each run of the learner, when the policy's steps have been flushed. No
         sequence has a step from before the last call, and those that the batches have no room for
-        are discarded. If there are too few it raises a `SluiceError`. After that, a time-out or an
-        interrupt, the steps are kept for the next call.
+        are discarded. If there are too few it raises a `SluiceError`. A call that raises anything
+        keeps the steps for the next call.
 
         Args:
             num_samples: The batches that the learner reads in one run, as `PPOLearner` was told.

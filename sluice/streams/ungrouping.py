@@ -5,12 +5,14 @@ TensorFlow's own iterator takes longer to hand a batch to Python than Sluice tak
 
 import collections
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from sluice_client.waiting import Wait, in_thread
 from sluice_core.tf_data import prefetched
 
 from .direct_iteration import DirectlyIteratedDataset
@@ -33,7 +35,8 @@ class _GroupSplitter:
     """Hands out the batches of one group after another.
 
     Threads may share it without a lock. Each batch is popped from a deque, which is atomic, and a
-    thread that finds none there fetches a group for all of them from TensorFlow's iterator.
+    thread that finds none there fetches a group for all of them from TensorFlow's iterator. Any
+    thread may replace that iterator, but only with one that it has finished its first read of.
     """
 
     def __init__(self, groups: tf.data.Dataset) -> None:
@@ -57,11 +60,19 @@ class _GroupSplitter:
         return self._pack(batch)
 
     def _read_group(self) -> Any:
-        try:
-            return next(self._iterator, None)
-        except tf.errors.OpError:
-            self._iterator = iter(self._groups)  # The old one would now end, as if all were well.
-            raise
+        """Returns None only if a new iterator ends at once, as an old one ends after any error."""
+        group = _next_or_none(self._iterator)
+        if group is None:
+            iterator = iter(self._groups)
+            group = _next_or_none(iterator)
+            self._iterator = iterator
+        return group
+
+
+def _next_or_none(iterator: Iterator[Any]) -> Any:
+    """Waits for an element in another thread, as Ctrl-C cannot end a wait inside TensorFlow."""
+    wait = Wait("TensorFlow's next group", quiet_seconds=math.inf)  # The reader logs its own waits.
+    return in_thread(lambda: next(iterator, None), wait)
 
 
 def _split(group: Any) -> list[_FlatBatch]:

@@ -34,7 +34,7 @@ class ReadOnceFetcher:
     be lost on a connection that breaks, as Reverb cannot send them again. That is logged.
 
     One thread at a time calls `take`. The request's thread only appends to `_arrived` and
-    `_failures`, and sets `_missing`. It ends when the server answers, or the connection closes.
+    `_failures`, and sets `_missing_count`. It ends at the answer, or when the connection closes.
 
     Args:
         address: The server's address, for messages.
@@ -58,14 +58,14 @@ class ReadOnceFetcher:
         self._failures: list[Exception] = []
         self._request: threading.Thread | None = None
         self._start_id = b""  # That of the server to which the request went.
-        self._missing = 0  # The blocks that a failed request asked for and did not get.
+        self._missing_count = 0  # The blocks that a failed request asked for and did not get.
 
     @property
     def is_idle(self) -> bool:
         """Whether every block that it asked for has been handed over, or reported missing."""
         # In this order, as the request notes its outcome before it ends.
         has_ended = self._request is None or not self._request.is_alive()
-        return has_ended and not self._arrived and not self._missing
+        return has_ended and not self._arrived and not self._missing_count
 
     def take(self, most: int = _ALL_BLOCKS) -> list[Any]:
         """Returns up to `most` blocks: those that came late, or else new ones, for which it waits.
@@ -131,14 +131,14 @@ class ReadOnceFetcher:
 
     def _report_missing(self, table: TableStatus) -> None:
         """Warns if the last request failed although its server lived on."""
-        if self._missing and table.start_id == self._start_id:
+        if self._missing_count and table.start_id == self._start_id:
             _log.warning(
                 "The connection to %s broke during a request for %d blocks of a read-once table. "
-                "Any of them that the server had already sent are lost.",
+                "Any of them that the server had already sent are lost. Check the network.",
                 self._address,
-                self._missing,
+                self._missing_count,
             )
-        self._missing = 0
+        self._missing_count = 0
 
     def _receive(self, count: int) -> None:
         received = 0
@@ -147,7 +147,7 @@ class ReadOnceFetcher:
                 self._arrived.append(block)
                 received += 1
         except Unavailable as error:
-            self._missing = count - received
+            self._missing_count = count - received
             self._failures.append(error)
         except Exception as error:
             self._failures.append(error)

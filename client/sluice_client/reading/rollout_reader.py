@@ -5,6 +5,7 @@ row is one time step of one environment, and a block is a run of rows.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from sluice_client.wire.blocks import CONTEXT, INDEX, PADDING, SOURCE, BlockForm
 from .block_samplers import BlockSampler
 from .decoding import Columns
 from .trajectories import TrajectoryExtractor
+
+
+class _Fetch(NamedTuple):
+    rows: Columns  # Those of some blocks, end to end.
+    starts: np.ndarray  # Where in them each sequence starts, at a stride of 1.
 
 
 class RolloutReader:
@@ -41,17 +47,22 @@ class RolloutReader:
         stride: int,
         rng: np.random.Generator,
     ) -> None:
-        self.block_format = block_format
-        self._sampler = sampler
-        self._extractor = TrajectoryExtractor(block_format, length, stride=1)
+        self._length = length
         self._stride = stride
         self._rng = rng
-        self._fetches: list[Columns] = []
+        self._fetches: list[_Fetch] = []
+        self.change_format(sampler, block_format)
+
+    def change_format(self, sampler: BlockSampler, block_format: BlockFormat) -> None:
+        """Goes on with blocks of another length, and keeps the steps that it has."""
+        self.block_format = block_format
+        self._sampler = sampler
+        self._extractor = TrajectoryExtractor(block_format, self._length, stride=1)
 
     def empty_table(self) -> None:
         """Adds all that the table holds to the rollout. An error keeps what has come."""
         while (fetched := self._sampler.fetch()) is not None:
-            self._fetches.append(fetched.rows)
+            self._fetches.append(_Fetch(fetched.rows, self._extractor.starts(fetched.rows)))
 
     def take(self, count: int, deliver: Callable[[Columns], None]) -> None:
         """Passes `count` of the rollout's sequences, chosen at random, to `deliver`.
@@ -61,9 +72,7 @@ class RolloutReader:
         """
         if not self._fetches:
             raise too_few_sequences(0, count)
-        names = self._fetches[0]
-        rows = {name: np.concatenate([part[name] for part in self._fetches]) for name in names}
-        starts = self._extractor.starts(rows)
+        rows, starts = _joined(self._fetches)
         offsets = rows[INDEX][starts] - _first_indices(rows, starts)
         starts = starts[(offsets >= 0) & (offsets % self._stride == 0)]
         if len(starts) < count:
@@ -78,6 +87,17 @@ def too_few_sequences(found: int, needed: int) -> DataError:
         f"The rollout has {found} sequences, but num_samples times batch_size is {needed}. "
         "Collect more steps, and call flush() on the observers first."
     )
+
+
+def _joined(fetches: list[_Fetch]) -> _Fetch:
+    names = fetches[0].rows
+    rows = {name: np.concatenate([fetch.rows[name] for fetch in fetches]) for name in names}
+    starts = []
+    earlier_rows = 0
+    for fetch in fetches:
+        starts.append(fetch.starts + earlier_rows)
+        earlier_rows += len(fetch.rows[INDEX])
+    return _Fetch(rows, np.concatenate(starts))
 
 
 def _first_indices(rows: Columns, at: np.ndarray) -> np.ndarray:

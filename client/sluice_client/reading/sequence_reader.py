@@ -169,17 +169,25 @@ class SequenceReader:
         One thread at a time may call it, and none may read the same table with `take`.
         """
 
+        def make_sampler(block_format: BlockFormat) -> ReadOnceSampler:
+            return ReadOnceSampler(self._watched_table(block_format), block_format)
+
         def empty_table() -> RolloutReader:
             if self._state.block_format is None:
                 self._fit_to_server()
             block_format = self._state.block_format
             if block_format is None:
                 raise too_few_sequences(0, count)
-            if self._rollouts is None or self._rollouts.block_format != block_format:
-                sampler = ReadOnceSampler(self._watched_table(block_format), block_format)
+            if self._rollouts is None:
                 self._rollouts = RolloutReader(
-                    sampler, block_format, length=self._length, stride=self._stride, rng=self._rng
+                    make_sampler(block_format),
+                    block_format,
+                    length=self._length,
+                    stride=self._stride,
+                    rng=self._rng,
                 )
+            elif self._rollouts.block_format != block_format:
+                self._rollouts.change_format(make_sampler(block_format), block_format)
             self._rollouts.empty_table()
             return self._rollouts
 
@@ -188,6 +196,10 @@ class SequenceReader:
         except Interrupted:
             return
         rollouts.take(count, deliver)
+
+    def run_off_main_thread(self, call: Callable[[], _T]) -> _T:
+        """Returns what `call` returns, having run it where `KeyboardInterrupt` cannot reach it."""
+        return self._call_thread.run(call)
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Queues new priorities for the blocks with these keys, as `PrioritySender.send` does.

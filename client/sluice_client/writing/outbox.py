@@ -164,7 +164,7 @@ class Outbox:
 
     def _block_until(self, is_done: Callable[[], bool], wait: Wait, *, poll_often: bool) -> None:
         silent_since = time.monotonic()  # Each wait gives the server the whole time-out.
-        answers = self._sender.answers
+        answered_polls = self._sender.answered_polls
         try:
             if poll_often:
                 self._schedule.waiting_since = time.monotonic()
@@ -173,8 +173,8 @@ class Outbox:
                 self.raise_if_ended()
                 if self.closed and not is_done():
                     raise Unavailable("The writer was closed before the server had its steps.")
-                if self._sender.answers != answers:
-                    answers = self._sender.answers
+                if self._sender.answered_polls != answered_polls:
+                    answered_polls = self._sender.answered_polls
                     silent_since = time.monotonic()
                 elif self._sender.outage is not None:
                     self._raise_if_timed_out(time.monotonic() - silent_since)

@@ -33,7 +33,8 @@ class Sender:
     the schedule when to ask the server what it has. It belongs to an `Outbox`, which closes it.
 
     Threads: its own thread runs the private methods, makes every request, and owns the stream and
-    the schedule. Any thread may use the public members, none of which blocks.
+    the schedule, of which the outbox sets only `waiting_since`. Any thread may use the public
+    members, none of which blocks.
 
     Args:
         address: The server.
@@ -50,7 +51,7 @@ class Sender:
         closed: Whether it has been closed, or has closed itself.
         error: What ended delivery for good, or None.
         outage: A wait that began when the server stopped answering, or None while it answers.
-        answers: How many polls the server has answered.
+        answered_polls: How many polls the server has answered.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class Sender:
         self.closed = False
         self.error: Exception | None = None
         self.outage: Wait | None = None
-        self.answers = 0
+        self.answered_polls = 0
         self._connection = Connection(address)
         self._writer_id = writer_id
         self._queue = queue
@@ -197,7 +198,7 @@ class Sender:
         began = time.monotonic()
         state = control.read_server(self._connection)
         self._schedule.record_poll(began, time.monotonic())
-        self.answers += 1
+        self.answered_polls += 1
         if self._queue.rewind_if_restarted(state.server_id if state else None):
             self._on_change()
             self._close_stream()

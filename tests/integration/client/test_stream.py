@@ -12,6 +12,7 @@ from tf_agents.trajectories import Trajectory
 
 from sluice import ReplayServer, SequenceStream, SluiceError
 from sluice.streams.ungrouping import ungrouped
+from sluice_core.tf_data import from_batches
 from tests.support import steps
 
 
@@ -136,7 +137,8 @@ def test_threads_that_share_an_iterator_each_get_batches_of_their_own(server):
 
 
 def test_threads_that_share_an_iterator_lose_no_batch_of_a_group():
-    groups = tf.data.Dataset.range(800).batch(8, drop_remainder=True)
+    unread = iter(np.arange(800).reshape(100, 8))  # Like a stream, it gives nothing twice.
+    groups = from_batches(lambda: unread, tf.TensorSpec([8], tf.int64))
     batches = iter(ungrouped(groups, device=None))
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         taken = list(threads.map(lambda _: int(next(batches)), range(400)))
