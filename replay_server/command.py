@@ -50,8 +50,7 @@ def _define(flags: Flags) -> None:
 
 
 def _run(flags: Flags, stop: StopRequest) -> int:
-    saved_config = _saved_config(flags.run_dir) if flags.run_dir else None
-    config = config_flags.load_run_config(flags, flags.run_dir, saved_config)
+    config = config_flags.load_run_config(flags, flags.run_dir, _usual_config(flags.run_dir))
     # Snapshots use TensorFlow, which would claim the GPUs.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if flags.run_dir is None:
@@ -73,10 +72,13 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     return 0
 
 
-def _saved_config(run_dir: Path) -> Path:
-    """Returns where the config of a saved run is. The learner's comes first, as both must agree."""
-    learners = run_dir / run_folder.CONFIG
-    return learners if learners.exists() else run_dir / _SERVER_CONFIG
+def _usual_config(run_dir: Path | None) -> loader.Source:
+    """Returns the config for a start without `--config`: the saved one, or else every default."""
+    if run_dir is not None:
+        for name in (run_folder.CONFIG, _SERVER_CONFIG):  # The learner's first, as both must agree.
+            if (run_dir / name).exists():
+                return run_dir / name
+    return {}
 
 
 def _keep_config(run_dir: Path, config: Config) -> None:
@@ -89,4 +91,4 @@ def _keep_config(run_dir: Path, config: Config) -> None:
         _log.warning("%s The next start will need --config.", error)
 
 
-COMMAND = cli.Command("Runs a replay server with the config's tables.", _define, _run)
+COMMAND = cli.Command("Runs a replay server. It needs no config.", _define, _run)

@@ -5,7 +5,6 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -17,15 +16,11 @@ from sluice_core.monitoring import figures
 from sluice_core.replay_spec import BufferSpec, ReplaySpec
 from sluice_core.runs import locks, run_folder
 
-from . import background
+from . import background, buffer_service
 from .backend import listener, reverb_server, tables
 from .backend.sole_client import sole_connection
-from .durability import identity, journal_files, snapshot_files
-from .durability.journal import Journal
-from .ingest.inbox import Inbox
+from .durability import identity, snapshot_files
 from .ingest.loop import IngestLoop
-from .ingest.pipeline import Pipeline
-from .ingest.publisher import Publisher
 from .store import choice as store_choice
 
 _log = logging.getLogger("sluice")
@@ -42,10 +37,10 @@ class Server:
 
     Making one blocks until the saved replay has been restored.
 
-    Threads: two do the server's work. The ingest thread owns the pipeline, the journal and the
-    store. The snapshot thread owns the snapshots of plain tables. If either fails, it starts
-    another, which shuts the server down. `Inbox`, `InsertStream`, gRPC and Reverb have threads of
-    their own, which touch none of those parts. Any thread may call the public methods.
+    Threads: each buffer has an ingest thread, which owns its pipeline, journal and store. Another
+    thread owns the named weights, and another the snapshots of plain tables. If any of them fails,
+    it starts one more, which shuts the server down. `Inbox`, `InsertStream`, gRPC and Reverb have
+    threads of their own, which touch none of those parts. Any thread may call the public methods.
 
     Args:
         spec: The tables to hold, and what to save of them.
@@ -66,8 +61,8 @@ class Server:
         if listen not in ("loopback", "all"):
             raise ConfigError(f"--listen must be loopback or all, but it is {listen!r}.")
         self._spec = spec
-        self._replay_folder = None if run_dir is None else run_dir / run_folder.REPLAY
-        self._ingest: IngestLoop | None = None
+        self._run_dir = run_dir
+        self._ingests: dict[str, IngestLoop] = {}  # By the buffer's name.
         self._failure: Exception | None = None  # The first error of a background thread.
         self._parts = contextlib.ExitStack()  # Only the thread that shuts the server down uses it.
         self._start_is_over = threading.Event()
@@ -108,14 +103,14 @@ class Server:
             if until_done and self._run_is_over():
                 grace_seconds = _GRACE_SECONDS_AFTER_RUN
                 break
-        if self._ingest is None:
-            return
-        self._ingest.stopping = True
+        ingests = self._ingests.values()
+        for ingest in ingests:
+            ingest.stopping = True
         if self._run_is_over():
             time.sleep(_LINGER_SECONDS)
         deadline = time.monotonic() + grace_seconds
         while (
-            self._ingest.state.live_writers
+            any(ingest.state.live_writers for ingest in ingests)
             and self._failure is None
             and time.monotonic() < deadline
         ):
@@ -123,13 +118,13 @@ class Server:
 
     def figures(self) -> list[figures.Figure]:
         """The server's figures for monitoring. Blocks while it asks Reverb about the tables."""
-        state = None if self._ingest is None else self._ingest.state
-        return figures.of_server(state, self._connection.tables())
+        states = [ingest.state for ingest in self._ingests.values()]
+        return figures.of_server(states, self._connection.tables())
 
     def close(self) -> None:
         """Stops the server, and waits until it has saved its replay.
 
-        If the ingest or the snapshot thread failed, this raises the error that ended it.
+        If one of its threads failed, this raises the error that ended it.
         """
         atexit.unregister(self.close)
         self._shut_down()
@@ -151,9 +146,11 @@ class Server:
             if run_dir is not None:
                 parts.enter_context(locks.locked(run_dir / run_folder.SERVER_LOCK, "server"))
                 run_id = identity.establish(run_dir / run_folder.REPLAY, spec)
+                _warn_of_unserved_buffers(run_dir, spec)
             self._start_reverb(parts, block_format, loopback_only=loopback_only)
-            if spec.buffer is not None:
-                self._start_ingest(parts, spec.buffer, run_id)
+            # The last is `training_table`, so that once it has a state, the whole server is ready.
+            for buffer in reversed(spec.buffers):
+                self._start_buffer(parts, buffer, run_id)
             self._parts = parts.pop_all()
 
     def _start_reverb(
@@ -164,10 +161,12 @@ class Server:
         interval = self._spec.snapshot_interval_seconds
         snapshots = None
         folders = None
-        if self._replay_folder is not None and interval is not None:
+        if self._run_dir is not None and interval is not None:
             from .durability.snapshots import Snapshots  # Imports TensorFlow.
 
-            snapshots = Snapshots(self._replay_folder / snapshot_files.FOLDER, self._spec)
+            snapshots = Snapshots(
+                self._run_dir / run_folder.REPLAY / snapshot_files.FOLDER, self._spec
+            )
             folders = snapshots.prepare_restore(tables.describe(reverb_tables))
         parts.enter_context(
             reverb_server.serving(reverb_tables, self.port, folders, loopback_only=loopback_only)
@@ -182,47 +181,26 @@ class Server:
                 with sole_connection(self.port) as connection:
                     snapshots.save(connection)
 
-            self._start_thread(parts, "the snapshot", save, ask_to_finish=finish.set)
+            parts.enter_context(
+                background.running(
+                    "the snapshot", save, ask_to_finish=finish.set, on_failure=self._fail
+                )
+            )
 
-    def _start_ingest(self, parts: contextlib.ExitStack, buffer: BufferSpec, run_id: str) -> None:
-        """Restores the buffer from the journal, and starts taking writers' messages."""
-        journal = None
-        if self._replay_folder is not None and buffer.journaled:
-            journal_folder = self._replay_folder / journal_files.FOLDER
-            journal = parts.enter_context(Journal(journal_folder, buffer.capacity_steps))
-        elif self._replay_folder is not None:
-            _warn_of_unserved_journal(self._replay_folder / journal_files.FOLDER)
-        stream = self._connection.open_inserts()  # It ends with the connection.
-        store_folder = None if journal is None else self._replay_folder
-        store = store_choice.make_store(buffer, self._connection, stream, store_folder)
-        pipeline = Pipeline(
-            store, journal, layout=self._spec.layout, silence_seconds=buffer.silence_seconds
+    def _start_buffer(self, parts: contextlib.ExitStack, buffer: BufferSpec, run_id: str) -> None:
+        """Restores a buffer from its journal, and starts taking its clients' messages."""
+        folder = None if self._run_dir is None else run_folder.of_buffer(self._run_dir, buffer.name)
+        is_main = buffer is self._spec.buffer
+        service = buffer_service.serving(
+            buffer,
+            self.address,
+            folder,
+            layout=self._spec.layout if is_main else None,
+            run_id=run_id,
+            settings=self._spec.published_settings if is_main else {},
+            on_failure=self._fail,
         )
-        publisher = Publisher(
-            stream, pipeline, store, buffer, run_id=run_id, settings=self._spec.published_settings
-        )
-        ingest = IngestLoop(pipeline, store, publisher)
-        self._ingest = ingest
-        inbox = parts.enter_context(Inbox(self._connection))
-
-        def run_ingest() -> None:
-            ingest.run(inbox)
-            if journal is not None:
-                journal.log_size("Saved")
-
-        self._start_thread(parts, "ingest", run_ingest, ask_to_finish=inbox.end)
-
-    def _start_thread(
-        self,
-        parts: contextlib.ExitStack,
-        name: str,
-        work: Callable[[], None],
-        *,
-        ask_to_finish: Callable[[], None],
-    ) -> None:
-        parts.enter_context(
-            background.running(name, work, ask_to_finish=ask_to_finish, on_failure=self._fail)
-        )
+        self._ingests[buffer.name] = parts.enter_context(service)
 
     def _fail(self, name: str, error: Exception) -> None:
         """Stops the server, since clients would wait for ever on one that still answers."""
@@ -247,6 +225,8 @@ class Server:
             self._has_shut_down.set()
 
     def _run_is_over(self) -> bool:
+        if self._spec.buffer is None:
+            return False
         try:
             learner = control.read_learner(self._connection)
         except (Unavailable, ConfigError):  # Neither is a reason to stop serving.
@@ -254,10 +234,13 @@ class Server:
         return learner is not None and learner.status in ("done", "failed")
 
 
-def _warn_of_unserved_journal(folder: Path) -> None:
-    if folder.is_dir() and journal_files.segment_files(folder):
-        _log.warning(
-            "The replay that is saved in %s is not served, because replay.save is false or "
-            "replay.read_once is true. It is left as it is.",
-            folder,
-        )
+def _warn_of_unserved_buffers(run_dir: Path, spec: ReplaySpec) -> None:
+    served = {buffer.name for buffer in spec.named_buffers}
+    for name in run_folder.saved_buffers(run_dir):
+        if name not in served:
+            _log.warning(
+                "The buffer that is saved in %s is not served, because the config has no "
+                "replay.buffers.%s. It is left as it is.",
+                run_folder.of_buffer(run_dir, name),
+                name,
+            )

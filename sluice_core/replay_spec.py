@@ -12,6 +12,7 @@ import msgspec
 
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.message import MAX_MESSAGE_BYTES
+from sluice_client.wire.tables import TRAINING_TABLE
 
 from .validation import Count, NonNegative, Positive, Section
 
@@ -70,7 +71,7 @@ class TableConfig(Section, frozen=True, kw_only=True):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BufferSpec:
-    """The replay buffer that the server fills with blocks of rows, cut from writers' messages.
+    """A replay buffer, which the server fills with blocks of rows from writers' messages.
 
     Attributes:
         capacity_steps: How many steps it holds before the oldest are evicted.
@@ -87,6 +88,11 @@ class BufferSpec:
         check_memory: Whether to refuse a buffer that would not fit in memory.
         open_blocks_mb: The memory for rows that wait for their blocks to fill. None chooses it.
         silence_seconds: How long a writer may be silent before it counts as dead.
+        name: What clients call it, and the name of its table.
+        warmup_steps: How many steps it must hold before a `Reader` samples it.
+        samples_per_insert: How many sequences readers take for each step, or None for any number.
+        slack_samples: By how many sequences readers may be ahead of that ratio, or behind it.
+        is_queue: Whether it is read once and in order, and makes writers wait when it is full.
     """
 
     capacity_steps: int
@@ -103,6 +109,16 @@ class BufferSpec:
     check_memory: bool
     open_blocks_mb: int | None
     silence_seconds: float
+    name: str = TRAINING_TABLE
+    warmup_steps: int = 1
+    samples_per_insert: float | None = None
+    slack_samples: float = 0.0
+    is_queue: bool = False
+
+    def key(self, setting: str) -> str:
+        """The config key of one of this buffer's settings, for a message to name."""
+        section = "replay" if self.name == TRAINING_TABLE else f"replay.buffers.{self.name}"
+        return f"{section}.{setting}"
 
     @property
     def context_rows(self) -> int:
@@ -145,13 +161,14 @@ class ReplaySpec:
     """What one replay server holds and saves.
 
     Attributes:
-        buffer: The replay buffer, or None if plain tables have taken the names of its tables.
-        layout: The fields of a row. None takes them from the first message.
+        buffer: The buffer `training_table`, or None if plain tables have taken its tables' names.
+        layout: The fields of that buffer's rows. None takes them from the first message.
         plain_tables: Reverb tables that the server only hosts, by name.
         snapshot_interval_seconds: How often plain tables are saved. None saves none.
         published_settings: Text that the server shows to clients, who compare it with their own.
         saved_settings: Text that is saved with the replay. Where `layout` is given, a folder that
             was saved with other settings is refused.
+        named_buffers: Further buffers, each of which takes its layout from its first message.
     """
 
     buffer: BufferSpec | None
@@ -160,3 +177,9 @@ class ReplaySpec:
     snapshot_interval_seconds: float | None
     published_settings: dict[str, str]
     saved_settings: dict[str, str]
+    named_buffers: tuple[BufferSpec, ...] = ()
+
+    @property
+    def buffers(self) -> list[BufferSpec]:
+        """All of its buffers, with `training_table` first."""
+        return [buffer for buffer in (self.buffer, *self.named_buffers) if buffer is not None]

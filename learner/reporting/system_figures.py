@@ -20,7 +20,7 @@ def collect(coordinator: Coordinator) -> dict[str, float]:
     servers = coordinator.servers
     with contextlib.suppress(Unavailable):
         for shard, tables in coordinator.shards.each(Connection.tables, servers).items():
-            found += figures.of_server(servers[shard], tables)
+            found += figures.of_server([servers[shard]], tables)
     for actor in coordinator.actors.values():
         found += figures.of_actor(actor.stats)
     return combine(found)

@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 from sluice_client.wire import chunks
 from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.tables import CONTROL_TABLES, INBOX, NORMALIZATION_TABLE, TRAINING_TABLE
+from sluice_client.wire.tables import (
+    LEARNER_STATE,
+    NORMALIZATION_TABLE,
+    POLICY,
+    WEIGHTS_INBOX,
+    WEIGHTS_SLOTS,
+    WEIGHTS_STATE,
+    tables_of,
+)
 from sluice_core.replay_spec import BufferSpec, RateLimiterConfig, ReplaySpec, TableConfig
 
 from . import binding
@@ -38,21 +46,22 @@ def build(spec: ReplaySpec, block_format: BlockFormat | None) -> list[Any]:
     """Makes every table of a server, as objects of Reverb's compiled module.
 
     Args:
-        spec: The buffer and the plain tables to hold.
-        block_format: The format of the buffer's blocks, if it is known. It gives their tables a
-            signature, from which Reverb's own client learns the names of the columns.
+        spec: The buffers and the plain tables to hold.
+        block_format: The format of `training_table`'s blocks, if it is known. It gives their tables
+            a signature, from which Reverb's own client learns the names of the columns.
     """
-    plain_tables = [_table(name, config) for name, config in spec.plain_tables.items()]
-    if spec.buffer is None:
-        return plain_tables
-    signature = None if block_format is None else _signature(block_format)
-    return [
-        _table(TRAINING_TABLE, _training_table_config(spec.buffer), signature),
-        _table(NORMALIZATION_TABLE, _READ_ONCE, signature),
-        _table(INBOX, _INBOX),
-        *(_table(name, _CONTROL) for name in CONTROL_TABLES),
-        *plain_tables,
-    ]
+    tables = []
+    if spec.buffer is not None:
+        signature = None if block_format is None else _signature(block_format)
+        tables += _buffer_tables(spec.buffer, signature)
+        tables.append(_table(NORMALIZATION_TABLE, _READ_ONCE, signature))
+        tables += [_table(name, _CONTROL) for name in (LEARNER_STATE, POLICY)]
+    for buffer in spec.named_buffers:
+        tables += _buffer_tables(buffer)
+    if spec.buffers:
+        tables.append(_table(WEIGHTS_INBOX, _INBOX))
+        tables += [_table(name, _CONTROL) for name in (WEIGHTS_STATE, *WEIGHTS_SLOTS)]
+    return tables + [_table(name, config) for name, config in spec.plain_tables.items()]
 
 
 def describe(tables: Sequence[Any]) -> list[bytes]:
@@ -60,7 +69,17 @@ def describe(tables: Sequence[Any]) -> list[bytes]:
     return [table.info() for table in tables]
 
 
-def _training_table_config(buffer: BufferSpec) -> TableConfig:
+def _buffer_tables(buffer: BufferSpec, signature: bytes | None = None) -> list[Any]:
+    names = tables_of(buffer.name)
+    return [
+        _table(names.blocks, _block_table_config(buffer), signature),
+        _table(names.inbox, _INBOX),
+        _table(names.state, _CONTROL),
+        _table(names.episode_log, _CONTROL),
+    ]
+
+
+def _block_table_config(buffer: BufferSpec) -> TableConfig:
     if buffer.read_once:
         return _READ_ONCE
     return TableConfig(

@@ -23,6 +23,7 @@ _log = logging.getLogger("sluice")
 _SEGMENT_BYTES = 32 << 20
 _SEGMENTS_PER_CAPACITY = 16  # So the disk holds at most a sixteenth more than the table.
 _LOG_SECONDS = 60.0
+_NEW_PARENTS = 3  # The folders whose entries can be new, up to `replay/` for a named buffer.
 
 
 class SavedMessage(NamedTuple):
@@ -62,6 +63,7 @@ class Journal:
         self._saved_capacity_steps: int | None = None  # With which steps were last written.
         self._has_new_steps = False
         self._segments: list[Segment] = []
+        self._first_segment_number = 0  # Those before it have been cleared.
         self._next_segment_number = 0
         self._file: BinaryIO | None = None  # The last segment, while it grows.
         self._needs_sync = False
@@ -83,11 +85,16 @@ class Journal:
         """
         is_new = not self._folder.exists()
         with storage.saving(self._folder):
-            self._folder.mkdir(exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
             storage.clear_staging(self._folder)
-            storage.sync(self._folder.parent)
+            for parent in self._folder.parents[:_NEW_PARENTS]:
+                storage.sync(parent)
         index = None if is_new else self._read_index()
         self._load_marks(index)
+        if index is not None:
+            self._first_segment_number = index.first_segment
+            self._next_segment_number = index.first_segment
+            self._delete_cleared_segments()
         self._saved_capacity_steps = None if index is None else index.capacity_steps
         most_message_steps = 0
         # Until there are pages, no mark can be missing, and counting a message again is harmless.
@@ -136,17 +143,31 @@ class Journal:
             self._saved_capacity_steps = self._capacity_steps
         self._needs_sync = True
 
-    def sync(self, present: Container[int]) -> None:
+    def clear(self) -> None:
+        """Removes every message, all at once as far as a crash can tell, and saves `marks`."""
+        with storage.saving(self._folder):
+            if self._file is not None:
+                self._file.close()
+                self._file = None
+        self._segments = []
+        self._first_segment_number = self._next_segment_number
+        self._write_index()
+        self._delete_cleared_segments()
+
+    def sync(self, present: Container[int], extra_steps: int = 0) -> None:
         """Makes `marks` and all that was appended durable, and deletes segments past the capacity.
 
         It does nothing if nothing has been appended or restored since the last call.
 
         Args:
             present: The writers whose marks are likely to change again.
+            extra_steps: How many steps to keep beyond the capacity.
         """
         if not self._needs_sync:
             return
-        evicted = self._evict_segments() if self._has_new_steps else []
+        evicted = (
+            self._evict_segments(self._capacity_steps + extra_steps) if self._has_new_steps else []
+        )
         with storage.saving(self._folder):
             self._sync_segment()
             new_pages = self.marks.fill_pages(present)
@@ -196,14 +217,14 @@ class Journal:
         enough_steps = max(self._capacity_steps // _SEGMENTS_PER_CAPACITY, 1)
         return segment.bytes >= _SEGMENT_BYTES or segment.steps >= enough_steps
 
-    def _evict_segments(self) -> list[Segment]:
+    def _evict_segments(self, kept_steps: int) -> list[Segment]:
         """Removes the oldest segments from the list, and returns them for the caller to delete.
 
-        A segment goes only if the others hold at least `capacity_steps` without it.
+        A segment goes only if the others hold at least `kept_steps` without it.
         """
         evicted = []
         steps = sum(segment.steps for segment in self._segments)
-        while len(self._segments) > 1 and steps - self._segments[0].steps >= self._capacity_steps:
+        while len(self._segments) > 1 and steps - self._segments[0].steps >= kept_steps:
             oldest = self._segments.pop(0)
             steps -= oldest.steps
             evicted.append(oldest)
@@ -223,8 +244,16 @@ class Journal:
             self._saved_capacity_steps,
             self.marks.page_numbers,
             self.marks.total_steps,
+            self._first_segment_number,
         )
         journal_files.write_index(self._folder, index)
+
+    def _delete_cleared_segments(self) -> None:
+        with storage.saving(self._folder):
+            for name in journal_files.segment_files(self._folder):
+                number, _ = journal_files.parse_segment_name(name)
+                if number < self._first_segment_number:
+                    (self._folder / name).unlink()
 
     def _delete_forgotten_pages(self) -> None:
         for number in mark_files.saved_pages(self._folder):

@@ -67,6 +67,7 @@ class Index:
             known. `sluice_core/runs/saved_capacity.py` reads this too.
         mark_pages: The numbers of the pages of marks (`mark_files.py`).
         total_steps: All steps that were ever journaled, or None if `marks` has them all.
+        first_segment: Segments with lower numbers have been cleared, even if a file is left.
     """
 
     segments: list[Segment]
@@ -75,6 +76,7 @@ class Index:
     capacity_steps: int | None = None
     mark_pages: range = range(0)
     total_steps: int | None = None
+    first_segment: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,6 +139,7 @@ def write_index(folder: Path, index: Index) -> None:
         "capacity_steps": index.capacity_steps,
         "mark_pages": [index.mark_pages.start, index.mark_pages.stop],
         "total_steps": index.total_steps,
+        "first_segment": index.first_segment,
     }
     storage.write_record(folder / INDEX, VERSION, content)
 
@@ -151,6 +154,7 @@ def read_index(folder: Path) -> Index:
         capacity_steps=content.get("capacity_steps"),
         mark_pages=range(*content.get("mark_pages", [0, 0])),
         total_steps=content.get("total_steps"),
+        first_segment=content.get("first_segment", 0),
     )
 
 
@@ -164,7 +168,8 @@ def read_all(folder: Path, index: Index | None) -> Iterator[SegmentContents]:
     latest_names = {}
     for name in sorted({*listed, *segment_files(folder)}, key=parse_segment_name):
         number, _ = parse_segment_name(name)
-        latest_names[number] = name
+        if index is None or number >= index.first_segment:
+            latest_names[number] = name
     for name in latest_names.values():
         if index is None:
             yield _read_segment(folder / name, synced=None, may_have_grown=True)

@@ -61,6 +61,8 @@ class Cutter:
         block_format: The format of the blocks.
         can_replace_blocks: Whether the store can replace a partial block by a fuller one. If not,
             a partial block is final, and the next row starts a new one.
+        keeps_order: Whether to end each environment's block with the message, so that rows come
+            out in the order of their messages and then of their environments.
         limit_bytes: The most memory that open blocks take between two calls.
 
     Attributes:
@@ -73,13 +75,19 @@ class Cutter:
     """
 
     def __init__(
-        self, block_format: BlockFormat, *, can_replace_blocks: bool, limit_bytes: int
+        self,
+        block_format: BlockFormat,
+        *,
+        can_replace_blocks: bool,
+        keeps_order: bool = False,
+        limit_bytes: int,
     ) -> None:
         self.block_format = block_format
         self.limit_bytes = limit_bytes
         self.held_bytes = 0
         self._builder = BlockBuilder(block_format)
         self._can_replace_blocks = can_replace_blocks
+        self._keeps_order = keeps_order
         self._block_ids = itertools.count()
         self._writers: dict[int, _Writer] = {}  # The one whose rows are oldest comes first.
         self._left_writers: dict[int, None] = {}  # In the order in which they left.
@@ -98,7 +106,7 @@ class Cutter:
         self.record_present(header.writer)
         held = self._writers.pop(header.writer, None) or _Writer()
         self._writers[header.writer] = held
-        held.has_unavailable_rows = True
+        held.has_unavailable_rows = not self._keeps_order
         for env in range(len(held.open_blocks), len(header.first_rows)):
             source = source_id(header.writer, env)
             held.open_blocks.append(OpenBlock(self._builder, source, self._block_ids))
@@ -110,6 +118,8 @@ class Cutter:
                     yield from open_block.add(header.first_rows[env] + offset, rows[run])
             else:
                 yield from open_block.add(header.first_rows[env], rows)
+            if self._keeps_order:
+                yield from open_block.finish()
         self._recount(header.writer)
         if self.held_bytes > self.limit_bytes:
             yield from self._free_memory()
@@ -153,6 +163,13 @@ class Cutter:
             yield from self.make_available(writer)
             self.record_present(writer)
             self.held_bytes -= self._writers.pop(writer).held_bytes
+
+    def clear(self) -> None:
+        """Drops every row that it holds, so that no later block has one, even as context."""
+        self._writers.clear()
+        self._left_writers.clear()
+        self.held_bytes = 0
+        self._left_writers_bytes = 0
 
     def has_unavailable_rows(self, writer: int) -> bool:
         """Whether the writer has sent rows since its rows were last made available."""

@@ -10,7 +10,6 @@ from sluice_client.errors import DataError
 from sluice_client.network.connection import Connection
 from sluice_client.wire import chunks
 from sluice_client.wire.message import LARGE_MESSAGE_BYTES
-from sluice_client.wire.tables import INBOX
 
 _MOST_ITEMS_AT_ONCE = 64
 _MOST_ITEMS_FETCHED_AHEAD = 32
@@ -29,6 +28,7 @@ class Inbox:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._table = connection.buffer_tables.inbox
         self._closed = False
         self._has_taken_end_marker = False
         self._end_marker = secrets.token_bytes(16)
@@ -50,7 +50,7 @@ class Inbox:
 
     def end(self) -> None:
         """Ends the inbox behind the items that are in it, without waiting for them to be taken."""
-        self._connection.open_inserts().send(chunks.bytes_request(INBOX, self._end_marker))
+        self._connection.open_inserts().send(chunks.bytes_request(self._table, self._end_marker))
 
     def take(self, timeout_seconds: float) -> Iterator[bytes | DataError]:
         """Waits until an item comes or the time is up, and yields it with some that follow it.
@@ -77,7 +77,7 @@ class Inbox:
     def _fetch(self) -> None:
         try:
             while not self.ended:
-                for chunk in self._connection.take(INBOX, _ITEMS_PER_REQUEST):
+                for chunk in self._connection.take(self._table, _ITEMS_PER_REQUEST):
                     self._pass_on(chunk)
                     if self.ended:
                         return

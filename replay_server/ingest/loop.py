@@ -3,11 +3,12 @@
 import time
 
 from sluice_client.errors import DataError
-from sluice_client.wire import priorities
+from sluice_client.wire import commands, priorities
 from sluice_client.wire.state import ServerState
 
 from .. import process_memory
 from ..store.interface import Store
+from .flow_control import FlowControl
 from .inbox import Inbox
 from .pipeline import Pipeline
 from .publisher import Publisher
@@ -25,7 +26,7 @@ class IngestLoop:
     """Feeds the inbox's messages to the pipeline, and publishes the server's state after them.
 
     Making one waits until the journal has been restored and clients can read the first state. From
-    then on, the thread that calls `run` owns the pipeline, the store and the publisher. Other
+    then on, the thread that calls `run` owns the parts that it was given. Other
     threads may only read `state` and set `stopping`.
 
     Attributes:
@@ -33,17 +34,23 @@ class IngestLoop:
         stopping: Set it to tell clients that the server is about to close.
     """
 
-    def __init__(self, pipeline: Pipeline, store: Store, publisher: Publisher) -> None:
+    def __init__(
+        self, pipeline: Pipeline, store: Store, flow: FlowControl, publisher: Publisher
+    ) -> None:
         self.stopping = False
         self._pipeline = pipeline
         self._store = store
+        self._flow = flow
         self._publisher = publisher
+        self._answers = commands.Answers()
         self._now = 0.0  # The seconds for which the loop has run.
         self._published_at = 0.0
         self._released_at = 0.0
         pipeline.restore(self._now)
         store.finish_restoring()
-        self.state: ServerState = publisher.publish(stopping=False)
+        store.commit()
+        flow.start(stored_steps=max(store.table_steps.values()))
+        self.state: ServerState = publisher.publish(self._answers, stopping=False)
         publisher.wait_until_delivered()
 
     def run(self, inbox: Inbox) -> None:
@@ -75,12 +82,38 @@ class IngestLoop:
                 self._pipeline.drop(item)
             elif priorities.is_update(item):
                 self._pipeline.receive_priorities(item)
+            elif commands.is_command(item):
+                self._receive_command(item)
             else:
-                self._pipeline.receive(item, self._now)
+                self._receive_message(item)
             if time.monotonic() >= publish_at:
                 self._publish()
                 publish_at = time.monotonic() + _LONG_PASS_SECONDS
         self._now += min(time.monotonic() - began, _MOST_SECONDS_COUNTED_PER_PASS)
+
+    def _receive_message(self, data: bytes) -> None:
+        steps_before = self._pipeline.accepted_steps
+        self._pipeline.receive(data, self._now)
+        self._flow.record_steps(self._pipeline.accepted_steps - steps_before)
+        if self._flow.paces_writers:  # Its writer sends the next only when it sees this one stored.
+            self._pipeline.publish_soon = True
+
+    def _receive_command(self, data: bytes) -> None:
+        try:
+            command = commands.decode(data)
+        except DataError as error:
+            self._pipeline.drop(error)
+            return
+        if command.id not in self._answers.latest:  # Its client may have sent it twice.
+            self._answers = self._answers.with_answer(command.id, self._carry_out(command))
+        self._pipeline.publish_soon = True
+
+    def _carry_out(self, command: commands.Command) -> int:
+        if isinstance(command, commands.RequestSamples):
+            return self._flow.grant_samples(command.least, command.most)
+        self._pipeline.clear(self._now)
+        self._flow.start(stored_steps=0)
+        return 0
 
     def _release_memory_if_due(self) -> None:
         # Reverb frees evicted blocks and delivered messages a little after a writer's rows go.
@@ -94,7 +127,9 @@ class IngestLoop:
         self._store.save(final=final)
 
     def _publish(self) -> None:
-        self.state = self._publisher.publish(stopping=self.stopping)
+        if not self._flow.has_room():  # The writers wait for readers, who may need these rows.
+            self._pipeline.make_all_available()
+        self.state = self._publisher.publish(self._answers, stopping=self.stopping)
         self._published_at = self._now
         self._pipeline.publish_soon = False
         live_writers = self.state.live_writers.values()

@@ -44,6 +44,7 @@ class Pipeline:
 
     Attributes:
         episode_log: The episode results that writers have reported.
+        accepted_steps: How many steps it has accepted since the start, imported ones included.
         durable_steps: How many steps had been received when the journal was last synced.
         synced_at: The time of the last `sync`.
         publish_soon: Set when a writer is waiting to see what became of its message. The caller
@@ -60,6 +61,7 @@ class Pipeline:
         silence_seconds: float,
     ) -> None:
         self.episode_log = EpisodeLog()
+        self.accepted_steps = 0
         self.durable_steps = 0
         self.synced_at = 0.0
         self.publish_soon = False
@@ -108,6 +110,7 @@ class Pipeline:
             self._durable_numbers.setdefault(header.writer, last_number)
         self._put(cutter.cut(message))
         self._record_accepted(message, is_counted=False)
+        self.accepted_steps += message.steps
         if not header.imported:
             self.episode_log.add(message)
         if header.closed:
@@ -154,6 +157,19 @@ class Pipeline:
         if self._cutter is not None:
             for writer in self._cutter.writers():
                 self._put(self._cutter.make_available(writer))
+
+    def clear(self, now: float) -> None:
+        """Removes every row, and waits until a crash can no longer bring any back.
+
+        The layout stays, and so does what it knows of the writers, whose old messages are still
+        duplicates.
+        """
+        if self._journal is not None:
+            self._journal.clear()
+        if self._cutter is not None:
+            self._cutter.clear()
+        self._store.clear()
+        self.freed_at = now
 
     def receive_priorities(self, data: bytes) -> None:
         """Passes a reader's new priorities to the store. A bad update is logged and dropped."""
@@ -203,7 +219,7 @@ class Pipeline:
         if self._journal is None:
             self._marks.fill_pages(self._liveness.present)
             return
-        self._journal.sync(self._liveness.present)
+        self._journal.sync(self._liveness.present, extra_steps=self._store.unread_steps)
         self._durable_numbers.clear()
         self.durable_steps = self._marks.total_steps
 
@@ -257,6 +273,7 @@ class Pipeline:
         return Cutter(
             plan.block_format,
             can_replace_blocks=self._store.can_replace_blocks,
+            keeps_order=self._store.keeps_order,
             limit_bytes=plan.open_block_bytes,
         )
 

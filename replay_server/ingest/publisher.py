@@ -7,13 +7,15 @@ import msgspec
 from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait
 from sluice_client.wire import chunks
+from sluice_client.wire.commands import Answers
 from sluice_client.wire.episodes import LogHeader
-from sluice_client.wire.state import ServerState
-from sluice_client.wire.tables import EPISODE_LOG, SERVER_STATE
+from sluice_client.wire.state import Flow, ServerState
+from sluice_client.wire.tables import tables_of
 from sluice_core.replay_spec import BufferSpec
 
 from .. import process_memory
 from ..store.interface import Store
+from .flow_control import FlowControl
 from .pipeline import Pipeline
 
 _SERVER_ID_BITS = 62
@@ -30,6 +32,7 @@ class Publisher:
             same stream, from the same thread, so a wait on it covers what both have sent.
         pipeline: The pipeline to report on.
         store: That pipeline's store.
+        flow: Says when its clients must wait.
         buffer: The buffer that the store holds.
         run_id: The identity of the run folder, or "" without one.
         settings: Text that clients compare with their own settings.
@@ -40,6 +43,7 @@ class Publisher:
         stream: InsertStream,
         pipeline: Pipeline,
         store: Store,
+        flow: FlowControl,
         buffer: BufferSpec,
         *,
         run_id: str,
@@ -48,23 +52,26 @@ class Publisher:
         self._stream = stream
         self._pipeline = pipeline
         self._store = store
+        self._flow = flow
         self._buffer = buffer
+        self._tables = tables_of(buffer.name)
         self._run_id = run_id
         self._settings = settings
         self._server_id = secrets.randbits(_SERVER_ID_BITS)
         self._published_events = 0
 
-    def publish(self, *, stopping: bool) -> ServerState:
+    def publish(self, answers: Answers, *, stopping: bool) -> ServerState:
         """Waits until readers can have all that was stored, then sends the state and returns it.
 
         Args:
+            answers: The answers to clients' commands.
             stopping: Whether to tell clients that the server is about to close.
         """
         self._send_episode_log()
         self._store.commit()
         self.wait_until_delivered()  # The episode log, and any blocks, arrive before the state.
-        state = self._state(stopping=stopping)
-        self._stream.send(chunks.bytes_request(SERVER_STATE, msgspec.json.encode(state)))
+        state = self._state(answers, stopping=stopping)
+        self._stream.send(chunks.bytes_request(self._tables.state, msgspec.json.encode(state)))
         return state
 
     def wait_until_delivered(self) -> None:
@@ -80,9 +87,10 @@ class Publisher:
         self._published_events = episode_log.event_count
         first_event, events = episode_log.latest()
         header = LogHeader(server_id=self._server_id, first_event=first_event)
-        self._stream.send(chunks.bytes_request(EPISODE_LOG, msgspec.json.encode(header), events))
+        table = self._tables.episode_log
+        self._stream.send(chunks.bytes_request(table, msgspec.json.encode(header), events))
 
-    def _state(self, *, stopping: bool) -> ServerState:
+    def _state(self, answers: Answers, *, stopping: bool) -> ServerState:
         return ServerState(
             run_id=self._run_id,
             server_id=self._server_id,
@@ -101,4 +109,17 @@ class Publisher:
             left_writers=self._pipeline.left_writers,
             episode_events=self._pipeline.episode_log.event_count,
             stopping=stopping,
+            flow=self._flow_state(),
+            answers=answers,
+        )
+
+    def _flow_state(self) -> Flow:
+        buffer = self._buffer
+        return Flow(
+            warmup_steps=buffer.warmup_steps,
+            is_queue=buffer.is_queue,
+            paces_writers=self._flow.paces_writers,
+            has_room=self._flow.has_room(),
+            slack_samples=None if buffer.samples_per_insert is None else buffer.slack_samples,
+            has_samples=self._flow.has_samples(),
         )

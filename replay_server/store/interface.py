@@ -59,7 +59,7 @@ class Plan(NamedTuple):
 class Store(Protocol):
     """Holds the newest blocks of one buffer, up to its capacity. Only ingest's thread calls it.
 
-    Readers never call a store. They sample the Reverb table `training_table`, and
+    Readers never call a store. They sample the Reverb table with the buffer's name, and
     `normalization_table` if the buffer feeds it. So a store must keep those tables filled, with one
     item for each block, even if it holds most of its blocks elsewhere.
     """
@@ -74,6 +74,18 @@ class Store(Protocol):
     @property
     def must_see_every_row(self) -> bool:
         """Whether the rows of unfinished blocks have to be put before the final `save`."""
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether blocks must be put in the order in which their rows came, with none held back."""
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it holds its capacity, or as much as its memory allows."""
+
+    @property
+    def unread_steps(self) -> int:
+        """How many steps it has promised to readers, which the journal must not evict."""
 
     @property
     def table_steps(self) -> dict[str, int]:
@@ -97,6 +109,9 @@ class Store(Protocol):
 
     def commit(self) -> None:
         """Waits until readers can have all that was put, less what was evicted or replaced."""
+
+    def clear(self) -> None:
+        """Waits until every block that was put has been removed."""
 
     def update_priorities(self, priorities: dict[int, float]) -> None:
         """Gives blocks new priorities, by the keys that readers saw. Ignores unknown keys."""

@@ -27,6 +27,7 @@ class Ledger:
         steps: The steps in all of its blocks.
         bytes: The size of all of its blocks.
         limit_bytes: The most memory that they may take.
+        last_read_rows: The rows of the last block that a reader is known to have taken, if any.
     """
 
     def __init__(self, capacity_steps: int, *, read_once: bool) -> None:
@@ -34,10 +35,16 @@ class Ledger:
         self.steps = 0
         self.bytes = 0
         self.limit_bytes = math.inf
+        self.last_read_rows: RowRange | None = None
         self._block_overhead_bytes = 0
         self._capacity_steps = capacity_steps
         self._entries: collections.OrderedDict[int, _Entry] = collections.OrderedDict()  # By id.
         self._replaced_keys: list[int] = []
+
+    @property
+    def is_full(self) -> bool:
+        """Whether its blocks have reached the capacity, or their memory its limit."""
+        return self.steps >= self._capacity_steps or self._memory_bytes() >= self.limit_bytes
 
     def limit_memory(self, limit_bytes: int, block_overhead_bytes: int) -> None:
         """Sets the memory that the blocks may take, and what each takes beyond its size."""
@@ -63,7 +70,13 @@ class Ledger:
     def remove_read(self, blocks_left: int) -> None:
         """Removes the blocks that readers have taken, given how many a read-once table has left."""
         while len(self._entries) > blocks_left:
-            self._remove(self._oldest_id())
+            oldest_id = self._oldest_id()
+            self.last_read_rows = self._entries[oldest_id].rows
+            self._remove(oldest_id)
+
+    def clear(self) -> list[int]:
+        """Removes every block, and returns their keys."""
+        return [self._remove(block_id) for block_id in list(self._entries)]
 
     def take_replaced(self) -> list[int]:
         """The keys of the blocks that were replaced since the last call, for deletion."""
@@ -81,11 +94,13 @@ class Ledger:
         while len(self._entries) > 1:
             oldest_id = self._oldest_id()
             is_needed = self.steps - self._entries[oldest_id].steps < self._capacity_steps
-            memory_bytes = self.bytes + len(self._entries) * self._block_overhead_bytes
-            if is_needed and memory_bytes <= self.limit_bytes:
+            if is_needed and self._memory_bytes() <= self.limit_bytes:
                 break
             keys.append(self._remove(oldest_id))
         return keys
+
+    def _memory_bytes(self) -> int:
+        return self.bytes + len(self._entries) * self._block_overhead_bytes
 
     def _oldest_id(self) -> int:
         return next(iter(self._entries))

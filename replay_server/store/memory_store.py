@@ -12,14 +12,14 @@ from sluice_client.waiting import Wait, retry
 from sluice_client.wire import chunks, reverb_protocol
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Layout
-from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
+from sluice_client.wire.tables import NORMALIZATION_TABLE
 from sluice_core.once_log import OnceLog
 from sluice_core.replay_spec import BufferSpec
 
 from .. import process_memory
 from . import budget, sizing
 from .block_priorities import BlockPriorities
-from .interface import Block, Plan
+from .interface import Block, Plan, RowRange
 from .ledger import Ledger
 from .read_positions import ReadPositions
 
@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.5
 
 
 class MemoryStore:
-    """A `Store` that fills the training table and, if the buffer asks, the normalization table.
+    """A `Store` that fills the buffer's table and, if the buffer asks, the normalization table.
 
     A block goes to both tables in one request, so that they share its memory. Only ingest's thread
     calls the store.
@@ -40,7 +40,11 @@ class MemoryStore:
         priorities: The blocks' priorities, or None if the buffer is sampled uniformly.
         read_positions: How far the normalization table was read before a restart, or None if that
             table is not fed or the buffer is not saved.
+        evicts: Whether to remove the oldest blocks once the buffer is full.
     """
+
+    keeps_order = False
+    unread_steps = 0  # It promises none, since it may evict any.
 
     def __init__(
         self,
@@ -49,16 +53,20 @@ class MemoryStore:
         buffer: BufferSpec,
         priorities: BlockPriorities | None,
         read_positions: ReadPositions | None,
+        *,
+        evicts: bool = True,
     ) -> None:
         self._connection = connection
         self._stream = stream
         self._buffer = buffer
+        self._table = buffer.name
+        self._evicts = evicts
         self._priorities = priorities
         self._read_positions = read_positions
         self._block_format: BlockFormat | None = None
         self._request = reverb_protocol.InsertRequest()
         self._request_bytes = 0
-        self._ledgers = {TRAINING_TABLE: Ledger(buffer.capacity_steps, read_once=buffer.read_once)}
+        self._ledgers = {self._table: Ledger(buffer.capacity_steps, read_once=buffer.read_once)}
         if buffer.feeds_normalization_table:
             self._ledgers[NORMALIZATION_TABLE] = Ledger(buffer.capacity_steps, read_once=True)
         self._table_names = list(self._ledgers)
@@ -74,6 +82,16 @@ class MemoryStore:
     def must_see_every_row(self) -> bool:
         """Whether it saves read positions, by which a row that it never got counts as read."""
         return self._read_positions is not None
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the buffer's table holds its capacity, or as much as its memory allows."""
+        return self._ledgers[self._table].is_full
+
+    @property
+    def last_read_rows(self) -> RowRange | None:
+        """The rows of the last block that was taken from the buffer's table, if it is read once."""
+        return self._ledgers[self._table].last_read_rows
 
     @property
     def table_steps(self) -> dict[str, int]:
@@ -103,7 +121,7 @@ class MemoryStore:
         if unread is block:
             self._add_to_request(block, self._table_names)
         else:
-            self._add_to_request(block, [TRAINING_TABLE])
+            self._add_to_request(block, [self._table])
             if unread is not None:
                 self._add_to_request(unread, [NORMALIZATION_TABLE])
         if self._request_bytes >= _REQUEST_BYTES:
@@ -128,20 +146,31 @@ class MemoryStore:
         for table, ledger in self._ledgers.items():
             if ledger.read_once:
                 ledger.remove_read(blocks_left=tables[table].size)
-            evicted_keys = ledger.evict()
+            evicted_keys = ledger.evict() if self._evicts else []
             if evicted_keys and ledger.steps < self._buffer.capacity_steps:
                 self._warn_of_memory(ledger)
             elif evicted_keys and ledger.read_once:
                 self._warn_of_overflow(table)
             self._delete(table, ledger.take_replaced() + evicted_keys, wait)
 
+    def clear(self) -> None:
+        """Waits until the tables are empty."""
+        self.commit()
+        wait = Wait("Reverb to remove every block")
+        for table, ledger in self._ledgers.items():
+            self._delete(table, ledger.clear(), wait)
+
+    def stop_reads(self) -> None:
+        """Empties the buffer's read-once table, after which `last_read_rows` is final."""
+        self._empty_table(self._table)
+
     def update_priorities(self, priorities: dict[int, float]) -> None:
-        """Waits until the training table has the new priorities of the blocks that it holds."""
+        """Waits until the buffer's table has the new priorities of the blocks that it holds."""
         if self._priorities is None:
             return
         applied = self._priorities.update(priorities)
         if applied:
-            call = functools.partial(self._connection.prioritize, TRAINING_TABLE, applied)
+            call = functools.partial(self._connection.prioritize, self._table, applied)
             retry(call, Wait("Reverb to take new priorities"))
 
     def save(self, *, final: bool) -> None:
@@ -155,9 +184,9 @@ class MemoryStore:
             self._save_read_positions(self._read_positions)
 
     def _add_to_request(self, block: Block, tables: Sequence[str]) -> None:
-        priorities = self._priorities if TRAINING_TABLE in tables else None
+        priorities = self._priorities if self._table in tables else None
         priority = 1.0 if priorities is None else priorities.initial(block.rows)
-        key = chunks.add_whole_item(self._request, block.columns, tables, priority)
+        key = chunks.add_whole_item(self._request, block.columns, tables, priority, block.id)
         if priorities is not None:
             priorities.add(key, block.rows, priority)
         chunk = self._request.chunks[-1]
@@ -168,38 +197,49 @@ class MemoryStore:
 
     def _save_read_positions(self, read_positions: ReadPositions) -> None:
         """Saves how far the normalization table was read. It empties it first, to miss no read."""
+        blocks_read = self._empty_table(NORMALIZATION_TABLE)
+        unread = self._ledgers[NORMALIZATION_TABLE].rows_by_key().values()
+        read_positions.save(unread, any_was_read=blocks_read > 0)
+
+    def _empty_table(self, table: str) -> int:
+        """Empties a read-once table, and leaves its ledger with the blocks that nobody took.
+
+        Returns how many blocks readers have taken since the start.
+        """
         self.commit()
-        ledger = self._ledgers[NORMALIZATION_TABLE]
-        wait = Wait("Reverb to empty the normalization table")
-        before = retry(self._connection.tables, wait)[NORMALIZATION_TABLE]
-        self._delete(NORMALIZATION_TABLE, list(ledger.rows_by_key()), wait)
-        after = retry(self._connection.tables, wait)[NORMALIZATION_TABLE]
+        ledger = self._ledgers[table]
+        wait = Wait(f"Reverb to empty {table}")
+        before = retry(self._connection.tables, wait)[table]
+        self._delete(table, list(ledger.rows_by_key()), wait)
+        after = retry(self._connection.tables, wait)[table]
         blocks_read = after.limiter.samples.completed
         blocks_read_meanwhile = blocks_read - before.limiter.samples.completed
         ledger.remove_read(blocks_left=max(before.size - blocks_read_meanwhile, 0))
-        read_positions.save(ledger.rows_by_key().values(), any_was_read=blocks_read > 0)
+        return blocks_read
 
     def _delete(self, table: str, keys: list[int], wait: Wait) -> None:
         if not keys:
             return
         retry(functools.partial(self._connection.delete, table, keys), wait)
-        if self._priorities is not None and table == TRAINING_TABLE:
+        if self._priorities is not None and table == self._table:
             self._priorities.remove(keys)
 
     def _warn_of_memory(self, ledger: Ledger) -> None:
         self._once_log.warn(
             "Replay has reached its %.0f MB of memory with %d steps, fewer than "
-            "replay.capacity_steps, so its oldest blocks are being evicted early. If most "
+            "%s, so its oldest blocks are being evicted early. If most "
             "blocks are short, as when writers send few steps each, lower replay.block_length "
             "or raise replay.open_blocks_mb. Otherwise give the server more memory.",
             ledger.limit_bytes / 1e6,
             ledger.steps,
+            self._buffer.key("capacity_steps"),
         )
 
     def _warn_of_overflow(self, table: str) -> None:
         self._once_log.warn(
             "%s is full, so its oldest steps are being dropped unread. "
-            "Read it more often, or raise replay.capacity_steps.",
+            "Read it more often, or raise %s.",
             table,
+            self._buffer.key("capacity_steps"),
             about=table,
         )

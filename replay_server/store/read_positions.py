@@ -72,7 +72,7 @@ class ReadPositions:
             self._write(None)
         if first_unread <= rows.first:
             return block
-        return _without_first_rows(block, first_unread - rows.first, block_format)
+        return without_first_rows(block, first_unread - rows.first, block_format)
 
     def finish_restoring(self) -> None:
         """Notes that every later block has new rows."""
@@ -128,7 +128,7 @@ class ReadPositions:
         self._file_says_unknown = positions is None
 
 
-def _without_first_rows(block: Block, count: int, block_format: BlockFormat) -> Block:
+def without_first_rows(block: Block, count: int, block_format: BlockFormat) -> Block:
     """A copy of the block that begins `count` rows later, with the context that it has there."""
     columns = {}
     for field, column in zip(block_format.fields, block.columns, strict=True):

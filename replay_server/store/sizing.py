@@ -35,7 +35,8 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
         fix = (
             "Lower replay.block_length, or leave it unset."
             if block_format.length > 1
-            else "Lower replay.sequence_length, agent.n_step or env.frame_stack, or shrink rows."
+            else f"Lower {buffer.key('sequence_length')}, agent.n_step or env.frame_stack, "
+            "or shrink rows."
         )
         raise ConfigError(
             f"A block of {block_format.rows} rows would take {block_format.nbytes} bytes, and the "

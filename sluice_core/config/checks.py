@@ -4,12 +4,19 @@ from collections.abc import Callable
 
 import msgspec
 
-from sluice_client.wire.tables import CONTROL_TABLES, INBOX, NORMALIZATION_TABLE, TRAINING_TABLE
+from sluice_client.wire.tables import (
+    CONTROL_TABLES,
+    INBOX,
+    NORMALIZATION_TABLE,
+    TRAINING_TABLE,
+    WEIGHTS_TABLES,
+)
 from sluice_core.algorithms import registry
 from sluice_core.algorithms.declaration import ReplayNeeds
 from sluice_core.replay_spec import TableConfig
 from sluice_core.validation import bad_keys, check_not_larger
 
+from . import buffer_checks
 from .env import Gaussian, Parameter, RandomizeConfig, Ranges, Uniform
 from .schema import VERSION, Config
 
@@ -28,10 +35,11 @@ def check(config: Config) -> None:
     if config.env is not None:
         _check_randomize(config.env.randomize)
     _check_tables(config)
+    buffer_checks.check(config.replay)
 
 
 def _check_tables(config: Config) -> None:
-    reserved = ["", INBOX, *CONTROL_TABLES]
+    reserved = ["", INBOX, *CONTROL_TABLES, *WEIGHTS_TABLES]
     if config.agent is not None:
         reserved += [TRAINING_TABLE, NORMALIZATION_TABLE]
     for name, table in config.replay.tables.items():
@@ -48,7 +56,7 @@ def _check_replay(config: Config) -> None:
         ("replay.capacity_steps", replay.capacity_steps),
         consequence="no sequence would fit",
     )
-    if replay.save and config.read_once and not replay.tables:
+    if replay.save and config.read_once and not (replay.tables or replay.buffers):
         on_policy = " or ".join(_agent_types(lambda needs: needs.rollout_steps is not None))
         raise bad_keys(
             f"replay.save is true, but each block is read once (replay.read_once, or {on_policy}), "

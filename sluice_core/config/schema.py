@@ -16,7 +16,7 @@ from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.algorithms import registry
 from sluice_core.algorithms.declaration import Algorithm, ReplayNeeds
 from sluice_core.replay_spec import TableConfig
-from sluice_core.validation import Count, CountOrZero, Fraction, Seconds, Section, Size
+from sluice_core.validation import Count, CountOrZero, Fraction, Positive, Seconds, Section, Size
 
 from .env import EnvConfig
 
@@ -34,6 +34,28 @@ class _Default(enum.IntEnum):
     CAPACITY_STEPS = 1_000_000
 
 
+_PriorityExponent = Annotated[float, Meta(ge=0, le=4)]
+
+
+class BufferConfig(Section, frozen=True, kw_only=True):
+    """One entry of `replay.buffers`: a named buffer for the user's own writers and readers."""
+
+    capacity_steps: Count = _Default.CAPACITY_STEPS
+    sequence_length: Size = 2
+    prioritized: bool = False
+    priority_exponent: _PriorityExponent = 0.6
+    read_once: bool = False
+    warmup_steps: CountOrZero = 1
+    samples_per_insert: Positive | None = None
+    slack_samples: Positive | None = None
+    queue: bool = False
+
+    @property
+    def has_default_capacity(self) -> bool:
+        """Whether `capacity_steps` was left out, so that a run folder's own may take its place."""
+        return self.capacity_steps is _Default.CAPACITY_STEPS
+
+
 class ReplayConfig(Section, frozen=True, kw_only=True):
     """The `replay` section: what the server holds, how it is sampled and whether it is saved.
 
@@ -47,13 +69,14 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
     read_once: bool | None = None
     feed_normalization_table: bool | None = None
     prioritized: bool = False
-    priority_exponent: Annotated[float, Meta(ge=0, le=4)] = 0.6
+    priority_exponent: _PriorityExponent = 0.6
     importance_exponent: Fraction = 0.4
     save: bool | None = None
     snapshot_interval_seconds: Seconds = 300.0
     check_memory: bool = True
     open_blocks_mb: Count | None = None
     tables: dict[str, TableConfig] = msgspec.field(default_factory=dict)
+    buffers: dict[str, BufferConfig] = msgspec.field(default_factory=dict)
 
     @property
     def has_default_capacity(self) -> bool:

@@ -6,6 +6,8 @@ from sluice_core.replay_spec import BufferSpec, ReplaySpec
 from . import settings
 from .schema import Config
 
+_USUAL_SLACK_STEPS = 1000  # Without `slack_samples`, the slack is the samples of so many steps.
+
 
 def replay_spec(config: Config, layout: Layout | None) -> ReplaySpec:
     """The spec of the replay server that a config describes.
@@ -23,6 +25,7 @@ def replay_spec(config: Config, layout: Layout | None) -> ReplaySpec:
         snapshot_interval_seconds=replay.snapshot_interval_seconds if saves_tables else None,
         published_settings=settings.of_learner_and_server(config),
         saved_settings=settings.of_saved_replay(config),
+        named_buffers=tuple(_named_buffer_spec(config, name) for name in replay.buffers),
     )
 
 
@@ -49,4 +52,31 @@ def buffer_spec(config: Config) -> BufferSpec:
         check_memory=replay.check_memory,
         open_blocks_mb=replay.open_blocks_mb,
         silence_seconds=config.actors.silence_seconds,
+    )
+
+
+def _named_buffer_spec(config: Config, name: str) -> BufferSpec:
+    buffer = config.replay.buffers[name]
+    usual_slack = _USUAL_SLACK_STEPS * (buffer.samples_per_insert or 0)
+    can_be_saved = buffer.queue or not buffer.read_once
+    return BufferSpec(
+        name=name,
+        capacity_steps=int(buffer.capacity_steps),
+        longest_sequence=buffer.sequence_length,
+        frame_stack=1,
+        block_length=None,
+        read_once=buffer.read_once or buffer.queue,
+        prioritized=buffer.prioritized,
+        priority_exponent=buffer.priority_exponent,
+        feeds_normalization_table=False,
+        journaled=can_be_saved and config.replay.save is not False,
+        peak_steps=int(buffer.capacity_steps),
+        peak_steps_key=f"replay.buffers.{name}.capacity_steps",
+        check_memory=config.replay.check_memory,
+        open_blocks_mb=config.replay.open_blocks_mb,
+        silence_seconds=config.actors.silence_seconds,
+        warmup_steps=buffer.warmup_steps,
+        samples_per_insert=buffer.samples_per_insert,
+        slack_samples=buffer.slack_samples or usual_slack,
+        is_queue=buffer.queue,
     )

@@ -1,10 +1,10 @@
 """The numbers that each role reports, under the names that Prometheus and TensorBoard show."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sluice_client.wire.state import LearnerState, ServerState
-from sluice_client.wire.tables import CONTROL_TABLES
+from sluice_client.wire.state import LearnerState, ServerState, live_writers_of
+from sluice_client.wire.tables import tables_without_data
 
 # Every figure that is reported, with its help text for Prometheus.
 # A name that ends in _total only ever rises while its process lives.
@@ -44,29 +44,31 @@ class Figure(NamedTuple):
     table: str | None = None
 
 
-def of_server(state: ServerState | None, tables: Mapping[str, Any]) -> list[Figure]:
+def of_server(states: Sequence[ServerState], tables: Mapping[str, Any]) -> list[Figure]:
     """The figures of a replay server and of its tables.
 
     Args:
-        state: The server's state, or None if it has none, as with only plain Reverb tables.
+        states: The state of each of its buffers. With only plain Reverb tables, it has none.
         tables: Reverb's information on each table, as `Connection.tables` gives it.
     """
     figures = []
+    hidden = tables_without_data(tables)
     for name, table in tables.items():
-        if state is not None and name in CONTROL_TABLES:
+        if name in hidden:
             continue
         figures += [
             Figure("table_items", table.size, name),
             Figure("table_inserts_total", table.limiter.inserts.completed, name),
             Figure("table_samples_total", table.limiter.samples.completed, name),
         ]
-    if state is not None:
+    if states:
         figures += [
-            Figure("server_steps_total", state.total_steps),
-            Figure("server_durable_steps_total", state.durable_steps),
-            Figure("server_actors", len(state.live_writers)),
-            Figure("server_memory_bytes", state.memory_bytes),
+            Figure("server_steps_total", sum(state.total_steps for state in states)),
+            Figure("server_durable_steps_total", sum(state.durable_steps for state in states)),
+            Figure("server_actors", len(live_writers_of(states))),
+            Figure("server_memory_bytes", states[0].memory_bytes),
         ]
+    for state in states:
         figures += [Figure("table_steps", steps, name) for name, steps in state.table_steps.items()]
         figures += [Figure("table_bytes", size, name) for name, size in state.table_bytes.items()]
     return figures

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from sluice_client.errors import ConfigError
+from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.config import loader
 from sluice_core.config.loader import Override
 from sluice_core.config.schema import Config
@@ -58,30 +59,27 @@ def add_overrides(flags: Flags, *shorthands: str) -> None:
         flags.add(name, shorthand.flag_type, description, allow_empty=False)
 
 
-def load_config(flags: Flags, fallback: Path | None = None) -> Config:
+def load_config(flags: Flags, fallback: loader.Source | None = None) -> Config:
     """Loads the config that `--config` names, with the flags' overrides.
 
-    Without `--config` it loads the file `fallback`, if that exists. Raises `ConfigError` if there
-    is no config, or if it is not valid.
+    Without `--config` it loads `fallback`, unless that is a path with no file. Raises `ConfigError`
+    if there is no config, or if it is not valid.
     """
-    if flags.config is None and fallback is not None and fallback.is_file():
-        source = fallback
-    else:
-        source = flags.required("config")
+    if isinstance(fallback, Path) and not fallback.is_file():
+        fallback = None
+    source = fallback if flags.config is None and fallback is not None else flags.required("config")
     return _with_absolute_paths(loader.load(source, overrides(flags)))
 
 
-def load_run_config(flags: Flags, run_dir: Path | None, fallback: Path | None) -> Config:
-    """Does as `load_config`, but keeps the capacity of `run_dir` unless the user gives another."""
+def load_run_config(flags: Flags, run_dir: Path | None, fallback: loader.Source | None) -> Config:
+    """Does as `load_config`, but keeps the capacities of `run_dir` unless the user gives others."""
     config = load_config(flags, fallback)
-    set_keys = {override.key.strip() for override in overrides(flags)}
-    if (
-        run_dir
-        and flags.config is None
-        and set_keys.isdisjoint(["replay", "replay.capacity_steps"])
-    ):
-        # The saved config may be that of a start which lowered the capacity, and wrote nothing.
-        config = saved_capacity.with_at_least_written_capacity(config, run_dir)
+    if run_dir and flags.config is None:
+        # The saved config may be that of a start which lowered a capacity, and wrote nothing.
+        keys = {name: f"replay.buffers.{name}.capacity_steps" for name in config.replay.buffers}
+        for buffer, key in {TRAINING_TABLE: "replay.capacity_steps", **keys}.items():
+            if not _is_overridden(flags, key):
+                config = saved_capacity.with_at_least_written_capacity(config, run_dir, buffer)
     return saved_capacity.with_saved_capacity(config, run_dir)
 
 
@@ -93,6 +91,11 @@ def overrides(flags: Flags) -> list[Override]:
         if value is not None:
             found.append(Override(shorthand.key, value, f"--{name}"))
     return found
+
+
+def _is_overridden(flags: Flags, key: str) -> bool:
+    """Whether a flag sets this key, or a section that it is in."""
+    return any(f"{key}.".startswith(f"{override.key.strip()}.") for override in overrides(flags))
 
 
 def _with_absolute_paths(config: Config) -> Config:

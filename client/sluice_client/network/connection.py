@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from sluice_client.errors import ConfigError, Unavailable
 from sluice_client.wire import reverb_protocol
+from sluice_client.wire.tables import TRAINING_TABLE, tables_of
 
 from .channel import ReconnectingChannel, RpcError
 from .insert_stream import InsertStream
@@ -32,10 +33,18 @@ class Connection:
 
     Each call blocks until the server answers. It raises `Unavailable` if the server cannot be
     reached in time, `ConfigError` if a table does not exist, and `SluiceError` if it is refused.
+
+    Args:
+        buffer: The name of the replay buffer that its owner writes to, reads from or serves.
+
+    Attributes:
+        address: The server's address.
+        buffer_tables: The names of that buffer's tables.
     """
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, buffer: str = TRAINING_TABLE) -> None:
         self.address = address
+        self.buffer_tables = tables_of(buffer)
         self._channel = ReconnectingChannel(address)
         self._fetchers: dict[str, ReadOnceFetcher] = {}
 
@@ -161,7 +170,7 @@ class Connection:
                 if not _table_was_empty(error):
                     failure = error
         # The calls overtake each other. In the table's own order, a seed decides the shuffle.
-        entries.sort(key=lambda entry: entry.info.table_size, reverse=True)
+        entries.sort(key=_place_in_table)
         yield from (entry.chunks[-1] for entry in entries)
         if failure is not None:
             raise self._channel.handle_failure(failure)
@@ -193,3 +202,8 @@ class Connection:
 def _table_was_empty(error: RpcError) -> bool:
     """Whether a sample timed out because the table had nothing to give."""
     return "Rate Limiter" in (error.details() or "")
+
+
+def _place_in_table(entry: Any) -> tuple[int, int]:
+    """Orders sampled blocks by their serial numbers. Those of release 0.1 all have 0."""
+    return entry.chunks[-1].range.episode, -entry.info.table_size

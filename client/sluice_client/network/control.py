@@ -16,7 +16,7 @@ from sluice_client.waiting import Wait, retry, server_wait
 from sluice_client.wire import chunks
 from sluice_client.wire.episodes import LogHeader
 from sluice_client.wire.state import VERSION, LearnerState, PolicyHeader, ServerState
-from sluice_client.wire.tables import EPISODE_LOG, LEARNER_STATE, POLICY, SERVER_STATE
+from sluice_client.wire.tables import LEARNER_STATE, POLICY
 
 from .compatibility import check_shards
 from .connection import Connection
@@ -36,8 +36,8 @@ class _Versioned(msgspec.Struct):
 
 
 def read_server(connection: Connection) -> ServerState | None:
-    """Returns the server's state, or None while the server is restoring its tables."""
-    state, _ = _read_record(connection, SERVER_STATE, ServerState)
+    """Returns the state of the connection's buffer, or None while the server is restoring it."""
+    state, _ = _read_record(connection, connection.buffer_tables.state, ServerState)
     return state
 
 
@@ -55,7 +55,7 @@ def read_policy(connection: Connection) -> tuple[PolicyHeader, bytes] | None:
 
 def read_episode_log(connection: Connection) -> tuple[LogHeader, bytes] | None:
     """Returns the header and packed events of the server's episode log, or None if it has none."""
-    header, attachments = _read_record(connection, EPISODE_LOG, LogHeader)
+    header, attachments = _read_record(connection, connection.buffer_tables.episode_log, LogHeader)
     return None if header is None else (header, attachments[0])
 
 

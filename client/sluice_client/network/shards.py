@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeVar
 
 from sluice_client.errors import SluiceError, Unavailable
+from sluice_client.wire.tables import TRAINING_TABLE
 
 from .connection import Connection
 
@@ -28,6 +29,7 @@ class Shards:
 
     Args:
         addresses: The servers.
+        buffer: The replay buffer on each that the connections are for.
         quiet: Do not log when a shard goes or comes back.
 
     Attributes:
@@ -35,8 +37,10 @@ class Shards:
         address: All the addresses, with commas between them.
     """
 
-    def __init__(self, addresses: Sequence[str], *, quiet: bool = False) -> None:
-        self.connections = [Connection(address) for address in addresses]
+    def __init__(
+        self, addresses: Sequence[str], buffer: str = TRAINING_TABLE, *, quiet: bool = False
+    ) -> None:
+        self.connections = [Connection(address, buffer) for address in addresses]
         self.address = ",".join(addresses)
         self._quiet = quiet
         self._down: set[Connection] = set()

@@ -13,7 +13,6 @@ from sluice_client.interrupt_safe import AutoResetEvent
 from sluice_client.network.connection import Connection
 from sluice_client.network.shards import Shards
 from sluice_client.wire import chunks, priorities
-from sluice_client.wire.tables import INBOX
 
 _CONFIRM_SECONDS = 5.0
 _IDLE_SECONDS = 1.0  # The thread looks this often unasked, as Ctrl-C can cut off its wake-up.
@@ -96,6 +95,6 @@ class PrioritySender:
 
 def _deliver(update: bytes, connection: Connection) -> None:
     with connection.open_inserts() as stream:
-        stream.send(chunks.bytes_request(INBOX, update))
+        stream.send(chunks.bytes_request(connection.buffer_tables.inbox, update))
         if not stream.wait(_CONFIRM_SECONDS):
             raise Unavailable(f"The server at {connection.address} did not take new priorities.")

@@ -101,14 +101,19 @@ def _compressed(column: np.ndarray) -> bytes:
 
 
 def add_whole_item(
-    request: Any, columns: Sequence[np.ndarray], tables: Sequence[str], priority: float = 1.0
+    request: Any,
+    columns: Sequence[np.ndarray],
+    tables: Sequence[str],
+    priority: float = 1.0,
+    serial_number: int = 0,
 ) -> int:
     """Adds `columns` to an `InsertRequest` as one chunk, with an item for all of it in each table.
 
-    Returns the key, which the chunk and the items share.
+    Returns the key, which the chunk and the items share. A reader finds the `serial_number` in the
+    chunk's `range.episode`.
     """
     chunk = request.chunks.add()
-    fill_chunk(chunk, columns)
+    fill_chunk(chunk, columns, episode=serial_number)
     key = chunk.key
     rows = len(columns[0])
     item = request.items.add(key=key, table=tables[0], priority=priority)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from .blocks import BlockFormat
+from .commands import Answers
 
 VERSION = 1
 # A server knows which of a writer's messages it has, until its `left_writers` has risen by this.
@@ -32,8 +33,20 @@ class WriterState(msgspec.Struct, kw_only=True):
     stats: dict[str, float] = {}  # Its own figures, for monitoring.
 
 
+class Flow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Says when a buffer's clients must wait. With the defaults, none ever does."""
+
+    warmup_steps: int = 1  # Readers wait until the buffer holds this many.
+    is_queue: bool = False  # Its blocks are read once and in order.
+    paces_writers: bool = False  # A writer may have only one message under way.
+    has_room: bool = True  # Writers may send rows now.
+    # If this is set, readers must ask for leave to sample, and may be this many sequences ahead.
+    slack_samples: float | None = None
+    has_samples: bool = True  # A reader that asked now would get leave.
+
+
 class ServerState(msgspec.Struct, frozen=True, kw_only=True):
-    """What a server publishes about itself, its tables and its writers."""
+    """What a server publishes about itself, and about one of its buffers and its writers."""
 
     version: int = VERSION
     run_id: str  # It lasts as long as the run folder.
@@ -55,6 +68,8 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     episode_events: int = 0  # How many events its episode log has had since it started.
     cohorts: tuple[Any, ...] = ()  # Always empty. Clients of release 0.1 need the key.
     stopping: bool  # Whether the server is shutting down.
+    flow: Flow = Flow()
+    answers: Answers | None = None  # To clients' commands, which release 0.1 does not take.
 
     @property
     def live_writers(self) -> dict[int, WriterState]:

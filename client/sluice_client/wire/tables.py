@@ -1,5 +1,9 @@
 """The names of the Reverb tables that a Sluice server has."""
 
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
 # The queue through which messages of rows and updates of priorities reach the server.
 INBOX = "inbox"
 
@@ -13,3 +17,60 @@ CONTROL_TABLES = (SERVER_STATE, LEARNER_STATE, POLICY, EPISODE_LOG)
 # Tables of blocks. The second gives each block out once, for the statistics of normalizers.
 TRAINING_TABLE = "training_table"
 NORMALIZATION_TABLE = "normalization_table"
+
+# Named weights: the queue of requests, the record of what is published, and the tables from which
+# clients fetch. No buffer's name has a dot, so no buffer's tables can have these names.
+WEIGHTS_INBOX = "sluice/weights.inbox"
+WEIGHTS_STATE = "sluice/weights.state"
+WEIGHTS_SLOTS = tuple(f"sluice/weights.{number}" for number in range(8))
+WEIGHTS_TABLES = (WEIGHTS_INBOX, WEIGHTS_STATE, *WEIGHTS_SLOTS)
+
+# The name of a buffer or of weights is also that of a folder or a file, and part of a config key.
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
+NAME_RULE = "up to 64 letters, digits, underscores and dashes, with no dash at the start"
+
+_STATE_OF_NAMED_BUFFER = re.compile(rf"sluice/({NAME.pattern})/state")
+
+
+class BufferTables(NamedTuple):
+    """The tables of one replay buffer. No two buffers share any, so none can hold up another.
+
+    Attributes:
+        blocks: Holds its rows, and has the buffer's own name.
+        inbox: Takes its clients' messages.
+        state: Has the latest `ServerState` that the server has published of it.
+        episode_log: Has the results of its writers' episodes.
+    """
+
+    blocks: str
+    inbox: str
+    state: str
+    episode_log: str
+
+
+def tables_of(buffer: str) -> BufferTables:
+    """Returns the names of the tables of the buffer with this name."""
+    if buffer == TRAINING_TABLE:
+        return BufferTables(TRAINING_TABLE, INBOX, SERVER_STATE, EPISODE_LOG)
+    prefix = f"sluice/{buffer}"
+    return BufferTables(buffer, f"{prefix}/inbox", f"{prefix}/state", f"{prefix}/episode_log")
+
+
+def buffers_among(tables: Collection[str]) -> list[str]:
+    """Returns the names of a server's buffers, given those of its tables."""
+    matches = map(_STATE_OF_NAMED_BUFFER.fullmatch, tables)
+    named = sorted(match[1] for match in matches if match)
+    return [TRAINING_TABLE, *named] if SERVER_STATE in tables else named
+
+
+def tables_without_data(tables: Collection[str]) -> set[str]:
+    """Returns those of a server's tables that say nothing to someone who watches its replay."""
+    hidden: set[str] = set()
+    for buffer in buffers_among(tables):
+        hidden.update(WEIGHTS_TABLES)
+        if buffer == TRAINING_TABLE:
+            hidden.update(CONTROL_TABLES)
+        else:
+            own = tables_of(buffer)
+            hidden.update([own.inbox, own.state, own.episode_log])
+    return hidden

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from sluice_client.errors import DataError, Unavailable
 from sluice_client.reading.priority_sender import PrioritySender, mean_by_block
 from sluice_client.wire import chunks, priorities
+from sluice_client.wire.tables import TRAINING_TABLE, tables_of
 
 PATIENCE_SECONDS = 30
 
@@ -20,6 +21,7 @@ class RecordingServer:
     """Stands in for `Shards`, its connection and its insert stream, and keeps each update."""
 
     address = "a stand-in"
+    buffer_tables = tables_of(TRAINING_TABLE)
 
     def __init__(self, outages=0):
         self.updates = []

@@ -10,7 +10,7 @@ from sluice_client.network.shards import Shards
 
 
 class StandInConnection:
-    def __init__(self, address):
+    def __init__(self, address, buffer):
         self.address = address
         self.is_up = True
 

@@ -7,11 +7,13 @@ import pytest
 from replay_server.ingest.inbox import _MOST_ITEMS_FETCHED_AHEAD, Inbox
 from sluice_client.errors import Unavailable
 from sluice_client.wire import chunks
-from sluice_client.wire.tables import INBOX
+from sluice_client.wire.tables import INBOX, TRAINING_TABLE, tables_of
 
 
 class ListConnection:
     """Gives the inbox's thread some items, and then fails."""
+
+    buffer_tables = tables_of(TRAINING_TABLE)
 
     def __init__(self, items):
         self.thread = None

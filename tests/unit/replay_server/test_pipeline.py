@@ -24,6 +24,8 @@ class DictStore:
     """The part of `Store` that the pipeline uses. It keeps only which rows each block has."""
 
     can_replace_blocks = True
+    keeps_order = False
+    unread_steps = 0
 
     def __init__(self):
         self.blocks = {}

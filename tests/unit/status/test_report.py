@@ -253,7 +253,7 @@ def test_an_actors_name_is_shown_without_markup_or_control_characters():
 
 
 def test_a_servers_figures_leave_out_its_control_tables():
-    found = figures.of_server(server(7), block_tables(inserts=3, samples=4))
+    found = figures.of_server([server(7)], block_tables(inserts=3, samples=4))
     assert {figure.table for figure in found} == {None, INBOX, TRAINING_TABLE}
     assert {name: value for name, value, table in found if table == TRAINING_TABLE} == {
         "table_items": 0,

@@ -1,0 +1,77 @@
+"""Encodes the commands that a client gives a buffer, and the server's answers to them.
+
+A command goes to the buffer's inbox, behind the messages of rows that are there already. Reverb has
+no way to reply to one client, so the server lists its latest answers in the state that it
+publishes, each under the random id of its command.
+"""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from sluice_client.errors import DataError
+
+KEPT_ANSWERS = 128
+ID_BITS = 52  # Exact in any program's JSON.
+
+_PREFIX = b"SLCC\x01\x00"  # The magic bytes, and version 1.
+_Count = Annotated[int, msgspec.Meta(ge=1, lt=1 << 62)]
+
+CommandId = Annotated[int, msgspec.Meta(ge=0, lt=1 << ID_BITS)]
+Answer = int | str  # A result, or why the command was refused.
+
+
+class Clear(msgspec.Struct, frozen=True, tag="clear"):
+    """Removes all of the buffer's rows. It is answered, with 0, once that is on the disk."""
+
+    id: CommandId
+
+
+class RequestSamples(msgspec.Struct, frozen=True, tag="request_samples"):
+    """Asks for leave to sample from a buffer that holds its readers to `samples_per_insert`.
+
+    The answer is 0, or a number of sequences from `least` to `most`.
+    """
+
+    id: CommandId
+    least: _Count
+    most: _Count
+
+
+Command = Clear | RequestSamples
+_decoder: Any = msgspec.json.Decoder(Command)
+
+
+class Answers(msgspec.Struct, frozen=True):
+    """A server's answers since it started.
+
+    Attributes:
+        count: How many it has given.
+        latest: The last `KEPT_ANSWERS` of them, oldest first, by the command's id.
+    """
+
+    count: int = 0
+    latest: dict[int, Answer] = {}
+
+    def with_answer(self, command_id: int, answer: Answer) -> "Answers":
+        """Returns these answers and one more."""
+        entries = [*self.latest.items(), (command_id, answer)]
+        return Answers(self.count + 1, dict(entries[-KEPT_ANSWERS:]))
+
+
+def is_command(data: bytes) -> bool:
+    """Returns whether an item from an inbox is a command."""
+    return data.startswith(_PREFIX)
+
+
+def encode(command: Command) -> bytes:
+    """Returns the bytes of a command."""
+    return _PREFIX + msgspec.json.encode(command)
+
+
+def decode(data: bytes) -> Command:
+    """Returns the command in these bytes. Raises `DataError` if it is malformed or unknown."""
+    try:
+        return _decoder.decode(data[len(_PREFIX) :])
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"it is a command that this release cannot read: {error}") from None
