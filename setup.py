@@ -39,7 +39,11 @@ setup(
     python_requires="==3.11.*",
     packages=PACKAGES,
     package_dir={"sluice_client": "client/sluice_client", "sluice_core.presets": "configs"},
-    package_data={"sluice_core.presets": ["*.yaml"], "sluice": ["py.typed"]},
+    package_data={
+        "sluice_core.presets": ["*.yaml"],
+        "sluice": ["py.typed"],
+        "sluice_client": ["py.typed"],
+    },
     # These are the last releases of Reverb, TensorFlow and TF-Agents that fit together.
     # TF-Agents pins typing-extensions to 4.5.0, which holds most of the others back.
     install_requires=[

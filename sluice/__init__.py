@@ -8,6 +8,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from .shadowing import unshadowed
+from .stock_client import guard_forks
 
 if TYPE_CHECKING:
     from sluice_client.errors import SluiceError
@@ -26,6 +27,7 @@ def __getattr__(name: str) -> Any:
 
 @functools.cache  # So that users' modules are set aside once at most.
 def _import_public_name(name: str) -> Any:
+    guard_forks()
     match name:
         case "BlockObserver":
             from .observers.block_observer import BlockObserver

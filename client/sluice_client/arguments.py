@@ -1,11 +1,14 @@
 """Checks the arguments that users pass to the public classes, and raises `ConfigError` if bad."""
 
 import contextlib
+import math
+import numbers
 import operator
-from typing import Any
+from typing import Any, Literal
 
 from .errors import ConfigError
 from .network.addresses import check_address, split_addresses
+from .wire.tables import NAME, NAME_RULE
 
 
 def positive_integer(name: str, value: Any) -> int:
@@ -17,6 +20,27 @@ def positive_integer(name: str, value: Any) -> int:
         if not isinstance(value, bool) and operator.index(value) >= 1:
             return operator.index(value)
     raise ConfigError(f"{name} must be a whole number, 1 or more, but it is {value!r}.")
+
+
+def flush_interval(value: Any) -> int | Literal["auto"]:
+    """Returns the argument `flush_interval`, if it is "auto" or a positive integer."""
+    return "auto" if value == "auto" else positive_integer("flush_interval", value)
+
+
+def timeout(value: Any) -> float | None:
+    """Returns the argument `timeout_seconds`, if it is None or a number of 0 or more."""
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real) or math.isnan(value) or value < 0:
+        raise ConfigError(f"timeout_seconds must be 0 or more, or None, but it is {value!r}.")
+    return float(value)
+
+
+def stored_name(name: str, value: Any) -> str:
+    """Returns the argument called `name`, if it can be the name of a buffer or of weights."""
+    if not isinstance(value, str) or not NAME.fullmatch(value):
+        raise ConfigError(f"{name} must be a name of {NAME_RULE}, but it is {value!r}.")
+    return value
 
 
 def address_of(server: Any) -> str:

@@ -8,7 +8,9 @@ which may catch the interrupt and go on.
 import contextlib
 import threading
 from collections.abc import Callable
-from typing import TypeVar, TypeVarTuple
+from typing import TypeVar
+
+from typing_extensions import TypeVarTuple, Unpack
 
 from sluice_client.errors import SluiceError
 
@@ -77,7 +79,7 @@ class RepairingLock:
         self._lock = threading.RLock()  # Unlike a plain lock, only its holder can release it.
         self._changing_thread: int | None = None
 
-    def run(self, change: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:
+    def run(self, change: Callable[[Unpack[_Arguments]], _T], *arguments: Unpack[_Arguments]) -> _T:
         """Calls `change` under the lock, and returns its result.
 
         Raises `SluiceError` if this thread is in the middle of a change, as in a signal handler.

@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -144,3 +145,16 @@ def in_thread(call: Callable[[], _T], wait: Wait) -> _T:
     while not concurrent.futures.wait([future], _LONGEST_PAUSE_SECONDS).done:
         wait.check()
     return future.result()
+
+
+def in_stoppable_thread(call: Callable[[threading.Event], _T]) -> _T:
+    """Runs `call` in a thread and blocks for its result, so that Ctrl-C cannot come inside it.
+
+    Inside gRPC an interrupt can leave a lock held, after which every call on that connection hangs.
+    `call` keeps its own deadlines. It is given an event that is set when nobody waits for it.
+    """
+    stop = threading.Event()
+    try:
+        return in_thread(lambda: call(stop), Wait("a call", quiet_seconds=math.inf))
+    finally:
+        stop.set()

@@ -7,11 +7,11 @@ import numpy as np
 
 from sluice_client.arguments import address_of, positive_integer
 from sluice_client.errors import ConfigError, DataError, SluiceError
+from sluice_client.host_process.exit_hook import ExitHook
+from sluice_client.host_process.forks import call_in_forked_child
 from sluice_client.wire.layout import Field, Layout, RowKind, path_name
 from sluice_client.writing.row_writer import RowWriter
 
-from ..host_process.exit_hook import ExitHook
-from ..host_process.forks import call_in_forked_child
 from .nests import NestSpec, checked_step_types
 
 _log = logging.getLogger("sluice")

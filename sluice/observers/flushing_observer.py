@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from sluice_client.arguments import address_of, positive_integer
 from sluice_client.errors import ConfigError
+from sluice_client.host_process.forks import call_in_forked_child
 
-from ..host_process.forks import call_in_forked_child
 from .items.settings import ItemSettings
 from .items.writer import ItemWriter
 

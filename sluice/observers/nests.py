@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sluice_client.errors import DataError
+from sluice_client.nests.arrays import cast
 from sluice_client.wire import chunks
-from sluice_client.wire.layout import FIRST, LAST, MID, Path, as_path, path_name
+from sluice_client.wire.layout import FIRST, LAST, MID, as_path, path_name
+from sluice_client.wire.nest import Path
 
 from .structure import Structure
 
@@ -130,34 +132,4 @@ def _convert(leaf: LeafSpec, value: Any) -> np.ndarray:
         if not _is_text(array):
             raise DataError(f"{path_name(leaf.path)} must be text, as in the first step.")
         return array
-    if array.dtype == leaf.dtype:
-        return array
-    are_integers = array.dtype.kind in "iu" and leaf.dtype.kind in "iu"
-    if not (are_integers or np.can_cast(array.dtype, leaf.dtype, "same_kind")):
-        raise DataError(
-            f"{path_name(leaf.path)} holds {array.dtype}, but the first step had {leaf.dtype}. "
-            "Give it one kind of dtype from the first step on, such as 0.0 for a float."
-        )
-    with np.errstate(all="ignore"):
-        converted = array.astype(leaf.dtype)
-    lost = _first_lost_value(array, converted)
-    if lost is not None:
-        raise DataError(
-            f"{path_name(leaf.path)} is {lost}, which does not fit the {leaf.dtype} that the "
-            "first step had. Give it a wider dtype from the first step on."
-        )
-    return converted
-
-
-def _first_lost_value(given: np.ndarray, converted: np.ndarray) -> Any:
-    """Returns an integer that the conversion changed, or a float that it made infinite, if any."""
-    if converted.dtype.kind in "iu":
-        is_lost = given != converted
-    elif given.dtype.kind in "biu":
-        # Python compares integers with floats exactly, where NumPy would round both.
-        is_lost = given.astype(object) != converted.astype(object)
-    elif np.isfinite(converted).all():
-        return None
-    else:
-        is_lost = np.isfinite(given) & ~np.isfinite(converted)
-    return given[is_lost][0] if np.any(is_lost) else None
+    return cast(leaf.path, array, leaf.dtype, noun="step")

@@ -9,10 +9,10 @@ import threading
 from collections.abc import Iterator
 
 from sluice_client.errors import SluiceError
+from sluice_client.host_process.exit_hook import ExitHook
+from sluice_client.host_process.forks import call_in_forked_child
 from sluice_client.waiting import Wait
 
-from ..host_process.exit_hook import ExitHook
-from ..host_process.forks import call_in_forked_child
 from . import messages
 from .launch import launch
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from sluice_client.arguments import addresses_of, positive_integer
 from sluice_client.errors import ConfigError
+from sluice_client.host_process.exit_hook import ExitHook
+from sluice_client.host_process.forks import call_in_forked_child
 from sluice_client.reading.decoding import Columns
 from sluice_client.reading.sample_pool import KEY
 from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
 from sluice_client.wire.tables import TRAINING_TABLE
 
-from ..host_process.exit_hook import ExitHook
-from ..host_process.forks import call_in_forked_child
 from . import specs
 from .rollout_queue import RolloutQueue
 

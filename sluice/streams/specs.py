@@ -10,7 +10,8 @@ from typing import Any
 import tree
 
 from sluice_client.errors import ConfigError
-from sluice_client.wire.layout import Field, Path, path_name
+from sluice_client.wire.layout import Field, path_name
+from sluice_client.wire.nest import Path
 
 
 def check_spec(data_spec: Any, fields: Sequence[Field]) -> None:

@@ -15,7 +15,8 @@ import numpy as np
 from gymnasium import spaces
 
 from sluice_client.errors import ConfigError, DataError
-from sluice_client.wire.layout import Field, Path
+from sluice_client.wire.layout import Field
+from sluice_client.wire.nest import Path
 
 from .keys import is_writable_text, stored_keys
 

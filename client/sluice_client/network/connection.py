@@ -5,7 +5,9 @@ Reverb's own client imports TensorFlow, and has calls that cannot be interrupted
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
+
+from typing_extensions import Self
 
 from sluice_client.errors import ConfigError, Unavailable
 from sluice_client.wire import reverb_protocol

@@ -16,7 +16,7 @@ from sluice_client.waiting import Wait, retry, server_wait
 from sluice_client.wire import chunks
 from sluice_client.wire.episodes import LogHeader
 from sluice_client.wire.state import VERSION, LearnerState, PolicyHeader, ServerState
-from sluice_client.wire.tables import LEARNER_STATE, POLICY
+from sluice_client.wire.tables import LEARNER_STATE, POLICY, TRAINING_TABLE, buffers_among
 
 from .compatibility import check_shards
 from .connection import Connection
@@ -26,7 +26,7 @@ _RECORD_TIMEOUT_SECONDS = 5.0
 _POLICY_TIMEOUT_SECONDS = 120.0  # A policy's weights can be large.
 
 _T = TypeVar("_T")
-_Record = TypeVar("_Record", ServerState, LearnerState, PolicyHeader, LogHeader)
+_Record = TypeVar("_Record", bound=msgspec.Struct)
 
 
 class _Versioned(msgspec.Struct):
@@ -36,26 +36,33 @@ class _Versioned(msgspec.Struct):
 
 
 def read_server(connection: Connection) -> ServerState | None:
-    """Returns the state of the connection's buffer, or None while the server is restoring it."""
-    state, _ = _read_record(connection, connection.buffer_tables.state, ServerState)
+    """Returns the state of the connection's buffer, or None while the server is restoring it.
+
+    If the server has no such buffer, the `ConfigError` lists those that it has.
+    """
+    try:
+        state, _ = read_record(connection, connection.buffer_tables.state, ServerState)
+    except ConfigError:
+        _check_has_buffer(connection)
+        raise
     return state
 
 
 def read_learner(connection: Connection) -> LearnerState | None:
     """Returns the learner's latest state, or None if no learner has published one here."""
-    state, _ = _read_record(connection, LEARNER_STATE, LearnerState)
+    state, _ = read_record(connection, LEARNER_STATE, LearnerState)
     return state
 
 
 def read_policy(connection: Connection) -> tuple[PolicyHeader, bytes] | None:
     """Returns the header and the bytes of the latest policy, or None if there is none yet."""
-    header, attachments = _read_record(connection, POLICY, PolicyHeader, _POLICY_TIMEOUT_SECONDS)
+    header, attachments = read_record(connection, POLICY, PolicyHeader, _POLICY_TIMEOUT_SECONDS)
     return None if header is None else (header, attachments[0])
 
 
 def read_episode_log(connection: Connection) -> tuple[LogHeader, bytes] | None:
     """Returns the header and packed events of the server's episode log, or None if it has none."""
-    header, attachments = _read_record(connection, connection.buffer_tables.episode_log, LogHeader)
+    header, attachments = read_record(connection, connection.buffer_tables.episode_log, LogHeader)
     return None if header is None else (header, attachments[0])
 
 
@@ -87,7 +94,7 @@ def await_shards(
     return states
 
 
-def _read_record(
+def read_record(
     connection: Connection,
     table: str,
     record_type: type[_Record],
@@ -109,6 +116,18 @@ def _read_record(
             f"Cannot read {table} at {connection.address}: {error}. "
             "Run the same release of Sluice in every role."
         ) from None
+
+
+def _check_has_buffer(connection: Connection) -> None:
+    wanted = connection.buffer_tables.blocks
+    buffers = buffers_among(connection.tables())
+    if wanted in buffers or (wanted == TRAINING_TABLE and not buffers):
+        return
+    raise ConfigError(
+        f"The server at {connection.address} has no buffer {wanted!r}. It has "
+        f"{', '.join(buffers) or 'only plain tables'}. To add one, start it with "
+        "--set replay.buffers.NAME={}."
+    ) from None
 
 
 def _poll(

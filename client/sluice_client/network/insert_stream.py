@@ -3,7 +3,9 @@
 import queue
 import threading
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from sluice_client.errors import SluiceError, Unavailable
 from sluice_client.wire import reverb_protocol

@@ -4,7 +4,9 @@ import contextlib
 import logging
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self, TypeVar
+from typing import TypeVar
+
+from typing_extensions import Self
 
 from sluice_client.errors import SluiceError, Unavailable
 from sluice_client.wire.tables import TRAINING_TABLE

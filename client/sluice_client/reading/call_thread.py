@@ -8,7 +8,9 @@ import dataclasses
 import queue
 import threading
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
+
+from typing_extensions import Self
 
 from sluice_client.interrupt_safe import AutoResetEvent
 

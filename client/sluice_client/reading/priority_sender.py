@@ -4,9 +4,9 @@ import contextlib
 import functools
 import itertools
 import threading
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from sluice_client.errors import DataError, SluiceError, Unavailable
 from sluice_client.interrupt_safe import AutoResetEvent

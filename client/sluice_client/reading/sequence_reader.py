@@ -3,9 +3,10 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from typing_extensions import Self
 
 from sluice_client.errors import ConfigError, Interrupted
 from sluice_client.network import control

@@ -6,7 +6,8 @@ A row is one time step of one environment, and a window is a sequence of consecu
 import numpy as np
 
 from sluice_client.wire.blocks import INDEX, KIND, BlockFormat
-from sluice_client.wire.layout import FIRST, LAST, MID, Field, Path, RowKind
+from sluice_client.wire.layout import FIRST, LAST, MID, Field, RowKind
+from sluice_client.wire.nest import Path
 
 from .decoding import Columns
 

@@ -1,12 +1,12 @@
 """Joins a sampler of blocks to a sample pool, to give batches of windows to any thread."""
 
 import contextlib
-import operator
 import threading
 from collections.abc import Callable, Iterator
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from typing_extensions import Self
 
 from sluice_client.interrupt_safe import Notifier
 from sluice_client.wire.blocks import BlockFormat
@@ -28,6 +28,10 @@ def sampler_for(
     if read_once:
         return ReadOnceSampler(table, block_format)
     return WithReplacementSampler(table, block_format, rng)
+
+
+def _fetch_here(fetch: Callable[[], bool]) -> bool:
+    return fetch()
 
 
 class WindowReader:
@@ -83,7 +87,7 @@ class WindowReader:
             self._sampler = sampler
 
     def take(
-        self, count: int, *, accept_fewer: bool = False, run_fetch: FetchRunner = operator.call
+        self, count: int, *, accept_fewer: bool = False, run_fetch: FetchRunner = _fetch_here
     ) -> Columns | None:
         """Returns a batch of `count` windows, or None if the table cannot fill one yet.
 

@@ -5,6 +5,7 @@ no way to reply to one client, so the server lists its latest answers in the sta
 publishes, each under the random id of its command.
 """
 
+import secrets
 from typing import Annotated, Any
 
 import msgspec
@@ -57,6 +58,11 @@ class Answers(msgspec.Struct, frozen=True):
         """Returns these answers and one more."""
         entries = [*self.latest.items(), (command_id, answer)]
         return Answers(self.count + 1, dict(entries[-KEPT_ANSWERS:]))
+
+
+def new_id() -> int:
+    """Returns a random id for a command."""
+    return secrets.randbits(ID_BITS)
 
 
 def is_command(data: bytes) -> bool:

@@ -11,7 +11,11 @@ import numpy as np
 
 from sluice_client.errors import DataError
 
-Path = tuple[str | int, ...]  # The keys and indices that lead to one value in a nest.
+from .nest import Node, Path, leaf_paths
+
+# The paths of the fields of a row with "nest" alignment: the user's nest, and the episode's end.
+DATA = "data"
+IS_LAST = "last"
 
 # TF-Agents' step types.
 FIRST = 0
@@ -78,15 +82,26 @@ class Field(msgspec.Struct, frozen=True, array_like=True, dict=True):
         return f"{self.dtype} of shape {self.shape}"
 
 
-class Layout(msgspec.Struct, frozen=True):
+class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
     """The columns of a row, and how they line up in time.
 
     A "gymnasium" row is an action with what came back from it. A "trajectory" row is a TF-Agents
-    `Trajectory` as it was given: an observation with the action taken from it.
+    `Trajectory` as it was given: an observation with the action taken from it. A "nest" row is
+    whatever its user wrote, under `DATA`, and then whether it ends an episode, under `IS_LAST`.
+
+    Attributes:
+        nest: The containers of the user's nest, if that is the alignment.
     """
 
-    alignment: Literal["gymnasium", "trajectory"]
+    alignment: Literal["gymnasium", "trajectory", "nest"]
     fields: tuple[Field, ...]
+    nest: Node | None = None
+
+    @classmethod
+    def of_nest(cls, nest: Node, leaves: Sequence[Field]) -> "Layout":
+        """Makes the layout of a user's rows, given a field for each of the nest's leaves."""
+        fields = [Field((DATA, *leaf.path), leaf.dtype, leaf.shape) for leaf in leaves]
+        return cls("nest", (*fields, Field((IS_LAST,), "bool")), nest)
 
     @property
     def row_bytes(self) -> int:
@@ -105,6 +120,16 @@ class Layout(msgspec.Struct, frozen=True):
             if field.name in names:
                 raise DataError(f"{field.name} is the name of two fields, so one needs another")
             names.add(field.name)
+
+    def check_nest(self) -> None:
+        """Raises `DataError` if the alignment is "nest", and the fields are not those of one."""
+        if self.alignment != "nest":
+            return
+        paths = [field.path for field in self.fields[:-1]]
+        if self.nest is None or list(leaf_paths(self.nest, (DATA,))) != paths:
+            raise DataError("its fields are not the leaves of its nest")
+        if self.fields[-1:] != (Field((IS_LAST,), "bool"),):
+            raise DataError(f"its last field is not {IS_LAST}")
 
     def difference(self, other: "Layout", where: str = "on the server") -> str | None:
         """Describes the first way in which `other` differs, or returns None if it does not.

@@ -93,10 +93,11 @@ def encode_layout(layout: Layout) -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.encode(layout))
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=256)
 def _decode_layout(text: bytes) -> Layout:
     layout: Layout = msgspec.json.decode(text, type=Layout)
     layout.check_names()
+    layout.check_nest()
     if layout.row_bytes > MAX_MESSAGE_BYTES:
         raise DataError(f"one of its rows is larger than {MAX_MESSAGE_BYTES} bytes")
     return layout

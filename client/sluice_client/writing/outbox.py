@@ -3,7 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Self
+
+from typing_extensions import Self
 
 from sluice_client.errors import Unavailable, WaitTimeout
 from sluice_client.interrupt_safe import Notifier

@@ -6,9 +6,10 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
+from typing_extensions import Self
 
 from sluice_client.errors import ConfigError, DataError, SluiceError
 from sluice_client.interrupt_safe import RepairingLock

@@ -6,7 +6,8 @@ A row is one time step of one environment, and a window is a sequence of consecu
 import numpy as np
 
 from sluice_client.errors import ConfigError
-from sluice_client.wire.layout import FIRST, LAST, Path
+from sluice_client.wire.layout import FIRST, LAST
+from sluice_client.wire.nest import Path
 
 from ..nests import NestSpec
 from .batch import ItemBatch

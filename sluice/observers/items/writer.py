@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from sluice_client.errors import ConfigError, SluiceError, Unavailable, WaitTimeout
+from sluice_client.host_process.exit_hook import ExitHook
 from sluice_client.waiting import Wait
 
-from ...host_process.exit_hook import ExitHook
 from .flush_rule import FlushRule
 from .settings import ItemSettings
 from .steps import Step, StepCopier

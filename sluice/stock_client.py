@@ -8,6 +8,8 @@ an inherited one shares the parent's socket.
 # ruff: noqa: SLF001 (Reverb has no public way to disable a client.)
 
 import contextlib
+import functools
+import os
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,7 +20,14 @@ _CLIENT_MODULE = "reverb.client"
 _THREAD_NAME = b"resolver-execut\n"  # As Linux shortens it. Python's gRPC has no such thread.
 
 
-class StockClientGuard:
+@functools.cache
+def guard_forks() -> None:
+    """Guards every child that this process forks from now on. Further calls change nothing."""
+    guard = _StockClientGuard()
+    os.register_at_fork(before=guard.before_fork, after_in_child=guard.after_fork_in_child)
+
+
+class _StockClientGuard:
     """Disables `reverb.Client` in the children in which it cannot work, and nowhere else.
 
     A disabled client can still be made, and has its `server_address`, which is all that Sluice's

@@ -5,12 +5,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .stock_client import StockClientGuard
-
 _T = TypeVar("_T")
 
 _callbacks: weakref.WeakKeyDictionary[Any, Callable[[Any], None]] = weakref.WeakKeyDictionary()
-_guard = StockClientGuard()
 
 
 def call_in_forked_child(owner: _T, callback: Callable[[_T], None]) -> None:
@@ -19,9 +16,9 @@ def call_in_forked_child(owner: _T, callback: Callable[[_T], None]) -> None:
 
 
 def _after_fork() -> None:
-    _guard.after_fork_in_child()
     for owner, callback in list(_callbacks.items()):
         callback(owner)
 
 
-os.register_at_fork(before=_guard.before_fork, after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,5 +1,5 @@
 """Fits the public classes into the user's process, which may fork, and may end without closing.
 
 `exit_hook.py` closes what is still open at the end. `forks.py` tells objects that a forked child
-has inherited them, and `stock_client.py` keeps Reverb's own client from hanging there.
+has inherited them.
 """
