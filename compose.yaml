@@ -1,9 +1,10 @@
-# docker compose up --scale actor=4
+# A training run:         docker compose up --scale actor=4
+# A replay service alone: docker compose up replay
 # docs/deploy.md lists the variables.
 name: sluice
 
 x-role: &role
-  build:
+  build: &build
     context: .
     dockerfile: docker/Dockerfile
     target: cpu
@@ -59,9 +60,27 @@ services:
     stop_grace_period: 30s
     deploy: {replicas: 2}
 
+  # For your own writers and readers. Its profile keeps it out of a training run.
+  replay:
+    <<: *role
+    profiles: [replay]
+    build: {<<: *build, target: server}
+    command: >-
+      server --listen=all "--run_dir=/runs/${SLUICE_RUN:-default}"
+      ${SLUICE_CONFIG:+"--config=${SLUICE_CONFIG}"}
+      ${SLUICE_FLAGS:-}
+    volumes: [*work, "replay:/runs"]
+    networks: [replay]
+    # The server has no authentication, so its port is published to this machine only.
+    ports: ["127.0.0.1:${SLUICE_PORT:-8008}:8008"]
+    restart: unless-stopped
+    stop_grace_period: 10m
+
 networks:
   # The server has no authentication, so this network has no route out and no published port.
   default: {internal: true}
+  replay:
 
 volumes:
   runs:
+  replay:

@@ -13,7 +13,7 @@ from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import run_folder, storage
 
-from .entry import spec_for
+from .entry import check_installation, spec_for
 from .server import Server
 
 _log = logging.getLogger("sluice")
@@ -51,6 +51,7 @@ def _define(flags: Flags) -> None:
 
 def _run(flags: Flags, stop: StopRequest) -> int:
     config = config_flags.load_run_config(flags, flags.run_dir, _usual_config(flags.run_dir))
+    check_installation(config, has_run_dir=flags.run_dir is not None)
     # Snapshots use TensorFlow, which would claim the GPUs.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if flags.run_dir is None:

@@ -33,6 +33,7 @@ COMMANDS = {
     "actors": "Run actors",
     "learner": "Run a learner",
 }
+_SERVER_IMAGE_COMMANDS = ("server", "health", "status", "inspect", "export-replay")
 
 
 def main() -> None:
@@ -50,9 +51,23 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # There is nothing to save while importing.
     from sluice_core.processes import cli
 
+    if name not in _SERVER_IMAGE_COMMANDS:
+        _exit_if_server_image(name)
     with unshadowed():
         command = _import_command(name)
     cli.main(f"sluice {name}", command, arguments)
+
+
+def _exit_if_server_image(name: str) -> None:
+    """Refuses a command before it is imported, since the import itself would fail there."""
+    from sluice_client.errors import ConfigError
+    from sluice_core.server_image import require_full_installation
+
+    try:
+        require_full_installation(f"`sluice {name}`")
+    except ConfigError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
 
 
 def _usage() -> str:

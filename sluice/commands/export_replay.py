@@ -4,6 +4,7 @@ from sluice.datasets.exporting import export_dataset
 from sluice_core.processes import cli, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
+from sluice_core.server_image import require_full_installation
 
 
 def _define(flags: Flags) -> None:
@@ -28,7 +29,10 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     run_dirs = flags.required("run_dir")
     output = flags.required("output")
     default_format = "numpy" if output.suffix == ".npz" else "minari"
-    written = export_dataset(run_dirs, output, flags.format or default_format, stop)
+    file_format = flags.format or default_format
+    if file_format == "minari":
+        require_full_installation("Minari's format", "give an --output that ends in .npz")
+    written = export_dataset(run_dirs, output, file_format, stop)
     print(f"Wrote {written.steps:,} steps in {written.episodes:,} episodes to {output}.")
     return 0
 

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -20,3 +21,21 @@ def network(heavy, tmp_path):
 
     with Network(tmp_path) as network:
         yield network
+
+
+@pytest.fixture(scope="session")
+def store(heavy, tmp_path_factory):
+    from tests.deploy.hosts import need
+    from tests.deploy.images import Store
+
+    need("buildah", "debootstrap")
+    folder = tmp_path_factory.mktemp("images")
+    store = Store(folder, Path(os.environ.get("SLUICE_TEST_BASE", folder / "base")))
+    yield store
+    store.close()
+
+
+@pytest.fixture(scope="session")
+def image(store):
+    """The cpu image."""
+    return store.build("cpu")

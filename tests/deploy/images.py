@@ -72,6 +72,16 @@ class Image:
         self.root = root
         self.settings = settings
 
+    def size(self):
+        """The bytes of all its files, unpacked."""
+        return int(run("du", "--summarize", "--bytes", self.root).split()[0])
+
+    def is_healthy(self, host):
+        """Whether the image's health check passes on this host."""
+        kind, *command = self.settings["Healthcheck"]["Test"]
+        assert kind == "CMD"
+        return self.start(host, [], entrypoint=command).wait() == 0
+
     def new_volume(self, path):
         """Makes an empty volume with the owner and mode of its mount point, as an engine does."""
         run("cp", "--archive", self.root / "runs", path)

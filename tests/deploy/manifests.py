@@ -1,5 +1,7 @@
-"""The manifests, as kubectl renders them."""
+"""The manifests as kubectl renders them, and the Compose files as Compose does."""
 
+import json
+import os
 import re
 
 from ruamel.yaml import YAML
@@ -27,3 +29,18 @@ def command_line(objects, container):
         [re.sub(r"\$\((\w+)\)", lambda m: variables[m[1]], word) for word in container.get(key, ())]
         for key in ("command", "args")
     ]
+
+
+def compose(*files, **variables):
+    """The services of compose.yaml and these files by name, given these environment variables."""
+    need("docker-compose")
+    files = [f"--file={name}" for name in ("compose.yaml", *files)]
+    text = run(
+        "docker-compose",
+        *files,
+        "config",
+        "--format=json",
+        cwd=ROOT,
+        env={**os.environ, **variables},
+    )
+    return json.loads(text)["services"]

@@ -1,7 +1,6 @@
 """The image, running what the Compose file and the manifests tell it to."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -11,20 +10,6 @@ from tests.deploy import images, manifests
 from tests.deploy.hosts import audit, need, run
 from tests.support import processes
 from tests.support.processes import ROOT, until
-
-
-@pytest.fixture(scope="module")
-def store(heavy, tmp_path_factory):
-    need("buildah", "debootstrap")
-    folder = tmp_path_factory.mktemp("images")
-    store = images.Store(folder, Path(os.environ.get("SLUICE_TEST_BASE", folder / "base")))
-    yield store
-    store.close()
-
-
-@pytest.fixture(scope="module")
-def image(store):
-    return store.build("cpu")
 
 
 @pytest.fixture
@@ -41,26 +26,6 @@ def work(tmp_path):
     )
     (work / "config.yaml").write_text(json.dumps(config))
     return work
-
-
-def _compose(*files, **variables):
-    need("docker-compose")
-    files = [f"--file={name}" for name in ("compose.yaml", *files)]
-    text = run(
-        "docker-compose",
-        *files,
-        "config",
-        "--format=json",
-        cwd=ROOT,
-        env={**os.environ, **variables},
-    )
-    return json.loads(text)["services"]
-
-
-def _is_healthy(image, host):
-    kind, *command = image.settings["Healthcheck"]["Test"]
-    assert kind == "CMD"
-    return image.start(host, [], entrypoint=command).wait() == 0
 
 
 class Project:
@@ -84,14 +49,14 @@ class Project:
 
     def up(self, services):
         server = self.start(services, "server")
-        until(lambda: _is_healthy(self._image, self.hosts["server"]), "a healthy server")
+        until(lambda: self._image.is_healthy(self.hosts["server"]), "a healthy server")
         return [server, *(self.start(services, name) for name in list(self.hosts)[1:])]
 
 
 def test_compose_resolves_its_variables_and_the_gpu_override():
     variables = {"SLUICE_CONFIG": "my run.yaml", "SLUICE_FLUSH_INTERVAL": "7"}
-    plain = _compose(**variables)
-    gpu = _compose("docker/compose.gpu.yaml", **variables)
+    plain = manifests.compose(**variables)
+    gpu = manifests.compose("docker/compose.gpu.yaml", **variables)
     assert "--flush_interval=7" in plain["actor"]["command"]
     for service in plain.values():
         assert "--config=my run.yaml" in service["command"] and "ports" not in service
@@ -107,12 +72,12 @@ def test_compose_resolves_its_variables_and_the_gpu_override():
 def test_the_image_passes_its_own_doctor(image, network, preset):
     host = network.host("host")
     image.start(host, ["doctor", f"--config={preset}"]).succeeds()
-    assert not _is_healthy(image, host)
+    assert not image.is_healthy(host)
 
 
 def test_compose_trains_its_default_preset_and_every_container_exits(image, network, tmp_path):
     project = Project(image, network, tmp_path)
-    services = _compose(SLUICE_WORK=str(tmp_path))
+    services = manifests.compose(SLUICE_WORK=str(tmp_path))
     tmp_path.chmod(0o755)
     containers = project.up(services)
     containers[1].popen.wait(900)
@@ -132,7 +97,7 @@ def test_compose_stops_on_a_signal_and_resumes_with_every_step(image, network, t
     run_dir = tmp_path / "runs/mine"
 
     def services(max_steps):
-        return _compose(
+        return manifests.compose(
             SLUICE_WORK=str(work),
             SLUICE_CONFIG="config.yaml",
             SLUICE_RUN="mine",

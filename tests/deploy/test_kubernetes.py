@@ -131,6 +131,19 @@ def test_every_overlay_is_admitted_as_restricted_pods(cluster):
     assert "PodSecurity" in cluster.attempt("run", "unrestricted", "--image=none").stderr
 
 
+def test_the_service_overlay_is_one_restricted_server_beside_a_training_run(cluster):
+    cluster.apply("base")
+    cluster.apply("service")
+    pods = "get", "pods", "--namespace=sluice-replay", "-ojson"
+    (pod,) = until(lambda: json.loads(cluster.kubectl(*pods))["items"], "the service's pod")
+    assert pod["spec"]["containers"][0]["image"].endswith(":server")
+    others = cluster.kubectl("get", "jobs,pvc", "--namespace=sluice-replay", "-oname")
+    assert others.split() == ["persistentvolumeclaim/replay-server-0"]
+    unrestricted = cluster.attempt("run", "other", "--namespace=sluice-replay", "--image=none")
+    assert "PodSecurity" in unrestricted.stderr
+    cluster.await_pods(server=1, learner=1, actor=4)
+
+
 def test_actors_scale_are_replaced_and_stop_with_the_run(cluster):
     cluster.apply("base")
     cluster.await_pods(actor=4, learner=1)
