@@ -7,7 +7,7 @@ import operator
 from typing import Any, Literal
 
 from .errors import ConfigError
-from .network.addresses import check_address, split_addresses
+from .network.addresses import check_address, split_addresses, with_absolute_folder
 from .wire.tables import NAME, NAME_RULE
 
 
@@ -49,7 +49,7 @@ def address_of(server: Any) -> str:
         return server.server_address  # Any form of address that works for Reverb works here.
     address = str(getattr(server, "address", server))
     check_address(address)
-    return address
+    return with_absolute_folder(address)
 
 
 def addresses_of(servers: Any) -> list[str]:

@@ -4,8 +4,10 @@ import socket
 
 from sluice_client.errors import SluiceError, Unavailable
 from sluice_client.network import control
+from sluice_client.network.addresses import parse_address
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
+from sluice_client.network.tls.failures import HandshakeRefused
 from sluice_client.wire.tables import SERVER_STATE
 from sluice_core.config import settings
 from sluice_core.envs.task import Task
@@ -25,9 +27,9 @@ def examine(address: str, task: Task | None) -> Finding:
     def fault(detail: str, fix: str) -> Finding:
         return Finding("server", "fault", f"{address}: {detail}", fix)
 
-    host, _, port = address.removeprefix("dns:///").rpartition(":")
+    host, port, _ = parse_address(address)
     try:
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        socket.create_connection((host, port), _CONNECT_SECONDS).close()
     except (socket.gaierror, UnicodeError):
         return fault("the name does not resolve.", "Check its spelling, or give an IP address.")
     except ConnectionRefusedError:
@@ -43,6 +45,8 @@ def examine(address: str, task: Task | None) -> Finding:
     try:
         with Connection(address) as connection:
             return _examine_run(connection, task)
+    except HandshakeRefused as error:
+        return fault(str(error), "See Mutual TLS in docs/security.md.")
     except Unavailable:
         return fault(
             "the port is open, but Reverb does not answer on it.",

@@ -172,6 +172,26 @@ def test_mutual_tls_carries_a_run_and_refuses_strangers(network, tmp_path):
     assert job.audit() >= job.max_steps and job.metrics()[-1]["updates"] > 0
 
 
+def test_roles_with_no_tunnel_ride_out_a_partition_and_a_move_behind_mutual_tls(network, tmp_path):
+    need("stunnel4", "openssl")
+    job = Run(network, "sac", max_steps=12_000)
+    address = "server:8443?tls=client"
+    assert f'"--server_address={address}"' in run(SETUP, tmp_path / "tls", "server")
+    server = job.start_server()
+    _tunnel(job.server, job.home, tmp_path / "tls/server-server", 8443)
+    for host in job.hosts[1:]:
+        shutil.copytree(tmp_path / "tls/client", host.disk / "client")
+    clients = job.start_clients(address.replace("client", f"{job.home}/client"))
+    job.await_progress()
+    with network.partitioned(job.server):
+        time.sleep(_PARTITION_SECONDS)
+        network.readdress(job.server, "10.77.0.99")
+    for role in (*clients, server):
+        role.succeeds()
+    assert all("Waiting for the" in role.output for role in clients), "it was not felt"
+    assert job.audit() == job.metrics()[-1]["env_steps"] >= job.max_steps
+
+
 def test_tls_setup_keeps_keys_private_and_never_overwrites_them(tmp_path):
     need("openssl")
     folder = tmp_path / "tls"

@@ -9,7 +9,9 @@ from sluice_client.errors import ConfigError, SluiceError, Unavailable
 from sluice_client.wire.reverb_protocol import SERVICE
 
 from . import grpc_library
+from .addresses import parse_address, uses_tls
 from .grpc_library import Channel, StatusCode
+from .tls.route import TlsRoute
 
 RpcError: TypeAlias = grpc_library.RpcError
 
@@ -27,9 +29,9 @@ _OPTIONS = (
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ("grpc.min_reconnect_backoff_ms", 3000),
     ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.enable_http_proxy", 0),  # An http_proxy meant for downloads would swallow replay.
     ("grpc.enable_retries", 0),
 )
+_NO_PROXY = ("grpc.enable_http_proxy", 0)  # One that is meant for downloads would swallow replay.
 _REFUSALS = (StatusCode.INVALID_ARGUMENT, StatusCode.FAILED_PRECONDITION)
 
 
@@ -44,6 +46,7 @@ class ReconnectingChannel:
 
     def __init__(self, address: str) -> None:
         self._address = address
+        self._tls = _tls_route(address)
         self._closed = False
         self._last_call_failed = False
         self._pid = os.getpid()  # Of the process that opened the channels.
@@ -58,6 +61,8 @@ class ReconnectingChannel:
             return
         for channel in self._channels.copy():
             channel.close()
+        if self._tls is not None:
+            self._tls.close()
 
     def prepare(self) -> Channel:
         """Returns the gRPC channel for the next call, or raises `Unavailable` after `close`.
@@ -69,6 +74,8 @@ class ReconnectingChannel:
         if self._pid != os.getpid():
             self._replace_inherited_channels()
         if self._last_call_failed:
+            if self._tls is not None and self._tls.is_broken:
+                self._open_channel()
             # gRPC reconnects only while a call waits. Calls that fail at once leave it for 5 s.
             probe = self._channels[-1].unary_unary(SERVICE + "ServerInfo")
             with contextlib.suppress(RpcError):
@@ -88,12 +95,28 @@ class ReconnectingChannel:
         if error.code() == StatusCode.DEADLINE_EXCEEDED and not self._closed:
             self._open_channel()  # Behind a proxy, a dead connection can stay open for ever.
         self._last_call_failed = True
-        return Unavailable(f"The server at {self._address} did not answer: {error.details()}")
+        details = error.details() or ""
+        tls_error = None if self._tls is None else self._tls.explain(details)
+        return tls_error or Unavailable(f"The server at {self._address} did not answer: {details}")
 
     def _replace_inherited_channels(self) -> None:
-        channel = grpc_library.open_channel(self._address, _OPTIONS)
+        channel = self._new_channel()
         self._channels = collections.deque([channel], maxlen=_MOST_OPEN_CHANNELS)
         self._pid = os.getpid()
 
     def _open_channel(self) -> None:
-        self._channels.append(grpc_library.open_channel(self._address, _OPTIONS))
+        self._channels.append(self._new_channel())
+
+    def _new_channel(self) -> Channel:
+        if self._tls is None:
+            return grpc_library.open_channel(self._address, (*_OPTIONS, _NO_PROXY))
+        return grpc_library.open_channel(self._tls.target, (*_OPTIONS, self._tls.open()))
+
+
+def _tls_route(address: str) -> TlsRoute | None:
+    """Returns the route for an address that asks for TLS, and None for any other."""
+    if not uses_tls(address):
+        return None
+    host, port, folder = parse_address(address)
+    assert folder is not None
+    return TlsRoute(address, host, port, folder)

@@ -28,7 +28,7 @@ _FORK_SUPPORT = "GRPC_ENABLE_FORK_SUPPORT"
 _COMPILED_MODULE = "grpc._cython.cygrpc"
 _CHANNEL_MODULE = "grpc._channel"
 
-_Options: TypeAlias = Sequence[tuple[str, int]]
+_Options: TypeAlias = Sequence[tuple[str, int | str]]
 
 
 @contextlib.contextmanager
