@@ -6,5 +6,6 @@ of agents or of how an environment is made. `server.py` puts the parts together:
 - `ingest/` takes each writer's message through its stages, and publishes the server's state.
 - `store/` holds the blocks that ingest makes.
 - `durability/` saves to disk and restores from it.
+- `weights/` keeps the named weights that clients publish.
 - `backend/` runs Reverb.
 """

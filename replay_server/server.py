@@ -22,6 +22,7 @@ from .backend.sole_client import sole_connection
 from .durability import identity, snapshot_files
 from .ingest.loop import IngestLoop
 from .store import choice as store_choice
+from .weights import service as weights_service
 
 _log = logging.getLogger("sluice")
 
@@ -148,6 +149,8 @@ class Server:
                 run_id = identity.establish(run_dir / run_folder.REPLAY, spec)
                 _warn_of_unserved_buffers(run_dir, spec)
             self._start_reverb(parts, block_format, loopback_only=loopback_only)
+            if spec.buffers:
+                self._start_weights(parts)
             # The last is `training_table`, so that once it has a state, the whole server is ready.
             for buffer in reversed(spec.buffers):
                 self._start_buffer(parts, buffer, run_id)
@@ -186,6 +189,11 @@ class Server:
                     "the snapshot", save, ask_to_finish=finish.set, on_failure=self._fail
                 )
             )
+
+    def _start_weights(self, parts: contextlib.ExitStack) -> None:
+        """Finds the saved weights, and starts taking requests about them."""
+        folder = None if self._run_dir is None else self._run_dir / run_folder.WEIGHTS
+        parts.enter_context(weights_service.serving(self.address, folder, on_failure=self._fail))
 
     def _start_buffer(self, parts: contextlib.ExitStack, buffer: BufferSpec, run_id: str) -> None:
         """Restores a buffer from its journal, and starts taking its clients' messages."""

@@ -20,11 +20,13 @@ from .errors import SluiceError
 
 if TYPE_CHECKING:
     from .buffer import Buffer
+    from .weights import Weights
 
-__all__ = ["Buffer", "SluiceError"]
+__all__ = ["Buffer", "SluiceError", "Weights"]
 
 _MODULES = {
     "Buffer": ".buffer",
+    "Weights": ".weights",
 }
 
 

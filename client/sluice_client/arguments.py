@@ -22,6 +22,14 @@ def positive_integer(name: str, value: Any) -> int:
     raise ConfigError(f"{name} must be a whole number, 1 or more, but it is {value!r}.")
 
 
+def whole_number(name: str, value: Any) -> int:
+    """Like `positive_integer`, but takes any integer."""
+    with contextlib.suppress(TypeError):
+        if not isinstance(value, bool):
+            return operator.index(value)
+    raise ConfigError(f"{name} must be a whole number, but it is {value!r}.")
+
+
 def flush_interval(value: Any) -> int | Literal["auto"]:
     """Returns the argument `flush_interval`, if it is "auto" or a positive integer."""
     return "auto" if value == "auto" else positive_integer("flush_interval", value)

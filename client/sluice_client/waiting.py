@@ -19,6 +19,7 @@ _LONGEST_SILENCE_SECONDS = 60.0
 _SHORTEST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 0.1
 _WAITS_REMEMBERED = 5
+_LONGEST_DEADLINE_SECONDS = 1e9  # gRPC takes a much later deadline for one that has passed.
 
 
 class Wait:
@@ -54,6 +55,13 @@ class Wait:
     def waited(self) -> float:
         """The seconds since the wait began."""
         return time.monotonic() - self._began
+
+    @property
+    def seconds_left(self) -> float | None:
+        """The seconds until the time-out, or None if it has none that could pass."""
+        if self._timeout_seconds is None or self._timeout_seconds > _LONGEST_DEADLINE_SECONDS:
+            return None
+        return max(self._timeout_seconds - self.waited, 0.0)
 
     def check(self) -> float:
         """Returns the seconds waited, and logs a notice now and then if the wait is long.

@@ -26,9 +26,9 @@ class Inbox:
     case closing the connection does. One other thread calls `take`, and any thread may call `end`.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, table: str | None = None) -> None:
         self._connection = connection
-        self._table = connection.buffer_tables.inbox
+        self._table = table or connection.buffer_tables.inbox
         self._closed = False
         self._has_taken_end_marker = False
         self._end_marker = secrets.token_bytes(16)

@@ -12,7 +12,7 @@ from sluice_client.wire.nest import Path
 # What NumPy, PyTorch and JAX raise for a value that cannot be made a NumPy array as it is.
 CONVERSION_ERRORS = (TypeError, ValueError, RuntimeError)
 
-_FIELD_DTYPES = typing.get_args(typing.get_type_hints(Field)["dtype"])
+FIELD_DTYPES = typing.get_args(typing.get_type_hints(Field)["dtype"])
 
 
 def leaf_name(path: Path) -> str:
@@ -35,7 +35,7 @@ def as_numbers(path: Path, value: Any) -> np.ndarray:
             f"{leaf_name(path)} cannot be made a NumPy array ({error}). Give it as a dense array "
             "of a dtype that NumPy has, such as float32."
         ) from None
-    if array.dtype.name not in _FIELD_DTYPES:
+    if array.dtype.name not in FIELD_DTYPES:
         held = type(value).__name__ if array.dtype == object and not array.ndim else array.dtype
         raise DataError(
             f"{leaf_name(path)} holds {held}, but Sluice stores only booleans, integers and "

@@ -4,7 +4,7 @@ Reverb's own client imports TensorFlow, and has calls that cannot be interrupted
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from typing_extensions import Self
@@ -133,6 +133,26 @@ class Connection:
             table=table, count=count, timeout=_DO_NOT_WAIT_FOR_ITEMS
         )
         return self._sample(request, timeout_seconds)
+
+    def stream_item(self, table: str, timeout_seconds: float | None) -> Generator[Any, None, None]:
+        """Samples one item and yields its chunks as they arrive, or none if the table is empty.
+
+        Closing the generator cancels the call.
+        """
+        request = reverb_protocol.SampleRequest(
+            table=table, count=1, timeout=_DO_NOT_WAIT_FOR_ITEMS
+        )
+        start_call = self._channel.prepare().unary_stream(reverb_protocol.SERVICE + "SampleStream")
+        call = start_call(request.SerializeToString(), timeout_seconds)
+        try:
+            for response in call:
+                for entry in reverb_protocol.SampleResponse.FromString(response).entries:
+                    yield from entry.chunks
+        except RpcError as error:
+            if not _table_was_empty(error):
+                raise self._channel.handle_failure(error) from None
+        finally:
+            call.cancel()
 
     def open_inserts(self) -> InsertStream:
         """Opens a stream for inserting items, without waiting for the server to answer."""

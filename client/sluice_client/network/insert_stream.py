@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from typing_extensions import Self
@@ -63,17 +63,27 @@ class InsertStream:
         Raises `Unavailable` if the stream has broken, and another `SluiceError` if the server
         refused an item.
         """
-        with self._changed:
-            done = self._changed.wait_for(
-                lambda: self._error is not None or self.pending <= most_pending, timeout_seconds
-            )
-            if self._error is not None:
-                raise self._error
-            return done
+        return self._wait_until(lambda: self.pending <= most_pending, timeout_seconds)
+
+    def wait_for_room(self, timeout_seconds: float) -> bool:
+        """Like `wait`, but only until gRPC has taken all that was queued.
+
+        This paces requests that have chunks and no item, which the server does not confirm.
+        """
+        return self._wait_until(self._requests.empty, timeout_seconds)
 
     def close(self) -> None:
         """Cancels the call without waiting. Unconfirmed items may or may not have arrived."""
         self._call.cancel()
+
+    def _wait_until(self, condition: Callable[[], bool], timeout_seconds: float) -> bool:
+        with self._changed:
+            done = self._changed.wait_for(
+                lambda: self._error is not None or condition(), timeout_seconds
+            )
+            if self._error is not None:
+                raise self._error
+            return done
 
     def _outgoing_requests(self) -> Iterator[bytes]:
         # Protobuf messages merge when joined, so a backlog leaves as one request.
@@ -86,6 +96,8 @@ class InsertStream:
                     return
                 parts.append(request)
                 size += len(request)
+            with self._changed:
+                self._changed.notify_all()
             yield b"".join(parts)
 
     def _receive_confirmations(self) -> None:
