@@ -27,6 +27,7 @@ from sluice_client.errors import SluiceError
 _FORK_SUPPORT = "GRPC_ENABLE_FORK_SUPPORT"
 _COMPILED_MODULE = "grpc._cython.cygrpc"
 _CHANNEL_MODULE = "grpc._channel"
+_CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
 
 _Options: TypeAlias = Sequence[tuple[str, int | str]]
 
@@ -99,7 +100,7 @@ class _ChannelMaker:
     def _choose_library(self) -> Callable[[str, _Options], Channel]:
         try:
             return _load_copy()
-        except (AttributeError, ImportError, OSError) as error:  # Only Linux has `memfd_create`.
+        except (AttributeError, ImportError, OSError) as error:
             if not self._has_opened_any:
                 return grpc.insecure_channel
             raise SluiceError(
@@ -113,7 +114,7 @@ def _load_copy() -> Callable[[str, _Options], Channel]:
     """Loads gRPC's compiled library once more, and returns its `insecure_channel`."""
     # The loader takes a file or a name that it knows for the library that it has. So this is a new
     # file, and it stays open, which keeps a later copy from getting its name.
-    descriptor = os.memfd_create("sluice-grpc")
+    descriptor = _open_file_in_memory()
     path = f"/proc/self/fd/{descriptor}"
     shutil.copyfile(str(sys.modules[_COMPILED_MODULE].__file__), path)
     loader = ExtensionFileLoader(_COMPILED_MODULE, path)
@@ -123,6 +124,19 @@ def _load_copy() -> Callable[[str, _Options], Channel]:
     channels = _run_module(importlib.util.find_spec(_CHANNEL_MODULE))
     channels.cygrpc = compiled
     return lambda address, options: channels.Channel(address, options, None, None)
+
+
+def _open_file_in_memory() -> int:
+    """Returns the descriptor of a new file that has no name on any disk.
+
+    It calls the C library, since some builds of Python, such as conda's, lack `os.memfd_create`.
+    """
+    if sys.platform != "linux":
+        raise OSError("only Linux can load a library from memory")
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"sluice-grpc", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _run_module(spec: Any) -> Any:

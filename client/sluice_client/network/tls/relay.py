@@ -6,7 +6,7 @@ It listens on loopback as an HTTP proxy, which gRPC knows how to use. It prints 
 whose password keeps the machine's other users out, and runs until its standard input closes.
 
 It is a process because Python's `ssl` gives up the interpreter's lock for each 16 kB. A thread
-is slow while a busy program competes for that lock. It imports only the standard library.
+is slower while a busy program competes for that lock. It imports only the standard library.
 """
 
 import asyncio
