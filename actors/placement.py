@@ -1,7 +1,6 @@
 """Chooses the shard that an actor writes to, among the servers that share a replay buffer."""
 
 import contextlib
-import random
 import threading
 import time
 from collections.abc import Mapping, Set
@@ -12,6 +11,7 @@ from sluice_client.network import control
 from sluice_client.network.connection import Connection
 from sluice_client.network.shards import Shards
 from sluice_client.wire.state import LearnerState, ServerState
+from sluice_client.writing.shard_choice import emptiest
 from sluice_core.config.schema import Config
 
 _Shard = TypeVar("_Shard")
@@ -36,7 +36,7 @@ def choose_shard(shards: Shards, timeout_seconds: float, stop: threading.Event) 
     Raises `WaitTimeout` if none answers for `timeout_seconds`, and `Interrupted` if `stop` is set.
     """
     states = control.await_shards(shards, timeout_seconds, stop)
-    return _emptiest(_count_actors(states))
+    return emptiest(_count_actors(states))
 
 
 def choose_move(
@@ -62,7 +62,7 @@ def choose_move(
         candidates = {shard: count for shard, count in actor_counts.items() if shard in reached}
     if not candidates:
         return None
-    best = _emptiest(candidates)
+    best = emptiest(candidates)
     has_learner_left = is_learner_silent and bool(reached) and current not in reached
     imbalance = actor_counts.get(current, 0) - candidates[best]
     if has_learner_left or imbalance >= _MIN_IMBALANCE:
@@ -142,10 +142,3 @@ class ShardMonitor:
 
 def _count_actors(states: Mapping[Connection, ServerState]) -> dict[Connection, int]:
     return {shard: len(state.live_writers) for shard, state in states.items()}
-
-
-def _emptiest(actor_counts: Mapping[_Shard, int]) -> _Shard:
-    """Breaks ties at random, so that actors that start together spread out."""
-    fewest = min(actor_counts.values())
-    tied = [shard for shard, count in actor_counts.items() if count == fewest]
-    return random.SystemRandom().choice(tied)

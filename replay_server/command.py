@@ -4,6 +4,8 @@ import logging
 import os
 from pathlib import Path
 
+import msgspec
+
 from sluice_client.errors import SluiceError
 from sluice_core.config import loader
 from sluice_core.config.schema import Config
@@ -86,6 +88,9 @@ def _keep_config(run_dir: Path, config: Config) -> None:
     """Saves the config for a start without `--config`, unless the folder has a learner's."""
     if (run_dir / run_folder.CONFIG).exists():
         return
+    if config.agent is None:  # Once it is in a file, the default would count as asked for.
+        replay = msgspec.structs.replace(config.replay, warmup_steps=config.reader_warmup_steps)
+        config = msgspec.structs.replace(config, replay=replay)
     try:
         storage.write_atomically(run_dir / _SERVER_CONFIG, loader.to_yaml(config).encode())
     except SluiceError as error:  # A server can serve what it has from a full disk.

@@ -12,7 +12,7 @@ import msgspec
 
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.message import MAX_MESSAGE_BYTES
-from sluice_client.wire.tables import TRAINING_TABLE
+from sluice_client.wire.tables import TRAINING_TABLE, config_key
 
 from .validation import Count, NonNegative, Positive, Section
 
@@ -117,8 +117,7 @@ class BufferSpec:
 
     def key(self, setting: str) -> str:
         """The config key of one of this buffer's settings, for a message to name."""
-        section = "replay" if self.name == TRAINING_TABLE else f"replay.buffers.{self.name}"
-        return f"{section}.{setting}"
+        return config_key(self.name, setting)
 
     @property
     def context_rows(self) -> int:

@@ -19,14 +19,20 @@ from typing import TYPE_CHECKING, Any
 from .errors import SluiceError
 
 if TYPE_CHECKING:
+    from .batch import Batch
     from .buffer import Buffer
+    from .reader import Reader
     from .weights import Weights
+    from .writer import Writer
 
-__all__ = ["Buffer", "SluiceError", "Weights"]
+__all__ = ["Batch", "Buffer", "Reader", "SluiceError", "Weights", "Writer"]
 
 _MODULES = {
+    "Batch": ".batch",
     "Buffer": ".buffer",
+    "Reader": ".reader",
     "Weights": ".weights",
+    "Writer": ".writer",
 }
 
 

@@ -44,6 +44,15 @@ def timeout(value: Any) -> float | None:
     return float(value)
 
 
+def seed(value: Any) -> int | None:
+    """Returns the argument `seed`, if it is None or an integer of 0 or more."""
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Integral) or value < 0:
+        raise ConfigError(f"seed must be a whole number, 0 or more, or None, but it is {value!r}.")
+    return int(value)
+
+
 def stored_name(name: str, value: Any) -> str:
     """Returns the argument called `name`, if it can be the name of a buffer or of weights."""
     if not isinstance(value, str) or not NAME.fullmatch(value):

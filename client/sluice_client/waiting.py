@@ -63,8 +63,8 @@ class Wait:
             return None
         return max(self._timeout_seconds - self.waited, 0.0)
 
-    def check(self) -> float:
-        """Returns the seconds waited, and logs a notice now and then if the wait is long.
+    def check(self, *, quiet: bool = False) -> float:
+        """Returns the seconds waited, and logs a notice now and then unless `quiet`.
 
         Raises `Interrupted` if `stop` is set, and `WaitTimeout` once the time-out has passed.
         """
@@ -76,7 +76,7 @@ class Wait:
                 f"Gave up waiting for {self._what} after {self._timeout_seconds:g} s. "
                 f"{self._advice}".strip()
             )
-        if waited >= self._next_notice:
+        if waited >= self._next_notice and not quiet:
             _log.warning("Waiting for %s (%.0f s so far).", self._what, waited)
             self._next_notice = waited + min(_NOTICE_BACKOFF * waited, _LONGEST_SILENCE_SECONDS)
         return waited

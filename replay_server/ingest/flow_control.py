@@ -1,22 +1,23 @@
 """Decides when a buffer's writers may send, and when its readers may sample.
 
-The server only publishes these decisions, and its clients keep to them. A writer that is paced has
-one message under way at a time, so each can overshoot by one message. Reverb's own rate limiters
-will not do: they count items, and a block is an item however many steps it has.
+The server only publishes these decisions, and its clients keep to them. While there is any room,
+a writer may send one message, so each can overshoot by that much. Reverb's own rate limiters will
+not do: they count items, and a block is an item however many steps it has.
 """
 
-from collections.abc import Callable
+import math
 from typing import Protocol
 
+from sluice_client.wire.state import Flow
 from sluice_core.replay_spec import BufferSpec
 
 from ..store.interface import Store
 
+_MOST_STEPS = 1 << 52  # As good as no limit, and exact in any program's JSON.
+
 
 class FlowControl(Protocol):
     """The rule for one buffer. It does no I/O, and belongs to the buffer's ingest thread."""
-
-    paces_writers: bool  # Whether `has_room` can ever be false.
 
     def start(self, stored_steps: int) -> None:
         """Begins afresh, with a buffer that has been restored or cleared."""
@@ -24,31 +25,26 @@ class FlowControl(Protocol):
     def record_steps(self, steps: int) -> None:
         """Notes that writers have added so many steps."""
 
-    def has_room(self) -> bool:
-        """Whether writers may send more."""
-
-    def has_samples(self) -> bool:
-        """Whether `grant_samples` would grant any."""
-
     def grant_samples(self, least: int, most: int) -> int:
         """Returns how many sequences a reader may now take: none, or from `least` to `most`."""
+
+    def state(self) -> Flow:
+        """Returns what the buffer's clients must keep to now."""
 
 
 def for_buffer(buffer: BufferSpec, store: Store) -> FlowControl:
     """Makes the rule that a buffer's settings ask for."""
     if buffer.samples_per_insert is not None:
         return SampleRatio(buffer.samples_per_insert, buffer.slack_samples, buffer.warmup_steps)
-    if buffer.is_queue:
-        return RoomOnly(lambda: not store.is_full, paces_writers=True)
-    return RoomOnly(lambda: True, paces_writers=False)
+    return NoRatio(buffer, store)
 
 
-class RoomOnly:
-    """A `FlowControl` that never holds readers back, and asks `has_room` about the writers."""
+class NoRatio:
+    """A `FlowControl` that holds back only the readers of a cold buffer, or a queue's writers."""
 
-    def __init__(self, has_room: Callable[[], bool], *, paces_writers: bool) -> None:
-        self.paces_writers = paces_writers
-        self._has_room = has_room
+    def __init__(self, buffer: BufferSpec, store: Store) -> None:
+        self._buffer = buffer
+        self._store = store
 
     def start(self, stored_steps: int) -> None:
         """Does nothing, since this rule keeps no count."""
@@ -56,17 +52,17 @@ class RoomOnly:
     def record_steps(self, steps: int) -> None:
         """Does nothing, since this rule keeps no count."""
 
-    def has_room(self) -> bool:
-        """Whether writers may send more."""
-        return self._has_room()
-
-    def has_samples(self) -> bool:
-        """Always true."""
-        return True
-
     def grant_samples(self, least: int, most: int) -> int:
         """Grants all that is asked for."""
         return most
+
+    def state(self) -> Flow:
+        """Returns the warm-up or, for a queue, the room that is left in it."""
+        if not self._buffer.is_queue:
+            return Flow(warmup_steps=self._buffer.warmup_steps)
+        capacity = self._buffer.capacity_steps
+        room = 0 if self._store.is_full else capacity - self._store.unread_steps
+        return Flow(is_queue=True, room_steps=room, most_message_steps=capacity)
 
 
 class SampleRatio:
@@ -77,8 +73,6 @@ class SampleRatio:
     cannot both be so, and a reader that is not waiting gets a whole batch, however large. So no
     size of batch or of message can make it deadlock.
     """
-
-    paces_writers = True
 
     def __init__(self, samples_per_insert: float, slack_samples: float, warmup_steps: int) -> None:
         self._samples_per_insert = samples_per_insert
@@ -98,19 +92,30 @@ class SampleRatio:
         self._steps_until_warm -= warmup_steps
         self._owed_samples += self._samples_per_insert * (steps - warmup_steps)
 
-    def has_room(self) -> bool:
-        """Whether the readers are less than the slack behind."""
-        return self._owed_samples < self._slack_samples
-
-    def has_samples(self) -> bool:
-        """Whether the warm-up is over, and the readers are less than the slack ahead."""
-        return not self._steps_until_warm and self._owed_samples > -self._slack_samples
-
     def grant_samples(self, least: int, most: int) -> int:
         """Returns how many sequences a reader may now take, and counts them as taken."""
-        if not self.has_samples():
+        if not self._has_samples():
             return 0
-        available = int(self._owed_samples + self._slack_samples)
-        granted = max(min(available, most), least)
+        available = int(min(self._owed_samples + self._slack_samples, most))
+        granted = max(available, least)
         self._owed_samples -= granted
         return granted
+
+    def state(self) -> Flow:
+        """Returns how far the writers may go, and whether the readers may."""
+        room = self._steps_until_warm + self._steps_for(self._slack_samples - self._owed_samples)
+        return Flow(
+            warmup_steps=self._warmup_steps,
+            room_steps=room,
+            most_message_steps=self._steps_for(self._slack_samples),
+            slack_samples=self._slack_samples,
+            has_samples=self._has_samples(),
+        )
+
+    def _has_samples(self) -> bool:
+        return not self._steps_until_warm and self._owed_samples > -self._slack_samples
+
+    def _steps_for(self, samples: float) -> int:
+        """Returns the fewest steps for which readers are owed so many samples."""
+        steps = samples / self._samples_per_insert
+        return math.ceil(min(max(steps, 0), _MOST_STEPS))

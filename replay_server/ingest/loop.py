@@ -15,6 +15,9 @@ from .publisher import Publisher
 
 _PUBLISH_SECONDS = 0.1
 _SYNC_SECONDS = 1.0
+# A server may have dozens of buffers, so one that nobody has used for a while publishes less often.
+_IDLE_AFTER_SECONDS = 3.0
+_IDLE_PUBLISH_SECONDS = 2.0
 _RELEASE_SECONDS = 5.0  # Between two returns of freed memory to the system.
 # Time for which this process stood still must not count as silence of the writers.
 _MOST_SECONDS_COUNTED_PER_PASS = 0.5
@@ -45,6 +48,7 @@ class IngestLoop:
         self._answers = commands.Answers()
         self._now = 0.0  # The seconds for which the loop has run.
         self._published_at = 0.0
+        self._received_at = -_IDLE_AFTER_SECONDS
         self._released_at = 0.0
         pipeline.restore(self._now)
         store.finish_restoring()
@@ -61,7 +65,8 @@ class IngestLoop:
         """
         while not inbox.ended:
             self._receive_from(inbox)
-            is_due = self._now - self._published_at >= _PUBLISH_SECONDS
+            interval = _IDLE_PUBLISH_SECONDS if self._is_idle() else _PUBLISH_SECONDS
+            is_due = self._now - self._published_at >= interval
             if is_due or self._pipeline.publish_soon:
                 self._pipeline.check_timeouts(self._now)
                 if self._now - self._pipeline.synced_at >= _SYNC_SECONDS:
@@ -74,10 +79,22 @@ class IngestLoop:
         self._publish()
         self._publisher.wait_until_delivered()
 
+    def _is_idle(self) -> bool:
+        """Whether the state can hardly change until another item comes."""
+        state = self.state
+        if state.live_writers or self.stopping:
+            return False
+        has_rows_that_readers_remove = not self._store.can_replace_blocks and any(
+            state.table_steps.values()
+        )
+        is_quiet = self._now - self._received_at >= _IDLE_AFTER_SECONDS
+        return is_quiet and not has_rows_that_readers_remove
+
     def _receive_from(self, inbox: Inbox) -> None:
         began = time.monotonic()
         publish_at = began + _LONG_PASS_SECONDS
         for item in inbox.take(timeout_seconds=_PUBLISH_SECONDS):
+            self._received_at = self._now
             if isinstance(item, DataError):
                 self._pipeline.drop(item)
             elif priorities.is_update(item):
@@ -95,7 +112,7 @@ class IngestLoop:
         steps_before = self._pipeline.accepted_steps
         self._pipeline.receive(data, self._now)
         self._flow.record_steps(self._pipeline.accepted_steps - steps_before)
-        if self._flow.paces_writers:  # Its writer sends the next only when it sees this one stored.
+        if self.state.flow.room_steps is not None:  # Its writer may be waiting to see it stored.
             self._pipeline.publish_soon = True
 
     def _receive_command(self, data: bytes) -> None:
@@ -127,7 +144,7 @@ class IngestLoop:
         self._store.save(final=final)
 
     def _publish(self) -> None:
-        if not self._flow.has_room():  # The writers wait for readers, who may need these rows.
+        if self._flow.state().room_steps == 0:  # Writers wait for readers, who may need these rows.
             self._pipeline.make_all_available()
         self.state = self._publisher.publish(self._answers, stopping=self.stopping)
         self._published_at = self._now

@@ -9,7 +9,7 @@ from sluice_client.waiting import Wait
 from sluice_client.wire import chunks
 from sluice_client.wire.commands import Answers
 from sluice_client.wire.episodes import LogHeader
-from sluice_client.wire.state import Flow, ServerState
+from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import tables_of
 from sluice_core.replay_spec import BufferSpec
 
@@ -109,17 +109,6 @@ class Publisher:
             left_writers=self._pipeline.left_writers,
             episode_events=self._pipeline.episode_log.event_count,
             stopping=stopping,
-            flow=self._flow_state(),
+            flow=self._flow.state(),
             answers=answers,
-        )
-
-    def _flow_state(self) -> Flow:
-        buffer = self._buffer
-        return Flow(
-            warmup_steps=buffer.warmup_steps,
-            is_queue=buffer.is_queue,
-            paces_writers=self._flow.paces_writers,
-            has_room=self._flow.has_room(),
-            slack_samples=None if buffer.samples_per_insert is None else buffer.slack_samples,
-            has_samples=self._flow.has_samples(),
         )

@@ -1,26 +1,21 @@
 """The observer that writes TF-Agents' trajectories to a Sluice server, each step once."""
 
-import logging
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from sluice_client.arguments import address_of, positive_integer
-from sluice_client.errors import ConfigError, DataError, SluiceError
-from sluice_client.host_process.exit_hook import ExitHook
-from sluice_client.host_process.forks import call_in_forked_child
+from sluice_client import arguments
+from sluice_client.errors import DataError
 from sluice_client.wire.layout import Field, Layout, RowKind, path_name
+from sluice_client.writing.hosted_writer import HostedWriter
 from sluice_client.writing.row_writer import RowWriter
 
 from .nests import NestSpec, checked_step_types
-
-_log = logging.getLogger("sluice")
 
 # Indexed by FIRST, MID and LAST. A trajectory that starts at LAST leads to the next episode.
 _KIND_OF_STEP_TYPE = np.array([RowKind.STEP, RowKind.STEP, RowKind.RESET], np.uint8)
 _NUMBER_KINDS = "biuf"  # NumPy's codes for booleans, integers, unsigned integers and floats.
 _INTEGER_KINDS = "iu"
-_EXIT_SECONDS = 10.0
 
 
 class BlockObserver:
@@ -43,10 +38,6 @@ class BlockObserver:
             for ever, and logs a warning now and then.
     """
 
-    # These are set at the first call, before `_writer`.
-    _spec: NestSpec
-    _exit_hook: ExitHook
-
     def __init__(
         self,
         server: Any,
@@ -54,23 +45,16 @@ class BlockObserver:
         flush_interval: int | Literal["auto"] = 100,
         timeout_seconds: float | None = 300.0,
     ) -> None:
-        self._address = address_of(server)
-        self._flush_interval = flush_interval
-        if flush_interval != "auto":
-            self._flush_interval = positive_integer("flush_interval", flush_interval)
+        self._address = arguments.address_of(server)
+        self._flush_interval = arguments.flush_interval(flush_interval)
         self._timeout_seconds = timeout_seconds
-        self._writer: RowWriter | None = None
-        self._closed = False
-        call_in_forked_child(self, BlockObserver._leave_writer_to_parent)
+        self._hosted = HostedWriter[NestSpec]("observer")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        if error_type is None:
-            self.close()
-        else:  # A failure to close must not hide the error that ended the block.
-            self._close_quietly()
+        self._hosted.leave_context(error_type)
 
     def __call__(self, trajectory: Any) -> None:
         """Takes one step of one environment or of a batch. Waits while the server is behind.
@@ -83,16 +67,15 @@ class BlockObserver:
                 been taken, and is delivered with the others once the server is back.
             ValueError: The observer has been closed.
         """
-        writer = self._writer or self._open_writer(trajectory)
-        values = self._spec.flatten(trajectory)
+        spec, writer = self._hosted.opened or self._open_writer(trajectory)
+        values = spec.flatten(trajectory)
         step_types = values[0]
         checked_step_types(step_types)
         writer.append(_KIND_OF_STEP_TYPE[step_types, ...], values)
 
     def flush(self) -> None:
         """Waits until every step so far can be sampled. Raises delivery errors as a call does."""
-        if self._writer is not None:
-            self._writer.make_available(wait=True)
+        self._hosted.flush()
 
     def close(self) -> None:
         """Waits until every step can be sampled and, if the server keeps a journal, is saved.
@@ -100,47 +83,25 @@ class BlockObserver:
         Raises errors of delivery as a call does, and the observer is closed in any case. After an
         interrupt delivery goes on, and another `close`, or the exit, waits for it.
         """
-        self._close(timeout_seconds=None)
+        self._hosted.close()
 
-    def _close(self, timeout_seconds: float | None) -> None:
-        self._closed = True
-        if self._writer is None:
-            return
-        try:
-            self._writer.close(timeout_seconds)
-        finally:
-            if not self._writer.is_delivering:
-                self._exit_hook.cancel()
-
-    def _close_quietly(self) -> None:
-        try:
-            self._close(_EXIT_SECONDS)
-        except SluiceError as error:
-            _log.warning("The last steps may not have been written. %s", error)
-
-    def _leave_writer_to_parent(self) -> None:
-        self._writer = None
-
-    def _open_writer(self, trajectory: Any) -> RowWriter:
+    def _open_writer(self, trajectory: Any) -> tuple[NestSpec, RowWriter]:
         """Makes the writer, for rows like those of this first step."""
-        if self._closed:
-            raise ConfigError("The observer has been closed.")
+        self._hosted.check_not_closed()
         field_names = getattr(trajectory, "_fields", ())
         if field_names[:1] != ("step_type",):
             raise DataError(f"BlockObserver takes a Trajectory, not {type(trajectory).__name__}.")
-        self._spec = NestSpec(trajectory)
-        _check_first_step_type(self._spec, trajectory)
+        spec = NestSpec(trajectory)
+        _check_first_step_type(spec, trajectory)
         writer = RowWriter(
             self._address,
-            _layout_of(self._spec),
-            self._spec.envs,
+            _layout_of(spec),
+            spec.envs,
             flush_interval=self._flush_interval,
             timeout_seconds=self._timeout_seconds,
             make_available_when_idle=True,  # A script that does not flush may be waiting to read.
         )
-        self._exit_hook = ExitHook(self._close_quietly)
-        self._writer = writer
-        return writer
+        return self._hosted.adopt(spec, writer)
 
 
 def _check_first_step_type(spec: NestSpec, trajectory: Any) -> None:

@@ -1,7 +1,5 @@
 """The stream of batches for a user's own learner, with or without TensorFlow."""
 
-import functools
-import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,11 +7,14 @@ import numpy as np
 
 from sluice_client.arguments import addresses_of, positive_integer
 from sluice_client.errors import ConfigError
-from sluice_client.host_process.exit_hook import ExitHook
 from sluice_client.host_process.forks import call_in_forked_child
 from sluice_client.reading.decoding import Columns
+from sluice_client.reading.hosted_reader import HostedReader
+from sluice_client.reading.plans import Unpaced
 from sluice_client.reading.sample_pool import KEY
 from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
+from sluice_client.reading.trajectories import TrajectoryExtractor
+from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.tables import TRAINING_TABLE
 
 from . import specs
@@ -58,24 +59,15 @@ class SequenceStream:
     ) -> None:
         self._length = positive_integer("sequence_length", sequence_length)
         self._batch_size = positive_integer("batch_size", batch_size)
-        stride_length = positive_integer("stride_length", stride_length)
+        self._stride = positive_integer("stride_length", stride_length)
         self._table = table
+        self._given_spec = data_spec
         self._spec = data_spec
         self._rollout = RolloutQueue()
-        self._make_reader = functools.partial(
-            SequenceReader,
-            addresses_of(server),
-            table,
-            sequence_length=self._length,
-            stride_length=stride_length,
-            timeout_seconds=timeout_seconds,
-            check_fields=functools.partial(specs.check_spec, data_spec),
-        )
-        self._is_closed = False
-        self._opening = threading.Lock()  # Keeps two threads of a child from making a reader each.
-        self._opened_reader: SequenceReader | None = None
-        self._open_reader(seed)
-        call_in_forked_child(self, SequenceStream._leave_reader_to_parent)
+        self._addresses = addresses_of(server)
+        self._timeout_seconds = timeout_seconds
+        self._hosted = HostedReader(self._make_reader, seed, on_close=self._close_rollout)
+        call_in_forked_child(self, SequenceStream._leave_rollout_to_parent)
 
     def __enter__(self) -> Self:
         return self
@@ -85,11 +77,7 @@ class SequenceStream:
 
     def close(self) -> None:
         """Closes the connections, which ends every iterator and dataset of this stream."""
-        self._is_closed = True
-        self._rollout.close()
-        if self._opened_reader is not None:
-            self._opened_reader.close()
-            self._exit_hook.cancel()
+        self._hosted.close()
 
     def as_numpy(self, *, until_empty: bool = False) -> Iterator[Columns]:
         """Returns an iterator over dicts of arrays of shape [batch_size, sequence_length, ...].
@@ -131,7 +119,8 @@ class SequenceStream:
 
         self._check_until_empty(until_empty)
         if self._spec is None:
-            self._spec = specs.infer_spec(self._reader.await_fields())
+            extractor = self._make_extractor(self._reader.await_format())
+            self._spec = specs.infer_spec(extractor.fields)
         if self._reader.read_once:
             return datasets.read_once_dataset(
                 self._reader, self._spec, self._batch_size, self._length, until_empty=until_empty
@@ -180,7 +169,7 @@ class SequenceStream:
                 for first in range(0, count, self._batch_size)
             )
 
-        self._reader.take_rollout(count, queue_as_batches)
+        self._reader.take_rollout(count, self._stride, queue_as_batches)
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
         """Gives each sequence's block a new priority: the mean, if its key comes several times.
@@ -193,24 +182,28 @@ class SequenceStream:
 
     @property
     def _reader(self) -> SequenceReader:
-        """This process's reader, which a forked child makes at first use."""
-        with self._opening:
-            # With the parent's seed, every worker would shuffle alike.
-            return self._opened_reader or self._open_reader(seed=None)
+        return self._hosted.get()
 
-    def _open_reader(self, seed: int | None) -> SequenceReader:
-        reader = self._make_reader(rng=np.random.default_rng(seed))
-        self._exit_hook = ExitHook(self.close)  # TensorFlow's exit waits for a dataset that reads.
-        self._opened_reader = reader
-        if self._is_closed:
-            self.close()
-        return reader
+    def _make_reader(self, rng: np.random.Generator) -> SequenceReader:
+        return SequenceReader(
+            self._addresses,
+            self._table,
+            Unpaced(self._make_extractor, rng),
+            sequence_length=self._length,
+            timeout_seconds=self._timeout_seconds,
+        )
 
-    def _leave_reader_to_parent(self) -> None:
-        self._opening = threading.Lock()
-        if not self._is_closed:
+    def _make_extractor(self, block_format: BlockFormat) -> TrajectoryExtractor:
+        extractor = TrajectoryExtractor(block_format, self._length, self._stride)
+        specs.check_spec(self._given_spec, extractor.fields)
+        return extractor
+
+    def _close_rollout(self) -> None:
+        self._rollout.close()  # TensorFlow's exit would wait for a dataset that reads from it.
+
+    def _leave_rollout_to_parent(self) -> None:
+        if not self._hosted.is_closed:
             self._rollout = RolloutQueue()
-            self._opened_reader = None
 
     def _check_rollouts(self) -> None:
         if not self._reader.read_once:

@@ -32,6 +32,7 @@ class _Default(enum.IntEnum):
     """Defaults that act as plain numbers, but can be told from the same number when it is given."""
 
     CAPACITY_STEPS = 1_000_000
+    WARMUP_STEPS = 1000
 
 
 _PriorityExponent = Annotated[float, Meta(ge=0, le=4)]
@@ -63,7 +64,7 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
     """
 
     capacity_steps: Count = _Default.CAPACITY_STEPS
-    warmup_steps: CountOrZero = 1000
+    warmup_steps: CountOrZero = _Default.WARMUP_STEPS
     sequence_length: Size = 2
     block_length: Size | None = None
     read_once: bool | None = None
@@ -144,6 +145,18 @@ class Config(Section, frozen=True, kw_only=True):
     def read_once(self) -> bool:
         """Whether sampling a block removes it from replay, as an on-policy agent needs."""
         return self.rollout_steps is not None or bool(self.replay.read_once)
+
+    @property
+    def reader_warmup_steps(self) -> int:
+        """The steps that `training_table` must hold before a `Reader` samples it.
+
+        The default of `replay.warmup_steps` is meant for an agent, so without one it is ignored.
+        """
+        replay = self.replay
+        is_unasked_for = self.agent is None and replay.warmup_steps is _Default.WARMUP_STEPS
+        if self.read_once or is_unasked_for:
+            return 1
+        return int(min(replay.warmup_steps, replay.capacity_steps))
 
     @property
     def feeds_normalization_table(self) -> bool:

@@ -52,6 +52,7 @@ def buffer_spec(config: Config) -> BufferSpec:
         check_memory=replay.check_memory,
         open_blocks_mb=replay.open_blocks_mb,
         silence_seconds=config.actors.silence_seconds,
+        warmup_steps=config.reader_warmup_steps,
     )
 
 

@@ -30,12 +30,17 @@ def ask_buffer(connection: Connection, command: Command, wait: Wait) -> Answer:
 
     The command is sent again after a restart or a broken connection, until `wait` raises.
     """
+    return retry(lambda: ask_buffer_once(connection, command, wait), wait)
+
+
+def ask_buffer_once(connection: Connection, command: Command, wait: Wait) -> Answer:
+    """Does as `ask_buffer` does, but raises `Unavailable` where that would send it again."""
     request = chunks.bytes_request(connection.buffer_tables.inbox, commands.encode(command))
 
     def send(stream: InsertStream) -> None:
         stream.send(request)
 
-    return retry(lambda: ask_once(connection, command.id, send, control.read_server, wait), wait)
+    return ask_once(connection, command.id, send, control.read_server, wait)
 
 
 def ask_once(

@@ -92,15 +92,21 @@ class WithReplacementSampler:
 
 
 class ReadOnceSampler:
-    """A `BlockSampler` for a table that gives each block out once and then drops it."""
+    """A `BlockSampler` for a table that gives each block out once and then drops it.
+
+    One fetch takes up to `most_blocks`, or by default as many as mix well.
+    """
 
     read_once = True
 
-    def __init__(self, table: WatchedTable, block_format: BlockFormat) -> None:
+    def __init__(
+        self, table: WatchedTable, block_format: BlockFormat, most_blocks: float = math.inf
+    ) -> None:
         self._table = table
         self._block_format = block_format
         self._fetchers = {shard: shard.fetcher(table.name) for shard in table.shards.connections}
-        self._most_per_shard = math.ceil(blocks_per_fetch(block_format) / len(self._fetchers))
+        most_blocks = min(most_blocks, blocks_per_fetch(block_format))
+        self._most_per_shard = math.ceil(most_blocks / len(self._fetchers))
         self._taken: list[Any] = []  # Kept here, as the wait for a later shard may be interrupted.
 
     def fetch(self) -> FetchedBlocks | None:

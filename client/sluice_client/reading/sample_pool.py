@@ -51,7 +51,7 @@ class _Stock(NamedTuple):
 
 
 class SamplePool:
-    """Hands out each window of the blocks that it is given exactly once, in a random order.
+    """Hands out each window of the blocks that it is given exactly once, shuffled or in order.
 
     So if blocks are drawn uniformly, all windows in the table are equally likely, whether their
     block is long or short. To make a batch, call `fill_batch`, then `refill` and `fill_batch` in
@@ -61,7 +61,7 @@ class SamplePool:
     Args:
         block_format: The format of the blocks.
         extractor: Finds and copies the windows.
-        rng: Shuffles them.
+        rng: Shuffles them. With None they stay in order.
         with_probabilities: Add the columns `KEY` and `RELATIVE_PROBABILITY` to each batch.
     """
 
@@ -69,7 +69,7 @@ class SamplePool:
         self,
         block_format: BlockFormat,
         extractor: WindowExtractor,
-        rng: np.random.Generator,
+        rng: np.random.Generator | None,
         *,
         with_probabilities: bool = False,
     ) -> None:
@@ -95,7 +95,9 @@ class SamplePool:
         """
         self._rows = fetched.rows
         self._per_block = self._per_block_columns(fetched)
-        starts = self._rng.permutation(self._extractor.starts(fetched.rows))
+        starts = self._extractor.starts(fetched.rows)
+        if self._rng is not None:
+            starts = self._rng.permutation(starts)
         self._stock = self._stock._replace(unused_starts=starts)
         return len(starts)
 

@@ -1,4 +1,4 @@
-"""Reads batches of trajectories from running servers, and waits through their outages."""
+"""Reads batches of sequences from running servers, and waits through their outages."""
 
 import logging
 import threading
@@ -13,21 +13,21 @@ from sluice_client.network import control
 from sluice_client.network.shards import Shards
 from sluice_client.waiting import Wait, retry, server_wait
 from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.layout import Field
 from sluice_client.wire.state import ServerState
-from sluice_client.wire.tables import NORMALIZATION_TABLE
+from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE, config_key
 
+from .allowance import SampleAllowance
 from .block_samplers import ReadOnceSampler
 from .call_thread import CallThread
 from .decoding import Columns
 from .keys import whole_keys
+from .plans import ReadingPlan
 from .priority_sender import PrioritySender
 from .rollout_reader import RolloutReader, too_few_sequences
 from .sample_pool import RELATIVE_PROBABILITY
 from .server_changes import describe_change, is_prioritized, is_read_once
-from .trajectories import TrajectoryExtractor
 from .watched_table import ServerChanged, WatchedTable
-from .window_reader import WindowReader, sampler_for
+from .window_reader import WindowReader
 
 _log = logging.getLogger("sluice")
 _T = TypeVar("_T")
@@ -36,7 +36,9 @@ WEIGHT = "%weight"  # The column of importance weights. As with `KEY`, no field 
 
 
 class SequenceReader:
-    """Reads shuffled sequences from a table as NumPy arrays, and sends their priorities back.
+    """Reads sequences from a table as NumPy arrays, and sends their priorities back.
+
+    `Reader` and `SequenceStream` both read through this class, each with a plan of its own.
 
     Making one waits until a server answers. It raises `WaitTimeout` if none does in time, and
     `ConfigError` if the table cannot give such sequences. A server may not know the format of its
@@ -52,11 +54,10 @@ class SequenceReader:
     Args:
         addresses: The server, or all of its shards.
         table: The name of a table of blocks.
+        plan: Makes the parts that fetch blocks, and that turn them into sequences.
         sequence_length: The steps in a sequence.
-        stride_length: The steps from the start of one sequence to the start of the next.
-        rng: Shuffles the sequences, and shares the draws among shards.
         timeout_seconds: How long to wait for a server, or for a batch. None waits for ever.
-        check_fields: Is called with the fields of a step once they are known, and may raise.
+        buffer: The name of the buffer that has the table.
 
     Attributes:
         read_once: Whether reading empties the table.
@@ -67,33 +68,33 @@ class SequenceReader:
         self,
         addresses: Sequence[str],
         table: str,
+        plan: ReadingPlan,
         *,
         sequence_length: int,
-        stride_length: int,
-        rng: np.random.Generator,
         timeout_seconds: float | None,
-        check_fields: Callable[[Sequence[Field]], None],
+        buffer: str = TRAINING_TABLE,
     ) -> None:
         self._table = table
         self._length = sequence_length
-        self._stride = stride_length
-        self._rng = rng
+        self._plan = plan
         self._timeout_seconds = timeout_seconds
-        self._check_fields = check_fields
         self._closed = threading.Event()
         self._opening = threading.Lock()
         self._windows: WindowReader | None = None
         self._rollouts: RolloutReader | None = None
-        self._fields: Sequence[Field] = ()
-        self._shards = Shards(addresses)
+        self._allowance: SampleAllowance | None = None
+        self._shards = Shards(addresses, buffer)
         self._priority_sender = PrioritySender(self._shards)
         self._call_thread = CallThread()
         try:
             state = self._await_server()
             check_table(state, table, sequence_length)
             self._state = state  # The latest that the reader has been fitted to.
+            self._shortage = plan.shortage(state)
             self.read_once = is_read_once(state, table)
             self.prioritized = is_prioritized(state, table)
+            if state.flow.slack_samples is not None:
+                self._allowance = SampleAllowance(self._shards, self._wait_for_server)
             self._open_windows(state)
         except BaseException:
             self.close()
@@ -115,16 +116,16 @@ class SequenceReader:
         self._priority_sender.close()
         self._shards.close()
 
-    def await_fields(self) -> Sequence[Field]:
-        """Waits until a server knows the format of its rows, and returns the fields of a step.
+    def await_format(self) -> BlockFormat:
+        """Waits until a server knows the format of its blocks, and returns that.
 
         Raises `WaitTimeout` at the time-out, and `Interrupted` if the reader is closed.
         """
         wait = self._wait_for_steps()
-        while self._windows is None:
+        while self._state.block_format is None:
             wait.pause()
             self._fit_to_server()
-        return self._fields
+        return self._state.block_format
 
     def take(
         self, count: int, convert: Callable[[Columns], _T], *, until_empty: bool = False
@@ -154,6 +155,8 @@ class SequenceReader:
             return None
         if batch is None:
             return None
+        if self._allowance is not None:
+            self._allowance.spend(count)
         if self.prioritized:
             batch[WEIGHT] = (1 / batch.pop(RELATIVE_PROBABILITY)).astype(np.float32)
         try:
@@ -163,7 +166,7 @@ class SequenceReader:
                 self._windows.put_back(batch)
             raise
 
-    def take_rollout(self, count: int, deliver: Callable[[Columns], None]) -> None:
+    def take_rollout(self, count: int, stride: int, deliver: Callable[[Columns], None]) -> None:
         """Empties a read-once table, and delivers `count` sequences as `RolloutReader.take` does.
 
         It waits for a server, but not for steps, and just returns if the reader is closed.
@@ -184,8 +187,8 @@ class SequenceReader:
                     make_sampler(block_format),
                     block_format,
                     length=self._length,
-                    stride=self._stride,
-                    rng=self._rng,
+                    stride=stride,
+                    rng=self._plan.rng,
                 )
             elif self._rollouts.block_format != block_format:
                 self._rollouts.change_format(make_sampler(block_format), block_format)
@@ -208,7 +211,8 @@ class SequenceReader:
         Raises `ConfigError` if the table is not prioritized, and `DataError` if the keys were cast.
         """
         if not self.prioritized:
-            raise ConfigError("The table has no priorities. Set replay.prioritized on the server.")
+            key = config_key(self._table, "prioritized")
+            raise ConfigError(f"The table has no priorities. Set {key} on the server.")
         self._priority_sender.send(whole_keys(keys), priorities)
 
     def _take_when_reachable(self, count: int, *, accept_fewer: bool) -> Columns | None:
@@ -217,7 +221,7 @@ class SequenceReader:
         def attempt() -> Columns | None:
             if self._windows is None:
                 self._fit_to_server()
-            if self._windows is None:
+            if self._windows is None or not self._has_leave_for(count):
                 return None
             return self._windows.take(
                 count, accept_fewer=accept_fewer, run_fetch=self._call_thread.run
@@ -225,12 +229,17 @@ class SequenceReader:
 
         return self._through_restarts(attempt)
 
+    def _has_leave_for(self, count: int) -> bool:
+        allowance = self._allowance
+        if allowance is None or allowance.covers(count):
+            return True
+        return self._call_thread.run(lambda: allowance.request(count))
+
     def _through_restarts(self, attempt: Callable[[], _T]) -> _T:
         """Repeats `attempt` while the servers are down, and fits the reader to them afterwards."""
         while True:
-            wait = server_wait(self._shards.address, self._timeout_seconds, self._closed)
             try:
-                return retry(attempt, wait)
+                return retry(attempt, self._wait_for_server())
             except ServerChanged:
                 self._fit_to_server()
 
@@ -242,12 +251,15 @@ class SequenceReader:
         states = control.await_shards(self._shards, self._timeout_seconds, self._closed)
         return max(states.values(), key=lambda state: state.block_format is not None)
 
+    def _wait_for_server(self) -> Wait:
+        return server_wait(self._shards.address, self._timeout_seconds, self._closed)
+
     def _wait_for_steps(self) -> Wait:
         return Wait(
-            f"{self._table} at {self._shards.address} to hold enough steps for a batch",
+            f"{self._table} at {self._shards.address} to {self._shortage.awaited}",
             timeout_seconds=self._timeout_seconds,
             stop=self._closed,
-            advice="Call flush() on the observers that write to it.",
+            advice=self._shortage.advice,
         )
 
     def _open_windows(self, state: ServerState) -> None:
@@ -256,22 +268,14 @@ class SequenceReader:
         block_format = state.block_format
         if block_format is None:
             return
-        extractor = TrajectoryExtractor(block_format, self._length, self._stride)
-        self._check_fields(extractor.fields)
         table = self._watched_table(block_format)
         with self._opening:
             if self._windows is None:
-                self._fields = extractor.fields
-                self._windows = WindowReader.for_table(
-                    table,
-                    block_format,
-                    extractor,
-                    read_once=self.read_once,
-                    with_probabilities=self.prioritized,
-                    rng=self._rng,
-                )
+                pool = self._plan.pool(self._table, block_format, state)
+                self._windows = WindowReader(self._plan.sampler(table, block_format, state), pool)
             elif block_format != self._state.block_format:
-                sampler = sampler_for(table, block_format, read_once=self.read_once, rng=self._rng)
+                extractor = self._plan.extractor(block_format)
+                sampler = self._plan.sampler(table, block_format, state)
                 self._windows.change_format(sampler, block_format, extractor)
             self._state = state
 
@@ -302,6 +306,6 @@ def check_table(state: ServerState, table: str, sequence_length: int) -> None:
     if sequence_length > state.longest_sequence:
         raise ConfigError(
             f"sequence_length ({sequence_length}) is larger than the server's "
-            f"replay.sequence_length ({state.longest_sequence}). "
+            f"{config_key(table, 'sequence_length')} ({state.longest_sequence}). "
             "Lower the first or raise the second."
         )

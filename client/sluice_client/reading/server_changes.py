@@ -1,7 +1,7 @@
 """Works out from a server's published states whether a restart alters a reader's batches."""
 
 from sluice_client.wire.state import ServerState
-from sluice_client.wire.tables import NORMALIZATION_TABLE
+from sluice_client.wire.tables import NORMALIZATION_TABLE, config_key
 
 
 def is_read_once(state: ServerState, table: str) -> bool:
@@ -25,13 +25,18 @@ def describe_change(
         return "replay.feed_normalization_table is now false"
     if now.longest_sequence < sequence_length:
         return (
-            f"replay.sequence_length is now {now.longest_sequence}, "
+            f"{config_key(table, 'sequence_length')} is now {now.longest_sequence}, "
             f"and the stream reads sequences of {sequence_length}"
         )
+    if now.flow.is_queue != before.flow.is_queue:
+        return f"{config_key(table, 'queue')} is now {str(now.flow.is_queue).lower()}"
+    if (now.flow.slack_samples is None) != (before.flow.slack_samples is None):
+        change = "unset" if now.flow.slack_samples is None else "set"
+        return f"{config_key(table, 'samples_per_insert')} is now {change}"
     if is_read_once(now, table) != is_read_once(before, table):
-        return f"replay.read_once is now {str(now.read_once).lower()}"
+        return f"{config_key(table, 'read_once')} is now {str(now.read_once).lower()}"
     if is_prioritized(now, table) != is_prioritized(before, table):
-        return f"replay.prioritized is now {str(now.prioritized).lower()}"
+        return f"{config_key(table, 'prioritized')} is now {str(now.prioritized).lower()}"
     if before.block_format is None or now.block_format is None:
         return None
     if now.block_format.frame_stack != before.block_format.frame_stack:

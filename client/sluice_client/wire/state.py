@@ -38,8 +38,10 @@ class Flow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     warmup_steps: int = 1  # Readers wait until the buffer holds this many.
     is_queue: bool = False  # Its blocks are read once and in order.
-    paces_writers: bool = False  # A writer may have only one message under way.
-    has_room: bool = True  # Writers may send rows now.
+    # If this is set, writers share so many steps, and wait while it is 0. Otherwise each may also
+    # send one message of any size.
+    room_steps: int | None = None
+    most_message_steps: int | None = None  # Larger messages would make the buffer overshoot more.
     # If this is set, readers must ask for leave to sample, and may be this many sequences ahead.
     slack_samples: float | None = None
     has_samples: bool = True  # A reader that asked now would get leave.

@@ -56,6 +56,13 @@ def tables_of(buffer: str) -> BufferTables:
     return BufferTables(buffer, f"{prefix}/inbox", f"{prefix}/state", f"{prefix}/episode_log")
 
 
+def config_key(table: str, setting: str) -> str:
+    """Returns the config key of a setting of the buffer with this table, for a message to name."""
+    if table in (TRAINING_TABLE, NORMALIZATION_TABLE):
+        return f"replay.{setting}"
+    return f"replay.buffers.{table}.{setting}"
+
+
 def buffers_among(tables: Collection[str]) -> list[str]:
     """Returns the names of a server's buffers, given those of its tables."""
     matches = map(_STATE_OF_NAMED_BUFFER.fullmatch, tables)

@@ -6,11 +6,13 @@ the server is a request.
 
 A row passes through these modules in order:
 
-1. `row_writer` takes it from the caller, and drives the other parts.
+1. `row_writer` takes it from the caller, and drives the other parts. A user's nest has been made
+   into a row by `row_spec`, and `hosted_writer` closes their writer at exit.
 2. `row_buffer` holds a copy until `flush_rule` says that it is time to send.
 3. `message_builder` numbers and encodes the message.
 4. `outbox` puts it in a `resend_queue`, which keeps it until the server has saved it.
 5. `sender` sends it from a thread of its own, and polls the server as `poll_schedule` says.
+   It waits while `room` says that the buffer is holding its writers back.
 
 `sluice_client.interrupt_safe` has the lock and the waits that let a caller go on after Ctrl-C.
 """

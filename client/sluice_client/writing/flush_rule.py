@@ -30,16 +30,25 @@ class FlushRule:
             limits them, and the deadline follows the round trip to the server.
         envs: The rows in one call.
         call_bytes: The size of one call.
+        most_rows: The most rows that the buffer wants in one message, if it has such a limit.
 
     Attributes:
-        max_calls: The most calls in one message.
+        calls_that_fit: The most calls in any message.
+        max_calls: The most calls that may wait in the buffer.
         deadline: When the buffered calls have waited long enough.
         is_auto: Whether the deadline is so near that it must be checked at every call.
     """
 
-    def __init__(self, flush_interval: int | Literal["auto"], envs: int, call_bytes: int) -> None:
-        calls_that_fit = min(_MAX_BYTES // call_bytes, _MAX_ROWS // envs)
-        self.max_calls = max(calls_that_fit, 1)
+    def __init__(
+        self,
+        flush_interval: int | Literal["auto"],
+        envs: int,
+        call_bytes: int,
+        most_rows: int | None = None,
+    ) -> None:
+        rows = _MAX_ROWS if most_rows is None else min(most_rows, _MAX_ROWS)
+        self.calls_that_fit = max(min(_MAX_BYTES // call_bytes, rows // envs), 1)
+        self.max_calls = self.calls_that_fit
         if flush_interval != "auto":
             self.max_calls = min(self.max_calls, flush_interval)
         self.is_auto = flush_interval == "auto"

@@ -9,7 +9,9 @@ from typing_extensions import Self
 from sluice_client.errors import Unavailable, WaitTimeout
 from sluice_client.interrupt_safe import Notifier
 from sluice_client.network.compatibility import CompatibilityCheck
+from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait
+from sluice_client.wire.tables import TRAINING_TABLE
 
 from .poll_schedule import PollSchedule
 from .resend_queue import ResendQueue
@@ -23,9 +25,9 @@ class Outbox:
     """Delivers a writer's messages in order, and keeps each until the server has saved it.
 
     A `Sender` does the delivering, in a thread of its own. Only the `wait_` methods block. They
-    raise `WaitTimeout` for a server that stays down, and delivery goes on once it is back. They
-    also raise the error that ended delivery, if one has: `ConfigError` for a server that does not
-    match, or `DataError` if it dropped a message.
+    raise `WaitTimeout` for a server that stays down or a buffer that stays full, and delivery goes
+    on afterwards. They also raise the error that ended delivery, if one has: `ConfigError` for a
+    server that does not match, or `DataError` if it dropped a message.
 
     Threads: one caller at a time adds to the queue, and only the sender's thread takes from it.
     That thread owns the schedule, except that a waiting caller sets `waiting_since`. There is no
@@ -34,9 +36,11 @@ class Outbox:
     Args:
         writer_id: The id in the messages' headers, under which the server reports on them.
         compatibility: Checks each server that answers, before anything is sent to it.
-        timeout_seconds: How long a wait may go on while the server is down. None is for ever.
+        timeout_seconds: How long a wait may go on while the server is down, or while the
+            buffer has no room. None is for ever.
         tick: Called in the sender's thread a few times a second. It returns a heartbeat, which is
             sent if the writer has been quiet, or None.
+        buffer: The name of the buffer that the messages are for.
 
     Attributes:
         needs_attention: Whether `wait_for_room` may block or raise. It is cheap enough to read
@@ -50,15 +54,17 @@ class Outbox:
         compatibility: CompatibilityCheck,
         timeout_seconds: float | None,
         tick: Callable[[], bytes | None],
+        buffer: str = TRAINING_TABLE,
     ) -> None:
         self.needs_attention = False
         self._address = address
+        self._buffer = buffer
         self._timeout_seconds = timeout_seconds
         self._queue = ResendQueue()
         self._schedule = PollSchedule()
         self._changed = Notifier()  # Wakes the callers that wait.
         self._sender = Sender(
-            address,
+            Connection(address, buffer),
             writer_id,
             self._queue,
             self._schedule,
@@ -163,9 +169,20 @@ class Outbox:
         what = f"the server at {self._address} to {action}"
         return Wait(what, timeout_seconds=timeout_seconds, stop=stop, quiet_seconds=_QUIET_SECONDS)
 
+    def _begin_wait_for_readers(self) -> Wait:
+        return Wait(
+            f"the readers of {self._buffer} at {self._address} to make room",
+            timeout_seconds=self._timeout_seconds,
+            quiet_seconds=_QUIET_SECONDS,
+            advice="It is a full queue, or its readers are behind its samples_per_insert. "
+            "Start a reader, or allow longer with timeout_seconds.",
+        )
+
     def _block_until(self, is_done: Callable[[], bool], wait: Wait, *, poll_often: bool) -> None:
         silent_since = time.monotonic()  # Each wait gives the server the whole time-out.
         answered_polls = self._sender.answered_polls
+        ingested = self._queue.ingested
+        wait_for_readers = self._begin_wait_for_readers()
         try:
             if poll_often:
                 self._schedule.waiting_since = time.monotonic()
@@ -179,7 +196,13 @@ class Outbox:
                     silent_since = time.monotonic()
                 elif self._sender.outage is not None:
                     self._raise_if_timed_out(time.monotonic() - silent_since)
-                wait.check()
+                is_held_back = self._sender.is_held_back and self._queue.ingested == ingested
+                if is_held_back:
+                    wait_for_readers.check()
+                else:
+                    ingested = self._queue.ingested
+                    wait_for_readers = self._begin_wait_for_readers()
+                wait.check(quiet=is_held_back)
                 self._changed.wait_for(is_done, _CHECK_SECONDS)
         finally:
             self._schedule.waiting_since = None

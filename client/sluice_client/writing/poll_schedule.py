@@ -34,7 +34,7 @@ class PollSchedule:
     Attributes:
         writers: How many live writers the server has, among which its limits are shared.
         waiting_since: When a caller began to wait for news of a message, or None if none waits.
-        held_since: When a large message began to wait for news of earlier ones, or None.
+        held_since: When a message began to wait for room or for news of earlier ones, or None.
         round_trip_seconds: The quickest of the latest polls, since the slower ones also waited for
             the interpreter. It is 0 until there have been enough polls.
     """

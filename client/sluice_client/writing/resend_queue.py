@@ -4,6 +4,7 @@ import collections
 from typing import NamedTuple
 
 _MAX_UNSENT = 8
+_MAX_UNSENT_IF_PACED = 2
 _MAX_KEPT_BYTES = 256 << 20
 
 
@@ -27,11 +28,13 @@ class ResendQueue:
     Attributes:
         ingested: The number of the last message that a server has reported to be in its tables.
         durable: The number of the last message that the server has reported saved.
+        is_paced: Set it if the buffer holds writers back, so that this one gets less far ahead.
     """
 
     def __init__(self) -> None:
         self.ingested = 0
         self.durable = 0
+        self.is_paced = False
         self._sent: collections.deque[_Kept] = collections.deque()
         self._unsent: collections.deque[_Kept] = collections.deque()
         self._put_bytes = 0
@@ -62,7 +65,8 @@ class ResendQueue:
     def is_full(self) -> bool:
         """Whether the writer should wait before it adds more. `put` accepts more regardless."""
         kept_bytes = self._put_bytes - self._released_bytes
-        return len(self._unsent) >= _MAX_UNSENT or kept_bytes >= _MAX_KEPT_BYTES
+        max_unsent = _MAX_UNSENT_IF_PACED if self.is_paced else _MAX_UNSENT
+        return len(self._unsent) >= max_unsent or kept_bytes >= _MAX_KEPT_BYTES
 
     def put(self, sequence_number: int, message: bytes) -> None:
         """Adds a message, whose number must be higher than all before it.

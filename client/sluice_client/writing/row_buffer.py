@@ -38,12 +38,16 @@ class RowBuffer:
     """The calls that a writer has had since its last message.
 
     A call is one row for each environment of a batch. The buffer is not thread-safe.
+
+    Attributes:
+        call_count: How many calls it holds. After an interrupt in `add` it may be too low.
     """
 
     def __init__(self, layout: Layout, envs: int) -> None:
+        self.call_count = 0
         self._fields = layout.fields
         self._envs = envs
-        self._calls: list[tuple[bytes, ...]] = []  # Each holds the kinds, and then every field.
+        self._calls: list[tuple[bytes, ...]] = []  # For each `add`: the kinds, then every field.
         self._episodes: list[Episode] = []
         self._earlier_rows = np.zeros(envs, np.int64)
 
@@ -58,18 +62,24 @@ class RowBuffer:
         return tuple(self._earlier_rows.tolist())
 
     def add(
-        self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode]
+        self,
+        kinds: np.ndarray,
+        values: Iterable[np.ndarray],
+        episodes: Sequence[Episode],
+        call_count: int = 1,
     ) -> int:
-        """Copies one call, and returns how many calls the buffer then holds.
+        """Copies calls, and returns how many the buffer then holds.
 
         This is the hottest path in Sluice, so it checks nothing: `values` must have an array for
-        each field of the layout, of that field's dtype and shape.
+        each field of the layout, of that field's dtype, with the field's values for each call and
+        environment.
         """
-        calls = self._calls
-        calls.append((kinds.tobytes(), *map(np.ndarray.tobytes, values)))  # NumPy's cheapest copy.
+        # This is NumPy's cheapest copy.
+        self._calls.append((kinds.tobytes(), *map(np.ndarray.tobytes, values)))
         if episodes:
             self._episodes += episodes
-        return len(calls)
+        self.call_count += call_count
+        return self.call_count
 
     def gather(self) -> Rows:
         """Returns the buffered rows, field by field. They stay in the buffer until `release`.
@@ -77,8 +87,8 @@ class RowBuffer:
         A row whose observation or reward is not finite gets the kind `GAP`, so that no reader
         trains on it.
         """
-        outer_shape = (len(self._calls), self._envs)
         kind_bytes = bytearray().join([call[0] for call in self._calls])
+        outer_shape = (len(kind_bytes) // self._envs, self._envs)
         kinds = np.frombuffer(kind_bytes, np.uint8).reshape(outer_shape)
         pieces: list[Any] = []
         columns_to_check: dict[str, np.ndarray] = {}
@@ -102,6 +112,7 @@ class RowBuffer:
         """
         self._earlier_rows = rows.row_counts
         self._calls = []
+        self.call_count = 0
         self._episodes = []
 
     def _withhold_not_finite(

@@ -16,6 +16,7 @@ from sluice_client.interrupt_safe import RepairingLock
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.message import WRITER_BITS, Episode
+from sluice_client.wire.tables import TRAINING_TABLE
 
 from .flush_rule import FlushRule
 from .message_builder import BuiltMessage, MessageBuilder, checked_call_bytes
@@ -27,8 +28,8 @@ class RowWriter:
     """Writes the rows of a batch of environments to one server, each once and in order.
 
     A row is one time step of one environment, and a call is one row for each environment. The
-    writer buffers calls, and each flush hands them to the outbox as one message. Sluice's actors
-    and `BlockObserver` both write through this class.
+    writer buffers calls, and each flush hands them to the outbox as one message. `Writer`,
+    `BlockObserver` and Sluice's actors all write through this class.
 
     A time-out or an interrupt leaves the writer usable. A flush changes nothing until its message
     is complete, and all that it does from then on can be repeated. So whoever takes the lock next
@@ -44,7 +45,10 @@ class RowWriter:
     Args:
         envs: The number of environments in the batch.
         flush_interval: The most calls in one message, or "auto" to go by the round trip.
-        timeout_seconds: How long a call may wait for a server that is down. None is for ever.
+        timeout_seconds: How long a call may wait for a server that is down, or for a buffer that
+            has no room. None is for ever.
+        buffer: The name of the buffer on the server.
+        most_message_rows: The buffer's `Flow.most_message_steps`.
         compatibility: Checks each server that answers. By default only the layout is compared.
         stop: Once set, ends a wait for room in the outbox with `Interrupted`.
         make_available_when_idle: Lets readers have every row after a second without calls.
@@ -66,6 +70,8 @@ class RowWriter:
         *,
         flush_interval: int | Literal["auto"],
         timeout_seconds: float | None,
+        buffer: str = TRAINING_TABLE,
+        most_message_rows: int | None = None,
         compatibility: CompatibilityCheck | None = None,
         stop: threading.Event | None = None,
         make_available_when_idle: bool = False,
@@ -77,8 +83,9 @@ class RowWriter:
         compatibility = compatibility or CompatibilityCheck(address, {}, layout)
         self.id = secrets.randbits(WRITER_BITS)
         self._buffer = RowBuffer(layout, envs)
-        self._rule = FlushRule(flush_interval, envs, call_bytes)
+        self._rule = FlushRule(flush_interval, envs, call_bytes, most_message_rows)
         self._builder = MessageBuilder(self.id, name, layout, self.stats)
+        self._is_paced = most_message_rows is not None
         self._stop = stop
         self._make_available_when_idle = make_available_when_idle
         self._stall_seconds = stall_seconds
@@ -89,7 +96,7 @@ class RowWriter:
         self._withheld_error: DataError | None = None  # Not yet raised to the caller.
         self._unfinished_flush: tuple[Rows, BuiltMessage] | None = None
         self._lock = RepairingLock(self._repair)
-        self._outbox = Outbox(address, self.id, compatibility, timeout_seconds, self._tick)
+        self._outbox = Outbox(address, self.id, compatibility, timeout_seconds, self._tick, buffer)
 
     def __enter__(self) -> Self:
         return self
@@ -115,6 +122,11 @@ class RowWriter:
     def is_delivering(self) -> bool:
         """Whether messages may still be sent, which is so until `close` has ended or failed."""
         return not self._outbox.closed
+
+    @property
+    def is_paced(self) -> bool:
+        """Whether the buffer was one that can hold its writers back, when this one was made."""
+        return self._is_paced
 
     @property
     def unsaved_flushes(self) -> int:
@@ -146,6 +158,17 @@ class RowWriter:
             self._wait_for_room()
         if self._withheld_error is not None:  # Tested here too, to spare each row the lock.
             self._raise_if_withheld()
+
+    def append_many(self, kinds: np.ndarray, values: Sequence[np.ndarray]) -> None:
+        """Does as `append` does for several calls, whose arrays have a first axis for time.
+
+        It copies them all before it waits, and no other thread's rows come between them. An
+        interrupt may leave only the first of them taken.
+        """
+        self._lock.run(self._add_many, kinds, values)
+        if self._outbox.needs_attention:
+            self._wait_for_room()
+        self._raise_if_withheld()
 
     def make_available(self, *, wait: bool) -> None:
         """Flushes, and asks the server to let readers have every row so far.
@@ -210,18 +233,30 @@ class RowWriter:
     # The methods below run under the lock.
 
     def _add(
-        self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode]
+        self,
+        kinds: np.ndarray,
+        values: Iterable[np.ndarray],
+        episodes: Sequence[Episode],
+        call_count: int = 1,
     ) -> None:
         if self._closed:
             raise ConfigError("The writer has been closed.")
         self._outbox.raise_if_ended()  # Rows that can never be delivered must not pile up.
         rule = self._rule
-        calls = self._buffer.add(kinds, values, episodes)
-        if calls == 1:
+        calls = self._buffer.add(kinds, values, episodes, call_count)
+        if calls == call_count:
             self._outbox.start()
             rule.record_first_call(time.monotonic(), self._outbox.round_trip_seconds)
-        if calls == rule.max_calls or (rule.is_auto and time.monotonic() >= rule.deadline):
+        if calls >= rule.max_calls or (rule.is_auto and time.monotonic() >= rule.deadline):
             self._flush()
+
+    def _add_many(self, kinds: np.ndarray, values: Sequence[np.ndarray]) -> None:
+        start = 0
+        while start < len(kinds):
+            room = self._rule.calls_that_fit - self._buffer.call_count
+            part = slice(start, min(start + room, len(kinds)))
+            self._add(kinds[part], [array[part] for array in values], (), part.stop - start)
+            start = part.stop
 
     def _flush_unavailable_rows(self) -> None:
         has_unavailable_rows = self._server_may_hold_rows or not self._buffer.is_empty

@@ -16,10 +16,10 @@ from sluice_client.waiting import Wait, server_wait
 from sluice_client.wire import chunks
 from sluice_client.wire.message import LARGE_MESSAGE_BYTES, announcement
 from sluice_client.wire.state import REMEMBERED_WRITERS, ServerState, WriterState
-from sluice_client.wire.tables import INBOX
 
 from .poll_schedule import PollSchedule
 from .resend_queue import ResendQueue
+from .room import Room
 
 _log = logging.getLogger("sluice")
 
@@ -37,7 +37,7 @@ class Sender:
     members, none of which blocks.
 
     Args:
-        address: The server.
+        connection: To the server and the buffer. The sender closes it.
         writer_id: The id in the messages' headers, under which the server reports on them.
         queue: The messages. The sender takes from it, and tells it what the server has.
         schedule: The timing of polls, ticks and heartbeats.
@@ -56,7 +56,7 @@ class Sender:
 
     def __init__(
         self,
-        address: str,
+        connection: Connection,
         writer_id: int,
         queue: ResendQueue,
         schedule: PollSchedule,
@@ -70,8 +70,9 @@ class Sender:
         self.error: Exception | None = None
         self.outage: Wait | None = None
         self.answered_polls = 0
-        self._connection = Connection(address)
+        self._connection = connection
         self._writer_id = writer_id
+        self._room = Room(writer_id)
         self._queue = queue
         self._schedule = schedule
         self._compatibility = compatibility
@@ -88,6 +89,11 @@ class Sender:
         """How many messages have been sent, and not yet confirmed by the server's inbox."""
         stream = self._stream
         return 0 if stream is None else stream.pending
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether a message is waiting for the buffer's readers to make room."""
+        return self._room.is_used_up and self._schedule.held_since is not None
 
     def start(self) -> None:
         """Starts the thread, unless it has started. It may be repeated, as after an interrupt."""
@@ -164,11 +170,15 @@ class Sender:
         self._schedule.held_since = None
 
     def _must_hold(self, message: bytes) -> bool:
-        """Whether a message has to wait, since the server's inbox limits items but not bytes.
+        """Whether a message has to wait, for room in the buffer or because it is large.
 
-        A large one waits until the server has admitted this writer, and has stored enough of what
-        came before.
+        The server's inbox limits items but not bytes. So a large one waits until the server has
+        admitted this writer, and has stored enough of what came before.
         """
+        if self._room.is_limited:
+            has_any_under_way = self._queue.bytes_under_way > 0
+            if not self._room.fits(message, has_any_under_way=has_any_under_way):
+                return True
         if len(message) < LARGE_MESSAGE_BYTES:
             return False
         has_room = self._schedule.has_room_for(len(message), self._queue.bytes_under_way)
@@ -177,7 +187,9 @@ class Sender:
     def _hold(self, message: bytes) -> None:
         now = time.monotonic()
         self._schedule.held_since = self._schedule.held_since or now
-        if not self._is_listed and self._schedule.is_heartbeat_due(now):
+        # A wait for readers may be long, and the server must not take the writer for dead.
+        must_announce = self._room.is_used_up or not self._is_listed
+        if must_announce and self._schedule.is_heartbeat_due(now):
             self._send(announcement(message))
 
     def _is_poll_or_tick_due(self) -> bool:
@@ -189,7 +201,7 @@ class Sender:
             return False
         if not self._stream.wait(_CHECK_SECONDS, self._schedule.max_in_flight - 1):
             return False
-        self._stream.send(chunks.bytes_request(INBOX, message))
+        self._stream.send(chunks.bytes_request(self._connection.buffer_tables.inbox, message))
         self._schedule.record_send(time.monotonic())
         return True
 
@@ -206,6 +218,8 @@ class Sender:
             return
         self._compatibility.check(state)
         self._schedule.writers = max(len(state.live_writers), 1)
+        self._room.update(state)
+        self._queue.is_paced = self._room.is_limited
         self._resend_if_forgotten(state)
         self._is_listed = self._writer_id in state.writers
         if self._is_listed:

@@ -1,0 +1,25 @@
+"""The public `Batch`, which is what a `Reader` gives out."""
+
+from typing import Any, NamedTuple
+
+
+class Batch(NamedTuple):
+    """Sequences of rows from a buffer. Its arrays are the caller's to keep and to change.
+
+    Without a `sequence_length` each sequence is one row, and no array has a time axis. The arrays
+    are NumPy's, unless an adapter has moved the batch to a framework.
+
+    Attributes:
+        data: The nest that the writer gave, each of its arrays as [batch, time, ...].
+        key: For each sequence, the int64 that `Reader.update_priorities` knows it by.
+        weight: For each sequence, the float32 importance weight that undoes its priority in full.
+            It is 1 if the buffer is not prioritized.
+        mask: As [batch, time], true for a real row, and false for the zeros after a short episode.
+        last: As [batch, time], true for the last row of an episode.
+    """
+
+    data: Any
+    key: Any
+    weight: Any
+    mask: Any
+    last: Any

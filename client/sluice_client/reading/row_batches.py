@@ -1,0 +1,52 @@
+"""Turns the columns of a batch of sequences into the nest that their writer gave."""
+
+from typing import Any
+
+import numpy as np
+
+from sluice_client.batch import Batch
+from sluice_client.wire import nest
+from sluice_client.wire.layout import Layout, path_name
+from sluice_client.wire.nest import Node, Path
+
+from .decoding import Columns
+from .row_sequences import ENDS_EPISODE, MASK
+from .sample_pool import KEY
+from .sequence_reader import WEIGHT
+
+
+class BatchAssembler:
+    """Makes a `Batch` of the columns that `RowSequences` gathered from rows with this layout.
+
+    The rows of Sluice's actors and of a `BlockObserver` do not say what containers they had, and
+    come as nested dicts.
+    """
+
+    def __init__(self, layout: Layout, *, has_time_axis: bool) -> None:
+        self._has_time_axis = has_time_axis
+        if layout.nest is None:
+            node = _dicts([field.path for field in layout.fields])
+            self._names = list(map(path_name, nest.leaf_paths(node)))
+        else:
+            node = layout.nest
+            self._names = [field.name for field in layout.fields[:-1]]
+        self._names += [MASK, ENDS_EPISODE]
+        self._build = nest.builder(node)
+
+    def assemble(self, columns: Columns) -> Batch:
+        """Returns a batch whose arrays are those of `columns`, or views of them."""
+        arrays: list[Any] = list(map(columns.__getitem__, self._names))
+        if not self._has_time_axis:
+            arrays = [array[:, 0] for array in arrays]
+        keys = columns[KEY]
+        weights = columns[WEIGHT] if WEIGHT in columns else np.ones(len(keys), np.float32)
+        return Batch(self._build(arrays), keys, weights, mask=arrays[-2], last=arrays[-1])
+
+
+def _dicts(paths: list[Path]) -> Node:
+    """Describes nested dicts that have their leaves at these paths."""
+    if () in paths:
+        return Node()
+    keys = tuple(dict.fromkeys(path[0] for path in paths))
+    children = [_dicts([path[1:] for path in paths if path[0] == key]) for key in keys]
+    return Node("dict", tuple(children), keys)
