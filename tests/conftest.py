@@ -7,6 +7,8 @@ import pytest
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 pytest.register_assert_rewrite("tests.support.processes", "tests.support.steps")
 
+collect_ignore = ["adapters"]  # scripts/test-adapters runs these, with libraries of their own.
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
