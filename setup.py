@@ -82,6 +82,7 @@ setup(
             "import-linter==2.18",
             "pytest-xdist>=3.6",
             "psutil>=5.9",
+            "uv>=0.9",
         ],
     },
     entry_points={"console_scripts": ["sluice = sluice.command:main"]},

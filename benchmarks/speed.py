@@ -2,13 +2,14 @@
 
 from absl import app, flags
 
-from . import end_to_end, frames, growth, reading, writing
+from . import client, end_to_end, frames, growth, reading, writing
 from .tables import Comparison, print_table
 
 # Each part is given --rounds and --seconds, and returns its rows of the table.
 _PARTS = {
     "writing": writing.compare,
     "reading": reading.compare,
+    "client": client.compare,
     "frames": frames.compare,
     "growth": growth.compare,
     "ppo": end_to_end.compare_ppo,

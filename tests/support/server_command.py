@@ -62,7 +62,11 @@ class Server:
                 return False
             return True
 
-        until(is_serving, "the server")
+        try:
+            until(is_serving, "the server")
+        except BaseException:
+            self.kill()
+            raise
 
     def kill(self):
         """Ends it as a crash would."""

@@ -33,7 +33,7 @@ class Node(msgspec.Struct, frozen=True, omit_defaults=True):
     """
 
     kind: Literal["leaf", "none", "dict", "list", "tuple", "record"] = "leaf"
-    children: tuple["Node", ...] = ()
+    children: "tuple[Node, ...]" = ()
     keys: tuple[Key, ...] = ()
     name: str = ""
 
