@@ -6,17 +6,20 @@ sequence of rows that a reader takes from a block. The data passes through these
 1. `block_samplers` chooses blocks and fetches them, once `watched_table` has checked their server.
 2. `decoding` turns them into NumPy columns.
 3. `sample_pool` shuffles their windows into batches.
-4. A `WindowExtractor`, such as the one in `trajectories`, gives each window its fields.
+4. A `WindowExtractor`, as in `row_sequences` or `trajectories`, gives each window its fields.
 
 `window_reader` joins those steps. `sequence_reader` adds connecting, waiting and priorities,
 and makes its network calls in a `call_thread`, where Ctrl-C cannot reach them.
+`hosted_reader` keeps one through a fork, and `row_batches` makes a user's nest of its columns.
 For a user's on-policy learner, `rollout_reader` takes the place of the pool and `window_reader`.
 
 A new way to choose blocks is a `BlockSampler`, and a new way to choose windows is a change to
-`SamplePool`. `WindowReader.for_table` makes both. It has two callers, which must pass on any new
-option: `SequenceReader._open_windows` for a user's `SequenceStream`, and `RoundStream.__init__` for
-Sluice's off-policy learner. The on-policy learner, and so PPO, uses neither: it takes whole
+`SamplePool`. For a user's reader, one of the `plans` makes both. For Sluice's off-policy learner,
+`WindowReader.for_table` does. The on-policy learner, and so PPO, uses neither: it takes whole
 rollouts with `Connection.fetcher`.
+
+Flow control has three parts. `warm_up` and `repeats` are samplers that wrap another, and
+`allowance` keeps a reader to a ratio.
 
 Within one server, the Reverb table's own sampler decides the odds of each block. The server
 chooses that in `replay_server/backend/tables.py`.
