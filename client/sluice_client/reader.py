@@ -121,7 +121,10 @@ class Reader:
         self._hosted.get().update_priorities(keys, as_numbers(("priority",), priority))
 
     def close(self) -> None:
-        """Delivers the last priorities, closes the connections and ends every iteration."""
+        """Delivers the last priorities, closes the connections and ends every iteration.
+
+        The rows that it has fetched from a queue and not handed out go back to their place there.
+        """
         self._hosted.close()
 
     def _take(self) -> Batch | None:

@@ -28,6 +28,8 @@ _CONTROL = TableConfig(max_size=1, sampler="lifo")
 _UNBOUNDED = 2**31 - 1  # Blocks can be short, so the store holds the capacity, in steps.
 # If a table is read in order, its size says which blocks are left. Readers shuffle them anyway.
 _READ_ONCE = TableConfig(max_size=_UNBOUNDED, sampler="fifo", max_times_sampled=1)
+# A block's priority is its serial number, so one that a reader puts back is first again.
+_QUEUE = TableConfig(max_size=_UNBOUNDED, sampler="min_heap", max_times_sampled=1)
 
 
 class _Limits(NamedTuple):
@@ -80,6 +82,8 @@ def _buffer_tables(buffer: BufferSpec, signature: bytes | None = None) -> list[A
 
 
 def _block_table_config(buffer: BufferSpec) -> TableConfig:
+    if buffer.is_queue:
+        return _QUEUE
     if buffer.read_once:
         return _READ_ONCE
     return TableConfig(

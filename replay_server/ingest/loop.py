@@ -128,9 +128,17 @@ class IngestLoop:
     def _carry_out(self, command: commands.Command) -> int:
         if isinstance(command, commands.RequestSamples):
             return self._flow.grant_samples(command.least, command.most)
+        if isinstance(command, commands.PutBack):
+            return self._put_back(command)
         self._pipeline.clear(self._now)
         self._flow.start(stored_steps=0)
         return 0
+
+    def _put_back(self, command: commands.PutBack) -> int:
+        if not self._store.put_back(command):
+            return 0
+        self._save(final=False)
+        return 1
 
     def _release_memory_if_due(self) -> None:
         # Reverb frees evicted blocks and delivered messages a little after a writer's rows go.

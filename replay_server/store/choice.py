@@ -12,6 +12,7 @@ from . import sizing
 from .block_priorities import BlockPriorities
 from .interface import Store
 from .memory_store import MemoryStore
+from .queue_position import QueuePosition
 from .queue_store import QueueStore
 from .read_positions import ReadPositions
 
@@ -39,8 +40,9 @@ def make_store(
         folder: Where the store saves what the journal cannot restore. With None, it saves nothing.
     """
     if buffer.is_queue:
-        blocks = MemoryStore(connection, stream, buffer, None, None, evicts=False)
-        return QueueStore(blocks, folder)
+        position = QueuePosition()
+        blocks = MemoryStore(connection, stream, buffer, None, None, on_read=position.record_read)
+        return QueueStore(blocks, position, folder)
     priorities = BlockPriorities(folder) if buffer.prioritized else None
     read_positions = None
     if folder is not None and buffer.feeds_normalization_table:

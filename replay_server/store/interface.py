@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sluice_client.wire.blocks import BlockFormat
+from sluice_client.wire.commands import PutBack
 from sluice_client.wire.layout import Layout
 
 
@@ -112,6 +113,9 @@ class Store(Protocol):
 
     def clear(self) -> None:
         """Waits until every block that was put has been removed."""
+
+    def put_back(self, request: PutBack) -> bool:
+        """Takes back a block that a reader did not use, and returns whether it could."""
 
     def update_priorities(self, priorities: dict[int, float]) -> None:
         """Gives blocks new priorities, by the keys that readers saw. Ignores unknown keys."""

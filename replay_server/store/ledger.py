@@ -19,6 +19,14 @@ class _Entry(NamedTuple):
     rows: RowRange
 
 
+class ReadBlock(NamedTuple):
+    """A block that a reader has taken out of its table."""
+
+    id: int
+    key: int
+    rows: RowRange
+
+
 class Ledger:
     """The key, the steps and the bytes of each block in one table, oldest first.
 
@@ -27,7 +35,6 @@ class Ledger:
         steps: The steps in all of its blocks.
         bytes: The size of all of its blocks.
         limit_bytes: The most memory that they may take.
-        last_read_rows: The rows of the last block that a reader is known to have taken, if any.
     """
 
     def __init__(self, capacity_steps: int, *, read_once: bool) -> None:
@@ -35,7 +42,6 @@ class Ledger:
         self.steps = 0
         self.bytes = 0
         self.limit_bytes = math.inf
-        self.last_read_rows: RowRange | None = None
         self._block_overhead_bytes = 0
         self._capacity_steps = capacity_steps
         self._entries: collections.OrderedDict[int, _Entry] = collections.OrderedDict()  # By id.
@@ -52,14 +58,17 @@ class Ledger:
         self._block_overhead_bytes = block_overhead_bytes
 
     def add(self, block: Block, key: int, size_bytes: int) -> None:
-        """Records a block as the newest in the table.
+        """Records a block in the order of the ids, so as the newest unless it was put back.
 
         If it replaces a partial block that is still in the ledger, that one is removed, and
         `take_replaced` gives its key.
         """
         if block.replaces is not None and block.replaces in self._entries:
             self._replaced_keys.append(self._remove(block.replaces))
+        is_put_back = block.id < next(reversed(self._entries), block.id)
         self._entries[block.id] = _Entry(key, block.steps, size_bytes, block.rows)
+        if is_put_back:
+            self._entries = collections.OrderedDict(sorted(self._entries.items()))
         self.steps += block.steps
         self.bytes += size_bytes
 
@@ -67,12 +76,14 @@ class Ledger:
         """The rows that each block owns, oldest first, by the block's key."""
         return {entry.key: entry.rows for entry in self._entries.values()}
 
-    def remove_read(self, blocks_left: int) -> None:
-        """Removes the blocks that readers have taken, given how many a read-once table has left."""
+    def remove_read(self, blocks_left: int) -> list[ReadBlock]:
+        """Removes and returns the blocks that were read, given how many the table has left."""
+        blocks = []
         while len(self._entries) > blocks_left:
             oldest_id = self._oldest_id()
-            self.last_read_rows = self._entries[oldest_id].rows
-            self._remove(oldest_id)
+            rows = self._entries[oldest_id].rows
+            blocks.append(ReadBlock(oldest_id, self._remove(oldest_id), rows))
+        return blocks
 
     def clear(self) -> list[int]:
         """Removes every block, and returns their keys."""

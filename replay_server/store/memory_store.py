@@ -4,13 +4,14 @@ A block is a run of rows, and a row is one time step of one environment.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, retry
 from sluice_client.wire import chunks, reverb_protocol
 from sluice_client.wire.blocks import BlockFormat
+from sluice_client.wire.commands import PutBack
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.tables import NORMALIZATION_TABLE
 from sluice_core.once_log import OnceLog
@@ -19,8 +20,8 @@ from sluice_core.replay_spec import BufferSpec
 from .. import process_memory
 from . import budget, sizing
 from .block_priorities import BlockPriorities
-from .interface import Block, Plan, RowRange
-from .ledger import Ledger
+from .interface import Block, Plan
+from .ledger import Ledger, ReadBlock
 from .read_positions import ReadPositions
 
 _REQUEST_BYTES = 4 << 20  # `put` commits once this much is waiting to be sent.
@@ -40,7 +41,7 @@ class MemoryStore:
         priorities: The blocks' priorities, or None if the buffer is sampled uniformly.
         read_positions: How far the normalization table was read before a restart, or None if that
             table is not fed or the buffer is not saved.
-        evicts: Whether to remove the oldest blocks once the buffer is full.
+        on_read: Is told of the blocks that readers have taken out of a table that is read once.
     """
 
     keeps_order = False
@@ -54,13 +55,13 @@ class MemoryStore:
         priorities: BlockPriorities | None,
         read_positions: ReadPositions | None,
         *,
-        evicts: bool = True,
+        on_read: Callable[[list[ReadBlock]], None] = lambda blocks: None,
     ) -> None:
         self._connection = connection
         self._stream = stream
         self._buffer = buffer
         self._table = buffer.name
-        self._evicts = evicts
+        self._on_read = on_read
         self._priorities = priorities
         self._read_positions = read_positions
         self._block_format: BlockFormat | None = None
@@ -87,11 +88,6 @@ class MemoryStore:
     def is_full(self) -> bool:
         """Whether the buffer's table holds its capacity, or as much as its memory allows."""
         return self._ledgers[self._table].is_full
-
-    @property
-    def last_read_rows(self) -> RowRange | None:
-        """The rows of the last block that was taken from the buffer's table, if it is read once."""
-        return self._ledgers[self._table].last_read_rows
 
     @property
     def table_steps(self) -> dict[str, int]:
@@ -145,8 +141,8 @@ class MemoryStore:
         tables = retry(self._connection.tables, wait) if self._has_read_once_table else {}
         for table, ledger in self._ledgers.items():
             if ledger.read_once:
-                ledger.remove_read(blocks_left=tables[table].size)
-            evicted_keys = ledger.evict() if self._evicts else []
+                self._on_read(ledger.remove_read(blocks_left=tables[table].size))
+            evicted_keys = [] if self._buffer.is_queue else ledger.evict()
             if evicted_keys and ledger.steps < self._buffer.capacity_steps:
                 self._warn_of_memory(ledger)
             elif evicted_keys and ledger.read_once:
@@ -160,8 +156,12 @@ class MemoryStore:
         for table, ledger in self._ledgers.items():
             self._delete(table, ledger.clear(), wait)
 
+    def put_back(self, request: PutBack) -> bool:
+        """Takes nothing back, since only a queue promises to drop nothing."""
+        return False
+
     def stop_reads(self) -> None:
-        """Empties the buffer's read-once table, after which `last_read_rows` is final."""
+        """Empties the buffer's read-once table, after which `on_read` has seen every read."""
         self._empty_table(self._table)
 
     def update_priorities(self, priorities: dict[int, float]) -> None:
@@ -186,6 +186,8 @@ class MemoryStore:
     def _add_to_request(self, block: Block, tables: Sequence[str]) -> None:
         priorities = self._priorities if self._table in tables else None
         priority = 1.0 if priorities is None else priorities.initial(block.rows)
+        if self._buffer.is_queue:  # Its table gives out the lowest first.
+            priority = block.id
         key = chunks.add_whole_item(self._request, block.columns, tables, priority, block.id)
         if priorities is not None:
             priorities.add(key, block.rows, priority)
@@ -214,7 +216,7 @@ class MemoryStore:
         after = retry(self._connection.tables, wait)[table]
         blocks_read = after.limiter.samples.completed
         blocks_read_meanwhile = blocks_read - before.limiter.samples.completed
-        ledger.remove_read(blocks_left=max(before.size - blocks_read_meanwhile, 0))
+        self._on_read(ledger.remove_read(blocks_left=max(before.size - blocks_read_meanwhile, 0)))
         return blocks_read
 
     def _delete(self, table: str, keys: list[int], wait: Wait) -> None:

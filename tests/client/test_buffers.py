@@ -80,8 +80,8 @@ def test_clear_outlasts_a_crash_and_leaves_other_buffers_and_later_rows(run_dir)
 
 def test_a_queue_goes_on_where_it_was_after_a_stop(run_dir):
     with Server(run_dir, queue=QUEUE) as server:
-        for first in (0, 10, 20):
-            write(server.address, "queue", range(first, first + 10))
+        for first in (0, 15):
+            write(server.address, "queue", range(first, first + 15))
         with Reader(server.address, buffer="queue", batch_size=10) as reader:
             assert read(reader) == list(range(10))
         server.stop()
@@ -89,6 +89,27 @@ def test_a_queue_goes_on_where_it_was_after_a_stop(run_dir):
         assert length(server.address, "queue") == 20
         with Reader(server.address, buffer="queue", batch_size=20) as reader:
             assert read(reader) == list(range(10, 30))
+
+
+def test_what_closed_readers_put_back_outlasts_a_crash_and_keeps_its_order(run_dir):
+    with Server(run_dir, queue=QUEUE) as server:
+        for first in (0, 10, 20, 30):
+            write(server.address, "queue", range(first, first + 10))
+        with (
+            Reader(server.address, buffer="queue", batch_size=10) as whole,
+            Reader(server.address, buffer="queue", batch_size=3) as later,
+            Reader(server.address, buffer="queue", batch_size=8) as earlier,
+        ):
+            assert [read(reader)[0] for reader in (earlier, whole, later)] == [0, 10, 20]
+        for _ in range(2):
+            server.kill()
+            server.start()
+        assert length(server.address, "queue") == 19
+        with Reader(server.address, buffer="queue", batch_size=19) as reader:
+            assert read(reader) == [8, 9, *range(23, 40)]
+        server.stop()
+        server.start()
+        assert length(server.address, "queue") == 0
 
 
 def test_each_row_passes_through_a_queue_once_although_the_server_is_killed(run_dir):

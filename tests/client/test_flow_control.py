@@ -90,6 +90,39 @@ def test_a_queue_gives_rollouts_that_span_messages_each_once(server):
     assert sequences == [list(range(first, first + 4)) for first in (0, 100, 4, 104, 8, 108)]
 
 
+@pytest.mark.parametrize("sequence_length", [1, 3])
+def test_readers_that_come_and_go_leave_in_a_queue_all_that_they_did_not_hand_out(
+    server, sequence_length
+):
+    queue = {"address": server.address, "buffer": server.new("queue")}
+    with Writer(**queue, flush_interval=7) as writer:
+        for number in range(30):
+            writer.add({"n": number})
+    queue["sequence_length"] = sequence_length
+    with (
+        Reader(**queue, batch_size=50, timeout_seconds=SOON) as greedy,
+        pytest.raises(TimeoutError),
+    ):
+        greedy.sample()
+    sequences = []
+    for batch_size in (1, 9, 2, 5, 14 - sequence_length):
+        with Reader(**queue, batch_size=batch_size) as reader:
+            sequences += read(reader)
+    firsts = range(31 - sequence_length)
+    assert sequences == [list(range(first, first + sequence_length)) for first in firsts]
+
+
+def test_a_reader_cannot_put_cleared_rows_back_and_says_that_they_were_never_read(server, caplog):
+    buffer = server.new("queue")
+    write(server.address, buffer, range(10))
+    with Buffer(server.address, name=buffer) as queue:
+        with Reader(server.address, buffer=buffer, batch_size=4) as reader:
+            reader.sample()
+            queue.clear()
+        assert len(queue) == 0
+    assert f"6 sequences taken from {buffer} were never read" in caplog.text
+
+
 def test_a_stalled_buffer_stalls_no_other(server):
     queue = server.new("queue")
     other = server.new()

@@ -18,8 +18,8 @@ A new way to choose blocks is a `BlockSampler`, and a new way to choose windows 
 `WindowReader.for_table` does. The on-policy learner, and so PPO, uses neither: it takes whole
 rollouts with `Connection.fetcher`.
 
-Flow control has three parts. `warm_up` and `repeats` are samplers that wrap another, and
-`allowance` keeps a reader to a ratio.
+For flow control, `allowance` keeps a reader to a ratio, and `warm_up`, `repeats` and
+`queue_sampler` are samplers that wrap another.
 
 Within one server, the Reverb table's own sampler decides the odds of each block. The server
 chooses that in `replay_server/backend/tables.py`.

@@ -14,6 +14,7 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.state import ServerState
 
 from .block_samplers import BlockSampler, ReadOnceSampler
+from .queue_sampler import QueueSampler
 from .repeats import WithoutRepeats
 from .sample_pool import SamplePool, WindowExtractor
 from .server_changes import is_prioritized, is_read_once
@@ -84,8 +85,9 @@ class Paced:
     """The `ReadingPlan` of a `Reader`, which waits for a warm-up and keeps a queue's order.
 
     Attributes:
-        batch_rows: About how many of a queue's rows one batch uses up. The reader takes no more
-            than that at once, so that the rest stays saved on the server, and is there for others.
+        batch_rows: About how many of a queue's rows one batch uses up, and at least as many as it
+            has windows. The reader takes no more than that at once, so that the rest stays saved
+            on the server, and is there for others.
     """
 
     extractor: Callable[[BlockFormat], WindowExtractor]
@@ -99,7 +101,9 @@ class Paced:
         if state.flow.is_queue:
             most_blocks = max(self.batch_rows // block_format.length, 1)
             sampler: BlockSampler = ReadOnceSampler(table, block_format, most_blocks)
-            return WithoutRepeats(sampler, block_format.rows)
+            sampler = WithoutRepeats(sampler, block_format.rows)
+            extractor = self.extractor(block_format)
+            return QueueSampler(sampler, block_format, extractor, self.batch_rows)
         sampler = sampler_for(table, block_format, read_once=state.read_once, rng=self.rng)
         return AfterWarmUp(sampler, table) if state.flow.warmup_steps > 1 else sampler
 

@@ -146,6 +146,13 @@ class SamplePool:
         """Takes back a batch from `pop_batch`, whose windows then come first in the next one."""
         self._returned.append(batch)
 
+    def drain(self) -> int:
+        """Drops the windows that it holds, and returns how many they were."""
+        count = self.held
+        self._returned = []
+        self._stock = _Stock(np.zeros(0, np.int64), batch_parts=(), batch_size=0)
+        return count
+
     def blank_batch(self) -> Columns:
         """Returns a batch of one window of zeros, which shows each column's dtype and shape."""
         block_format = self._block_format

@@ -16,8 +16,9 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE, config_key
 
+from . import queue_sampler
 from .allowance import SampleAllowance
-from .block_samplers import ReadOnceSampler
+from .block_samplers import BlockSampler, ReadOnceSampler
 from .call_thread import CallThread
 from .decoding import Columns
 from .keys import whole_keys
@@ -81,6 +82,7 @@ class SequenceReader:
         self._closed = threading.Event()
         self._opening = threading.Lock()
         self._windows: WindowReader | None = None
+        self._sampler: BlockSampler | None = None  # That of `_windows`.
         self._rollouts: RolloutReader | None = None
         self._allowance: SampleAllowance | None = None
         self._shards = Shards(addresses, buffer)
@@ -107,11 +109,16 @@ class SequenceReader:
         self.close()
 
     def close(self) -> None:
-        """Ends every `take`, delivers the last priorities and closes the connections."""
-        unread = 0 if self._windows is None else self._windows.held
-        if unread and self.read_once and not self._closed.is_set():
-            _log.warning("%d sequences taken from %s were never read.", unread, self._table)
+        """Ends every `take`, delivers the last priorities and closes the connections.
+
+        It first returns to a queue what it has taken from it and not handed out.
+        """
+        was_closed = self._closed.is_set()
         self._closed.set()
+        if self._windows is not None and self.read_once and not was_closed:
+            unread = self._put_back_unread(self._windows)
+            if unread:
+                _log.warning("%d sequences taken from %s were never read.", unread, self._table)
         self._call_thread.close()
         self._priority_sender.close()
         self._shards.close()
@@ -215,6 +222,19 @@ class SequenceReader:
             raise ConfigError(f"The table has no priorities. Set {key} on the server.")
         self._priority_sender.send(whole_keys(keys), priorities)
 
+    def _put_back_unread(self, windows: WindowReader) -> int:
+        """Returns how many sequences the reader holds that could not go back to their table."""
+        sampler = self._sampler
+        if not isinstance(sampler, queue_sampler.QueueSampler):
+            return windows.held
+
+        def put_back() -> int:
+            count = windows.drain()
+            return count - queue_sampler.put_back(self._shards, sampler.unread_blocks(count))
+
+        sampler.stop()
+        return self._call_thread.run(put_back)
+
     def _take_when_reachable(self, count: int, *, accept_fewer: bool) -> Columns | None:
         """Waits for a server to answer, but not for its table to fill."""
 
@@ -272,11 +292,12 @@ class SequenceReader:
         with self._opening:
             if self._windows is None:
                 pool = self._plan.pool(self._table, block_format, state)
-                self._windows = WindowReader(self._plan.sampler(table, block_format, state), pool)
+                self._sampler = self._plan.sampler(table, block_format, state)
+                self._windows = WindowReader(self._sampler, pool)
             elif block_format != self._state.block_format:
                 extractor = self._plan.extractor(block_format)
-                sampler = self._plan.sampler(table, block_format, state)
-                self._windows.change_format(sampler, block_format, extractor)
+                self._sampler = self._plan.sampler(table, block_format, state)
+                self._windows.change_format(self._sampler, block_format, extractor)
             self._state = state
 
     def _watched_table(self, block_format: BlockFormat) -> WatchedTable:

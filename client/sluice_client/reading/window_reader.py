@@ -108,6 +108,11 @@ class WindowReader:
         """Takes back a batch that did not reach its reader, to hand its windows out again."""
         self._pool.put_back(batch)
 
+    def drain(self) -> int:
+        """Waits for a fetch that is under way, drops the windows that it holds, and counts them."""
+        with self._pool_to_oneself():
+            return self._pool.drain()
+
     def _take_held(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
         """Does as `take` does, but starts no fetch. It does wait for one that is under way."""
         batch = None

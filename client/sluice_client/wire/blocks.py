@@ -80,6 +80,8 @@ class BlockFormat(msgspec.Struct, frozen=True):
         earliest_start = self.context - window_rows + 1
         first_is_real = is_real[:, earliest_start : earliest_start + self.length]
         last_is_real = is_real[:, self.context :]
+        if CONTEXT in rows:  # A queue's reader marks the rows that it has had as context too.
+            last_is_real = last_is_real & ~rows[CONTEXT].reshape(-1, self.rows)[:, self.context :]
         block, offset = np.nonzero(first_is_real & last_is_real)
         starts = block * self.rows + earliest_start + offset
         if self.frame_stack > 1:  # Eviction or damage may have taken the frames before.

@@ -39,7 +39,25 @@ class RequestSamples(msgspec.Struct, frozen=True, tag="request_samples"):
     most: _Count
 
 
-Command = Clear | RequestSamples
+class PutBack(msgspec.Struct, frozen=True, tag="put_back"):
+    """Returns a block to the place in a queue from which a reader took it.
+
+    The answer is 1 once that is on the disk, or 0 if this server does not know the block, as after
+    a restart or a `Clear`.
+
+    Attributes:
+        key: The key that the block had.
+        chunk: The block, as a serialized Reverb chunk.
+        read_rows: How many of its own rows have been used, and are left out.
+    """
+
+    id: CommandId
+    key: int
+    chunk: bytes
+    read_rows: Annotated[int, msgspec.Meta(ge=0)]
+
+
+Command = Clear | RequestSamples | PutBack
 _decoder: Any = msgspec.json.Decoder(Command)
 
 
