@@ -1,5 +1,6 @@
 """The server image, running what the Compose file and the manifests tell it to."""
 
+import json
 import sys
 
 import numpy as np
@@ -10,13 +11,33 @@ from tests.support.processes import until
 
 _ROWS = 200
 
-# This runs in the test's own Python, on another host.
+# These run in the test's own Python, on another host.
+_WRITE = f"""
+import sys
+import numpy as np
+from sluice_client import Writer
+
+with Writer(sys.argv[1], buffer=sys.argv[2]) as writer:
+    for number in range({_ROWS}):
+        writer.add({{"number": np.int32(number)}}, last=number % 50 == 49)
+"""
+_READ = """
+import sys
+from sluice_client import Reader
+
+numbers = set()
+with Reader(sys.argv[1], buffer=sys.argv[2], batch_size=256) as reader:
+    for _ in range(100):
+        numbers.update(reader.sample().data["number"].tolist())
+print(sorted(numbers))
+"""
 _WRITE_TRAJECTORIES = f"""
 import sys
 from tests.support import steps
 
 steps.write(sys.argv[1], steps.episodes([{_ROWS}]))
 """
+_SCRAPE = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())"
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +91,53 @@ def test_compose_keeps_the_service_apart_and_publishes_it_on_loopback_only():
 def test_it_is_at_most_a_quarter_of_the_cpu_image(server_image, image):
     print(f"server: {server_image.size():,} bytes; cpu: {image.size():,} bytes")
     assert server_image.size() <= image.size() / 4
+
+
+def test_the_compose_service_has_its_rows_after_a_signal_and_a_restart(
+    server_image, network, tmp_path, work
+):
+    host = network.host("replay")
+    client = network.host("client")
+    arguments, mounts = _compose_service(
+        server_image.new_volume(tmp_path / "runs"),
+        SLUICE_WORK=str(work),
+        SLUICE_CONFIG="replay.yaml",
+        SLUICE_FLAGS="--metrics_port=0.0.0.0:9090",
+    )
+
+    server = _serve(server_image, host, arguments, mounts)
+    _python(client, _WRITE, "replay:8008", "online")
+    _stop(server)
+
+    server = _serve(server_image, host, arguments, mounts)
+    assert json.loads(_python(client, _READ, "replay:8008", "online")) == list(range(_ROWS))
+    assert "sluice_table_" in _python(client, _SCRAPE, "http://replay:9090/metrics")
+    status = server_image.start(host, ["status", "--server_address=127.0.0.1:8008"])
+    assert "online" in status.succeeds().stdout
+    _stop(server)
+    inspection = server_image.start(host, ["inspect", "--run_dir=/runs/default"], mounts=mounts)
+    assert "Every checksum matches" in inspection.succeeds().stdout
+
+
+def test_the_service_pod_has_its_rows_after_it_is_killed(server_image, network, tmp_path):
+    objects = manifests.render("service")
+    pod = objects["StatefulSet", "server"]["spec"]["template"]["spec"]
+    _, arguments = manifests.command_line(objects, pod["containers"][0])
+    files = tmp_path / "files"
+    files.mkdir(mode=0o755)
+    for name, text in objects["ConfigMap", pod["volumes"][0]["configMap"]["name"]]["data"].items():
+        (files / name).write_text(text)
+    mounts = [(files, "/work", "ro"), (server_image.new_volume(tmp_path / "runs"), "/runs", "rw")]
+    host = network.host("server-0.server")
+    client = network.host("client")
+
+    server = _serve(server_image, host, arguments, mounts)
+    _python(client, _WRITE, "server-0.server:8008", "online")
+    server.kill_all()
+
+    _serve(server_image, host, arguments, mounts)
+    numbers = json.loads(_python(client, _READ, "server-0.server:8008", "online"))
+    assert numbers == list(range(_ROWS))
 
 
 def test_it_serves_with_no_config_and_exports_to_numpy(server_image, network, tmp_path, work):

@@ -6,10 +6,12 @@ import subprocess
 import sys
 import urllib.parse
 
+import numpy as np
 import psutil
 import pytest
 
 from sluice import ReplayServer
+from sluice_client import Buffer, Reader, Writer
 from sluice_client.errors import ConfigError, Unavailable
 from sluice_client.network import control
 from sluice_client.network.connection import Connection
@@ -18,6 +20,23 @@ from sluice_client.network.tls.relay_process import shared_relay
 from tests.support import processes, tls
 from tests.support.processes import Process, until
 
+# Nobody closes the writer, so each process flushes through its relay as it exits.
+_WRITE_AROUND_A_FORK = """
+import multiprocessing, sys
+from sluice_client import Writer
+
+def write():
+    for number in range(10):
+        writer.add({"number": number})
+
+writer = Writer(sys.argv[1], buffer="forks")
+write()
+writer.flush()
+child = multiprocessing.get_context("fork").Process(target=write)
+child.start()
+child.join()
+write()
+"""
 _CONNECT_AND_WAIT = """
 import os, sys, time
 from sluice_client.network.connection import Connection
@@ -32,7 +51,8 @@ time.sleep(300)
 
 @pytest.fixture(scope="module")
 def server():
-    with ReplayServer({"replay": {"buffers": {"rows": {}, "forks": {}, "renewal": {}}}}) as server:
+    buffers = {name: {"capacity_steps": 1000} for name in ("rows", "forks", "renewal")}
+    with ReplayServer({"replay": {"buffers": buffers}}) as server:
         yield server
 
 
@@ -65,11 +85,13 @@ def _copy(source, client, *names):
 
 
 def _refusal(address):
-    """The error that ends a wait for the server, which would otherwise last for minutes."""
-    with Connection(address) as connection, pytest.raises(ConfigError) as refusal:
-        control.await_server(connection, processes.PATIENCE_SECONDS)
-    assert "TLS handshake" in str(refusal.value)
-    return str(refusal.value)
+    """The error with which a writer and a reader both refuse to wait for the server."""
+    with pytest.raises(ConfigError, match="TLS handshake") as of_writer:
+        Writer(address)
+    with pytest.raises(ConfigError, match="TLS handshake") as of_reader:
+        Reader(address, batch_size=1).sample()
+    assert str(of_writer.value) == str(of_reader.value)
+    return str(of_writer.value)
 
 
 def _has_ended(process):
@@ -77,6 +99,39 @@ def _has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_a_reader_gets_what_a_writer_wrote(address, client):
+    noise = np.random.default_rng(0).bytes(40 * 100_000)
+    frames = np.frombuffer(noise, np.uint8).reshape(40, -1)
+    with Writer(address, buffer="rows") as writer:
+        writer.extend({"number": np.arange(40), "frame": frames})
+    with Reader(address, buffer="rows", batch_size=64) as reader:
+        batch = reader.sample()
+    np.testing.assert_array_equal(batch.data["frame"], frames[batch.data["number"]])
+    assert not tls.relays(client)
+
+
+def test_a_parent_and_its_forked_child_both_deliver_their_rows(server, address):
+    with Process(sys.executable, "-c", _WRITE_AROUND_A_FORK, address) as script:
+        assert script.succeeds().output == ""
+    with Buffer(server.address, name="forks") as buffer:
+        assert len(buffer) == 30
+
+
+def test_a_writer_logs_a_refusal_and_keeps_its_rows_while_certificates_are_renewed(
+    server, ours, theirs, client, port, caplog
+):
+    with tls.stunnel(ours[0], port, server.address):
+        writer = Writer(f"localhost:{port}?tls={client}", buffer="renewal", flush_interval=1)
+        writer.add({"number": 0})
+        writer.flush()
+    with tls.stunnel(theirs[0], port, server.address), writer:
+        writer.add({"number": 1})
+        until(lambda: "does not vouch for its certificate" in caplog.text, "the warning")
+        _copy(theirs[1], client, "authority.pem", "certificate.pem", "key.pem")
+    with Buffer(server.address, name="renewal") as buffer:
+        assert len(buffer) == 2
 
 
 def test_commands_take_the_address_whatever_the_proxy_settings(address):
