@@ -32,7 +32,6 @@ _POLL_SECONDS = 1.0
 # Time for which this thread was busy, or stood still, must not count as silence of publishers.
 _MOST_SECONDS_COUNTED_PER_PASS = 2.0
 _SHARE_OF_MEMORY = 1 / 3  # A client that is still fetching one version keeps it beside the next.
-_BYTES_BETWEEN_RELEASES = 64 << 20  # Of weights loaded, before freed memory is given back.
 
 
 @contextlib.contextmanager
@@ -82,7 +81,6 @@ class _Service:
         self._answers = Answers()
         self._warnings = OnceLog()
         self._now = 0.0  # The seconds for which `run` has listened.
-        self._loaded_bytes = 0  # Since freed memory was last given back.
         self._publish_directory()
 
     def run(self, inbox: Inbox) -> None:
@@ -96,9 +94,7 @@ class _Service:
 
     def _receive_from(self, inbox: Inbox) -> None:
         began = time.monotonic()
-        was_idle = True
         for item in inbox.take(_POLL_SECONDS):
-            was_idle = False
             try:
                 if isinstance(item, DataError):
                     raise item
@@ -108,9 +104,6 @@ class _Service:
             else:
                 self._receive(request, data)
         self._now += min(time.monotonic() - began, _MOST_SECONDS_COUNTED_PER_PASS)
-        if was_idle and self._loaded_bytes >= _BYTES_BETWEEN_RELEASES:
-            self._loaded_bytes = 0
-            process_memory.release_free_pages()
 
     def _receive(self, request: weights.Request, data: memoryview) -> None:
         if isinstance(request, Piece):
@@ -174,7 +167,6 @@ class _Service:
         head = self._folder.heads[name]
         if head.packed_bytes > self._most_bytes:
             raise uploads.too_large(self._most_bytes)
-        self._loaded_bytes += head.packed_bytes
         label = Label(name, head.history.version, head.packed_bytes)
         with contextlib.suppress(DataError):  # The folder has reported it.
             self._slots.load(label, self._folder.read(name))

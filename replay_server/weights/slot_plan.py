@@ -2,8 +2,12 @@
 
 from typing import NamedTuple
 
+SMALL_BYTES = 4 << 20  # Weights up to this size can be fetched while their next version is loaded.
 
-class _Occupant(NamedTuple):
+
+class Occupant(NamedTuple):
+    """Where one name's weights are, and their size."""
+
     slot: int
     nbytes: int
 
@@ -18,7 +22,7 @@ class SlotPlan:
     def __init__(self, slot_count: int, most_bytes: int) -> None:
         self.most_bytes = most_bytes
         self._slot_count = slot_count
-        self._occupants: dict[str, _Occupant] = {}  # By name, with the one used last at the end.
+        self._occupants: dict[str, Occupant] = {}  # By name, with the one used last at the end.
 
     def slot_of(self, name: str) -> int | None:
         """Returns the slot that has this name's weights, if one does."""
@@ -28,14 +32,15 @@ class SlotPlan:
     def to_evict(self, name: str, nbytes: int) -> list[str]:
         """Returns the names whose slots must be emptied before these weights are loaded.
 
-        The name's earlier weights stay until the new ones replace them, if there is room for both.
+        The name's earlier weights go first, unless they are small and there is room for both.
         """
         candidates = sorted(self._occupants, key=lambda other: other != name)
         free_bytes = self.most_bytes - sum(held.nbytes for held in self._occupants.values())
         has_slot = name in self._occupants or len(self._occupants) < self._slot_count
         evicted = []
         for candidate in candidates:
-            if has_slot and free_bytes >= nbytes:
+            must_go = candidate == name and self._occupants[name].nbytes > SMALL_BYTES
+            if has_slot and free_bytes >= nbytes and not must_go:
                 break
             evicted.append(candidate)
             free_bytes += self._occupants[candidate].nbytes
@@ -44,7 +49,7 @@ class SlotPlan:
 
     def assign(self, name: str, nbytes: int) -> int:
         """Returns the slot for these weights. Those from `to_evict` must have been released."""
-        self._occupants[name] = _Occupant(self._slot_for(name), nbytes)
+        self._occupants[name] = Occupant(self._slot_for(name), nbytes)
         self.touch(name)
         return self._occupants[name].slot
 
@@ -52,9 +57,9 @@ class SlotPlan:
         """Makes a name that has a slot the last to be evicted."""
         self._occupants[name] = self._occupants.pop(name)
 
-    def release(self, name: str) -> int:
-        """Frees a name's slot, and returns it."""
-        return self._occupants.pop(name).slot
+    def release(self, name: str) -> Occupant:
+        """Frees a name's slot, and returns what was in it."""
+        return self._occupants.pop(name)
 
     def _slot_for(self, name: str) -> int:
         if name in self._occupants:

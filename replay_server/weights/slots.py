@@ -15,9 +15,14 @@ from sluice_client.wire import chunks, reverb_protocol
 from sluice_client.wire.tables import WEIGHTS_SLOTS
 from sluice_client.wire.weights import Label
 
-from .slot_plan import SlotPlan
+from .. import process_memory
+from .slot_plan import SMALL_BYTES, SlotPlan
 
 _POLL_SECONDS = 0.5
+_BYTES_BETWEEN_RELEASES = 64 << 20  # Of evicted weights, before memory goes back to the system.
+# Reverb frees a removed item only in the course of later calls to its table, one for each call.
+_INSERTS_TO_FREE = 6
+_EMPTY_LABEL = msgspec.json.encode(Label(name="", version=0, packed_bytes=0))
 _RESERVED_SECONDS = 1.0  # The longest that a slot waits for the client that asked for it.
 
 
@@ -40,7 +45,7 @@ class Slots:
         self._connection = connection
         self._plan = SlotPlan(len(WEIGHTS_SLOTS), most_bytes)
         self._stream = connection.open_inserts()  # It ends with the connection.
-        self._item_keys: dict[int, int] = {}  # By slot.
+        self._evicted_bytes = 0  # Since memory was last given back to the system.
         self._reservations: dict[int, _Reservation] = {}  # By slot.
 
     def slot_of(self, name: str) -> int | None:
@@ -57,7 +62,7 @@ class Slots:
         slot = self._plan.assign(label.name, label.packed_bytes)
         parts = itertools.chain([msgspec.json.encode(label)], pieces)
         try:
-            self._item_keys[slot] = self._insert(WEIGHTS_SLOTS[slot], parts)
+            self._insert(slot, parts)
         except SluiceError:
             self._stream.close()  # Reverb holds the chunks so far for as long as their stream.
             self._stream = self._connection.open_inserts()
@@ -76,26 +81,35 @@ class Slots:
             self._reservations[slot] = _Reservation(until, self._count_fetches(slot))
 
     def _evict(self, name: str) -> None:
-        slot = self._plan.release(name)
+        slot, nbytes = self._plan.release(name)
+        self._await_reserved_fetch(slot)
+        for _ in range(_INSERTS_TO_FREE if nbytes > SMALL_BYTES else 1):
+            self._insert(slot, [_EMPTY_LABEL])
+        # Each of gRPC's threads has a heap of its own, so the next load may not reuse this memory.
+        self._evicted_bytes += nbytes
+        if self._evicted_bytes >= _BYTES_BETWEEN_RELEASES:
+            self._evicted_bytes = 0
+            process_memory.release_free_pages()
+
+    def _await_reserved_fetch(self, slot: int) -> None:
         reservation = self._reservations.pop(slot, None)
-        if reservation is not None:
-            wait = Wait(f"a client to fetch the weights {name!r}")
-            while (
-                time.monotonic() < reservation.until
-                and self._count_fetches(slot) == reservation.earlier_fetches
-            ):
-                wait.pause()
-        if slot in self._item_keys:
-            self._connection.delete(WEIGHTS_SLOTS[slot], [self._item_keys.pop(slot)])
+        if reservation is None:
+            return
+        wait = Wait("a client to fetch the weights that it asked for")
+        while (
+            time.monotonic() < reservation.until
+            and self._count_fetches(slot) == reservation.earlier_fetches
+        ):
+            wait.pause()
 
     def _count_fetches(self, slot: int) -> int:
         return self._connection.tables()[WEIGHTS_SLOTS[slot]].limiter.samples.completed
 
-    def _insert(self, table: str, parts: Iterable[bytes]) -> int:
-        """Inserts one item with a chunk for each part, and returns its key."""
+    def _insert(self, slot: int, parts: Iterable[bytes]) -> None:
+        """Replaces a slot's item with one that has a chunk for each part."""
         wait = Wait("Reverb to take the weights", quiet_seconds=60.0)
         last_request = reverb_protocol.InsertRequest()
-        item = last_request.items.add(key=chunks.new_key(), table=table, priority=1.0)
+        item = last_request.items.add(key=chunks.new_key(), table=WEIGHTS_SLOTS[slot], priority=1)
         slices = item.trajectory.columns.add().slices
         for number, part in enumerate(parts):
             request = reverb_protocol.InsertRequest()
@@ -108,4 +122,3 @@ class Slots:
         self._stream.send(last_request)
         while not self._stream.wait(_POLL_SECONDS):
             wait.check()
-        return item.key

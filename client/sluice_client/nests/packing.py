@@ -3,6 +3,7 @@
 The bytes are the length of a header, the header in JSON, and then each array in C order.
 """
 
+import contextlib
 import math
 import struct
 from collections.abc import Iterable, Iterator
@@ -136,7 +137,11 @@ class _PieceReader:
 
 def _convert(path: Path, value: Any) -> tuple[_Leaf, np.ndarray]:
     bfloat16_name = bfloat16.name_of(value)
-    array = arrays.as_numbers(path, bfloat16.to_bits(value) if bfloat16_name else value)
+    if bfloat16_name is not None:
+        # What has no plain bits, such as a sparse tensor, is refused below.
+        with contextlib.suppress(*arrays.CONVERSION_ERRORS):
+            value = bfloat16.to_bits(value)
+    array = arrays.as_numbers(path, value)
     return _Leaf(bfloat16_name or array.dtype.name, array.shape), array
 
 

@@ -182,9 +182,10 @@ def test_a_server_with_little_memory_holds_what_fits_and_refuses_the_rest(monkey
 def test_weights_at_the_limit_outlast_a_kill(port, run_dir):
     largest = np.arange(MOST_ARRAY_BYTES // 4, dtype=np.int32)
     address = f"127.0.0.1:{port}"
-    with server_process(port, f"--run_dir={run_dir}"), Weights(address) as client:
-        assert client.publish({"all": largest}) == 1
+    with server_process(port, f"--run_dir={run_dir}") as server, Weights(address) as client:
+        assert [client.publish({"all": largest}) for _ in range(2)] == [1, 2]
+        assert psutil.Process(server.pid).memory_info().rss < 1.5 * MOST_ARRAY_BYTES
     with server_process(port, f"--run_dir={run_dir}"), Weights(address) as client:
         version, nest = client.latest()
     (run_dir / "replay/weights/policy.weights").unlink()
-    assert version == 1 and np.array_equal(nest["all"], largest)
+    assert version == 2 and np.array_equal(nest["all"], largest)

@@ -4,7 +4,7 @@ import pytest
 
 from replay_server.weights import files, uploads
 from replay_server.weights.folder import WeightsFolder
-from replay_server.weights.slot_plan import SlotPlan
+from replay_server.weights.slot_plan import SMALL_BYTES, SlotPlan
 from replay_server.weights.versions import KEPT_RECEIPTS, MOST_NAMES, History, Receipt, Versions
 from sluice_client.errors import DataError, SluiceError
 from sluice_client.wire.weights import Piece, Publish
@@ -61,7 +61,14 @@ def test_slots_are_taken_from_the_names_that_were_used_longest_ago():
     assert plan.to_evict("a", 40) == []
     assert plan.to_evict("a", 41) == ["a"]
     assert plan.to_evict("a", 100) == ["a", "b", "c"]
-    assert plan.release("b") == 1 and plan.assign("d", 1) == 1 and plan.slot_of("b") is None
+    assert plan.release("b").slot == 1 and plan.assign("d", 1) == 1 and plan.slot_of("b") is None
+
+
+def test_large_weights_leave_before_their_next_version_comes_even_if_both_would_fit():
+    plan = SlotPlan(slot_count=3, most_bytes=100 * SMALL_BYTES)
+    plan.assign("other", 1)
+    plan.assign("large", SMALL_BYTES + 1)
+    assert plan.to_evict("large", 1) == ["large"]
 
 
 @pytest.fixture
