@@ -1,4 +1,4 @@
-"""`Weights` through crashes, damaged files and a full disk."""
+"""The server's side of `Weights`: polls, bad requests, crashes, damaged files and a full disk."""
 
 import concurrent.futures
 import contextlib
@@ -16,8 +16,10 @@ from sluice_client.nests.packing import PackedNest
 from sluice_client.network import weights_calls
 from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait, retry
+from sluice_client.wire import chunks
 from sluice_client.wire.commands import new_id
-from sluice_client.wire.weights import MOST_ARRAY_BYTES, PIECE_BYTES, Publish
+from sluice_client.wire.tables import WEIGHTS_INBOX, WEIGHTS_SLOTS
+from sluice_client.wire.weights import MOST_ARRAY_BYTES, PIECE_BYTES, Piece, Publish, encode
 from tests.support.processes import PATIENCE_SECONDS, role, until
 from tests.support.servers import server_in_this_process
 
@@ -40,6 +42,47 @@ def saved_file(run_dir, nest):
         client.publish(nest)
         other.publish(5)
     return run_dir / "replay/weights/policy.weights"
+
+
+@pytest.fixture
+def address():
+    with server_in_this_process({}) as server:
+        yield server.address
+
+
+def fetches(address):
+    with Connection(address) as connection:
+        tables = connection.tables()
+    return sum(tables[slot].limiter.samples.completed for slot in WEIGHTS_SLOTS)
+
+
+def test_a_poll_that_finds_nothing_new_fetches_nothing(address):
+    with Weights(address) as client:
+        version = client.publish(np.ones(3))
+        assert client.latest(newer_than=version) is None
+        assert client.latest(newer_than=np.int64(version), timeout_seconds=0.05) is None
+        assert fetches(address) == 0
+
+        assert client.latest(newer_than=version - 1)[0] == version
+        assert fetches(address) == 1
+
+
+def test_malformed_requests_do_not_stop_the_service(address):
+    escaping = Publish(1, 1, 0, name="../escape", sequence=1, least_version=1)
+    requests = [b"", b"SLCW\x01\x00{\n", encode(escaping, b"x")]
+    requests.append(encode(Piece(2, 2, offset=5), b"follows nothing"))
+    with Connection(address) as connection, connection.open_inserts() as stream:
+        for request in requests:
+            stream.send(chunks.bytes_request(WEIGHTS_INBOX, request))
+        assert stream.wait(PATIENCE_SECONDS)
+    with Weights(address) as client:
+        assert client.publish(1) == 1
+
+
+def test_a_server_of_plain_tables_says_that_it_holds_no_weights():
+    config = {"replay": {"tables": {"training_table": {"max_size": 5}}}}
+    with server_in_this_process(config) as server, pytest.raises(ValueError, match="plain tables"):
+        Weights(server.address)
 
 
 def test_kill_in_the_middle_of_a_publish_loses_no_version_and_doubles_none(port, run_dir):

@@ -9,19 +9,15 @@ import numpy as np
 import pytest
 
 from sluice_client import Weights
-from sluice_client.network.connection import Connection
-from sluice_client.wire import chunks, weights
-from sluice_client.wire.tables import WEIGHTS_INBOX, WEIGHTS_SLOTS
 from tests.support.interrupts import interrupted
-from tests.support.processes import PATIENCE_SECONDS
-from tests.support.servers import server_in_this_process
+from tests.support.server_command import PATIENCE_SECONDS, Server
 
-SEVERAL_PIECES = 3 * weights.PIECE_BYTES // 4 + 5  # Values of four bytes.
+SEVERAL_PIECES = 800_000  # Values of four bytes, which travel a mebibyte at a time.
 
 
 @pytest.fixture(scope="module")
 def address():
-    with server_in_this_process({}) as server:
+    with Server() as server:
         yield server.address
 
 
@@ -31,12 +27,6 @@ def connect(address, request):
     with contextlib.ExitStack() as clients:
         own_name = request.node.name[:50]
         yield lambda suffix="": clients.enter_context(Weights(address, name=own_name + suffix))
-
-
-def fetches(address):
-    with Connection(address) as connection:
-        tables = connection.tables()
-    return sum(tables[slot].limiter.samples.completed for slot in WEIGHTS_SLOTS)
 
 
 def test_another_client_gets_the_latest_nest_as_writable_arrays(connect):
@@ -54,17 +44,13 @@ def test_another_client_gets_the_latest_nest_as_writable_arrays(connect):
     assert isinstance(nest["step"], np.ndarray) and nest["step"].shape == () and nest["step"] == 7
 
 
-def test_a_poll_that_finds_nothing_new_fetches_nothing(address, connect):
-    client = connect()
-    version = client.publish(np.ones(3))
-    before = fetches(address)
-
-    assert client.latest(newer_than=version) is None
-    assert client.latest(newer_than=np.int64(version), timeout_seconds=0.05) is None
-    assert fetches(address) == before
-
-    assert client.latest(newer_than=version - 1)[0] == version
-    assert fetches(address) == before + 1
+def test_the_latest_version_outlasts_a_crash(run_dir):
+    with Server(run_dir) as server, Weights(server.address) as client:
+        assert [client.publish(10), client.publish(20)] == [1, 2]
+        server.kill()
+        server.start()
+        assert client.latest(newer_than=2) is None
+        assert client.latest(newer_than=1) == (2, 20)
 
 
 def test_latest_waits_for_a_new_version(connect):
@@ -74,8 +60,8 @@ def test_latest_waits_for_a_new_version(connect):
     assert actor.latest(newer_than=1, timeout_seconds=PATIENCE_SECONDS) == (2, 2)
 
 
-def test_more_names_than_slots_are_all_served_to_clients_at_once(connect):
-    clients = [connect(f"-{number}") for number in range(3 * len(WEIGHTS_SLOTS))]
+def test_more_names_than_the_server_keeps_in_memory_are_all_served_at_once(connect):
+    clients = [connect(f"-{number}") for number in range(24)]
     for number, client in enumerate(clients):
         assert client.publish(number) == 1
     with concurrent.futures.ThreadPoolExecutor(len(clients)) as pool:
@@ -133,19 +119,8 @@ def test_closing_ends_a_wait_in_another_thread(connect):
         client.publish(1)
 
 
-def test_malformed_requests_do_not_stop_the_service(address, connect):
-    escaping = weights.Publish(1, 1, 0, name="../escape", sequence=1, least_version=1)
-    requests = [b"", b"SLCW\x01\x00{\n", weights.encode(escaping, b"x")]
-    requests.append(weights.encode(weights.Piece(2, 2, offset=5), b"follows nothing"))
-    with Connection(address) as connection, connection.open_inserts() as stream:
-        for request in requests:
-            stream.send(chunks.bytes_request(WEIGHTS_INBOX, request))
-        assert stream.wait(PATIENCE_SECONDS)
-    assert connect().publish(1) == 1
-
-
-def test_the_first_shard_holds_the_weights(address, port):
-    with Weights([address, f"127.0.0.1:{port}"], name="sharded") as client:
+def test_the_first_shard_holds_the_weights(address):
+    with Server() as second, Weights([address, second.address], name="sharded") as client:
         client.publish(5)
     with Weights(address, name="sharded") as client:
         assert client.latest() == (1, 5)
@@ -158,9 +133,3 @@ def test_bad_arguments_are_named(address, connect):
         connect().latest(newer_than=(1, {}))
     with pytest.raises(ValueError, match="timeout_seconds must be 0 or more"):
         connect().latest(timeout_seconds=-1)
-
-
-def test_a_server_of_plain_tables_says_that_it_holds_no_weights():
-    config = {"replay": {"tables": {"training_table": {"max_size": 5}}}}
-    with server_in_this_process(config) as server, pytest.raises(ValueError, match="plain tables"):
-        Weights(server.address)
