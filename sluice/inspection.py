@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from replay_server.durability import identity, journal_files, snapshot_files
-from replay_server.store import block_priorities, read_positions
+from replay_server.store import block_priorities, queue_store, read_positions
+from replay_server.weights import files as weights_files
 from sluice_client.errors import ConfigError, DataError
+from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.config import loader
 from sluice_core.evaluation.results import read_result
 from sluice_core.runs import checkpoints, run_folder, storage
@@ -43,6 +45,11 @@ def inspect_run(run_dir: Path) -> dict[str, Any]:
     for config_path in [run_dir / run_folder.CONFIG, *replay_dir.glob("*.yaml")]:
         _check_config(config_path, problems)
     journal = _survey_journal(replay_dir / journal_files.FOLDER, problems)
+    buffers = {
+        name: _survey_journal(run_folder.of_buffer(run_dir, name) / journal_files.FOLDER, problems)
+        for name in run_folder.saved_buffers(run_dir)
+    }
+    weights = _survey_weights(run_dir / run_folder.WEIGHTS, problems)
     latest = kept[-1].manifest["state"] if kept else {"env_steps": 0, "updates": 0}
     return {
         "env_steps": latest["env_steps"],
@@ -53,6 +60,8 @@ def inspect_run(run_dir: Path) -> dict[str, Any]:
         ],
         "best": str(best[-1].path) if best else None,
         "replay": journal,
+        "buffers": buffers,
+        "weights": weights,
         "snapshots": [
             {"path": str(path), "tables": manifest["tables"]} for path, manifest in snapshots
         ],
@@ -109,22 +118,30 @@ def _set_aside(run_dir: Path) -> list[Path]:
         run_dir,
         checkpoints_dir,
         checkpoints_dir / checkpoints.BEST,
-        replay_dir,
-        replay_dir / journal_files.FOLDER,
         replay_dir / snapshot_files.FOLDER,
+        run_dir / run_folder.WEIGHTS,
     ]
+    for folder in _buffer_folders(run_dir):
+        folders += [folder, folder / journal_files.FOLDER]
     return [path for folder in folders for path in folder.glob("damaged/*")]
+
+
+def _buffer_folders(run_dir: Path) -> list[Path]:
+    names = [TRAINING_TABLE, *run_folder.saved_buffers(run_dir)]
+    return [run_folder.of_buffer(run_dir, name) for name in names]
 
 
 def _check_records(run_dir: Path, problems: list[str]) -> None:
     """Adds any damage in the run's small JSON files to `problems`."""
     replay_dir = run_dir / run_folder.REPLAY
     versions = {
-        replay_dir / block_priorities.FILE: block_priorities.VERSION,
         replay_dir / read_positions.FILE: read_positions.VERSION,
         replay_dir / identity.FILE: identity.VERSION,
         run_dir / run_folder.STARTS: run_folder.STARTS_VERSION,
     }
+    for folder in _buffer_folders(run_dir):
+        versions[folder / block_priorities.FILE] = block_priorities.VERSION
+        versions[folder / queue_store.FILE] = queue_store.VERSION
     for path, version in versions.items():
         if not path.exists():
             continue
@@ -147,3 +164,20 @@ def _survey_journal(folder: Path, problems: list[str]) -> dict[str, Any]:
         "segments": len(segments),
         "total_steps": total_steps,
     }
+
+
+def _survey_weights(folder: Path, problems: list[str]) -> dict[str, dict[str, int]]:
+    """Returns the version and size of each name's intact weights, and adds the others' damage."""
+    intact = {}
+    for name, path in weights_files.paths(folder).items():
+        try:
+            version = weights_files.read_head(path).history.version
+            packed_bytes = sum(map(len, weights_files.read_pieces(path)))
+        except DataError as error:
+            problems.append(str(error))
+        except OSError as error:
+            if path.exists():  # If not, a live server has set it aside.
+                problems.append(f"{path} cannot be read ({error.strerror})")
+        else:
+            intact[name] = {"version": version, "bytes": packed_bytes}
+    return intact

@@ -1,6 +1,7 @@
 """`sluice export-replay`, which writes a run's saved replay as a dataset."""
 
 from sluice.datasets.exporting import export_dataset
+from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.processes import cli, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
@@ -13,6 +14,7 @@ def _define(flags: Flags) -> None:
         flag_types.folders,
         "A run's folder, which may be live, or its shards' with commas.",
     )
+    flags.add_text("buffer", f"The name of the buffer to export (default {TRAINING_TABLE}).")
     flags.add(
         "output",
         flag_types.absolute_path,
@@ -32,8 +34,12 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     file_format = flags.format or default_format
     if file_format == "minari":
         require_full_installation("Minari's format", "give an --output that ends in .npz")
-    written = export_dataset(run_dirs, output, file_format, stop)
-    print(f"Wrote {written.steps:,} steps in {written.episodes:,} episodes to {output}.")
+    buffer = TRAINING_TABLE if flags.buffer is None else flags.buffer
+    written = export_dataset(run_dirs, buffer, output, file_format, stop)
+    if written.is_rows:
+        print(f"Wrote {written.steps:,} rows to {output}. {written.episodes:,} end an episode.")
+    else:
+        print(f"Wrote {written.steps:,} steps in {written.episodes:,} episodes to {output}.")
     return 0
 
 

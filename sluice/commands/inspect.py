@@ -29,9 +29,11 @@ def _as_text(report: dict[str, Any]) -> str:
         lines.append(f"checkpoint: {checkpoint['path']}")
     if report["best"]:
         lines.append(f"best checkpoint: {report['best']}")
-    lines.append(
-        "replay: {steps:,} steps, {bytes:,} bytes, {segments} segments".format(**report["replay"])
-    )
+    lines.append(f"replay: {_journal_size(report['replay'])}")
+    for name, journal in report["buffers"].items():
+        lines.append(f"buffer {name}: {_journal_size(journal)}")
+    for name, weights in report["weights"].items():
+        lines.append(f"weights {name}: version {weights['version']:,}, {weights['bytes']:,} bytes")
     for snapshot in report["snapshots"]:
         items = sum(table["items"] for table in snapshot["tables"].values())
         lines.append(f"snapshot: {snapshot['path']}, {items:,} items")
@@ -42,6 +44,10 @@ def _as_text(report: dict[str, Any]) -> str:
     if report["ok"]:
         lines.append("Every checksum matches.")
     return "\n".join(lines)
+
+
+def _journal_size(journal: dict[str, Any]) -> str:
+    return "{steps:,} steps, {bytes:,} bytes, {segments} segments".format(**journal)
 
 
 COMMAND = cli.Command(

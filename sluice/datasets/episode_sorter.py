@@ -29,18 +29,19 @@ class EpisodeSorter:
     """Takes messages in the order of arrival, and gives their steps one episode after another.
 
     The rows wait in a scratch file, because the episodes that are still open may be all of replay.
-    Call `add` for each message, `end_journal` after each journal, and then `steps` once.
+    Call `add` for each message, `end_journal` after each journal, and then `steps` or `rows`.
 
     Args:
         file: An empty scratch file, open for reading and writing. The caller closes it.
         layout: The fields of every message's rows.
 
     Raises:
-        ConfigError: The rows do not have one reward each, as a dataset needs.
+        ConfigError: The rows are an actor's or an observer's, and do not have one reward each.
     """
 
     def __init__(self, file: IO[bytes], layout: Layout) -> None:
-        _check_scalar_fields(layout)
+        if layout.alignment != "nest":
+            _check_scalar_fields(layout)
         self.layout = layout
         self._file = file
         self._dtype = row_dtype(layout, (SOURCE, "int64"), (INDEX, "int64"))
@@ -75,6 +76,16 @@ class EpisodeSorter:
         """Yields all steps, by environment and then by time, and then empties the scratch file."""
         for extents in self._finished_extents:
             yield from rows_to_steps.steps_of(self.layout, self._dtype, map(self._read, extents))
+        self._file.truncate(0)
+
+    def rows(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Like `steps`, but yields the rows themselves, with their environment's number from 0.
+
+        A batch of rows is a structured array, with `INDEX` and each of the layout's fields.
+        """
+        for number, extents in enumerate(self._finished_extents):
+            for extent in extents:
+                yield number, np.frombuffer(self._read(extent), self._dtype)
         self._file.truncate(0)
 
     def _write_sorted_rows(self) -> None:

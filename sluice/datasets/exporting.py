@@ -7,16 +7,18 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from replay_server.durability import identity, journal_files
 from sluice_client.errors import ConfigError, DataError, Interrupted
+from sluice_client.wire.layout import Layout
+from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.runs import run_folder, storage
 from sluice_core.spaces.actions import for_environment
 
-from . import journal, numpy_format, run_spaces
+from . import journal, numpy_format, run_spaces, user_rows
 from .episode_sorter import EpisodeSorter
 from .progress import Progress
 from .steps import Steps
@@ -24,59 +26,109 @@ from .steps import Steps
 _log = logging.getLogger("sluice")
 
 
+class Exported(NamedTuple):
+    """How much a dataset holds. If `is_rows`, its steps are a `Writer`'s rows as they were."""
+
+    steps: int
+    episodes: int
+    is_rows: bool
+
+
 def export_dataset(
-    run_dirs: list[Path], output: Path, file_format: str, stop: threading.Event
-) -> Progress:
-    """Writes the steps in these folders' journals to a new dataset, and returns how many it wrote.
+    run_dirs: list[Path], buffer: str, output: Path, file_format: str, stop: threading.Event
+) -> Exported:
+    """Writes the steps in one buffer's journals to a new dataset.
 
     Args:
         run_dirs: A run's folder, or one for each of its shards. The run may be live.
+        buffer: The buffer's name.
         output: Where the dataset appears, once it is whole.
         file_format: "minari" or "numpy".
 
     Raises:
-        ConfigError: If `output` exists, or if the folders hold no steps or are of different runs.
+        ConfigError: If `output` exists, if the folders have no such buffer or no steps in it, if
+            they are of different runs, or if the format cannot hold its rows.
         Interrupted: If `stop` is set.
     """
-    _check_run_dirs(run_dirs)
+    _check_run_dirs(run_dirs, buffer)
     _refuse_existing(output)
-    if file_format == "minari":
-        from . import minari_format  # Refuses at once if that extra is not installed.
     settings = _shared_settings(run_dirs)
     read = Progress("Read", stop)
     written = Progress("Wrote", stop)
     with _staging(output) as staged, tempfile.TemporaryFile(dir=staged.parent) as scratch:
-        sorter = _read_journals(run_dirs, scratch, read)
-        spaces = run_spaces.of_run(run_dirs[0], settings, sorter.layout)
-        batches = sorter.steps()
-        if spaces.env is not None:
-            batches = _with_actions_as_taken(batches, spaces.action)
-        if file_format == "minari":
-            minari_format.write(staged, output, batches, spaces, written)
+        sorter = _read_journals(run_dirs, buffer, file_format, scratch, read)
+        is_rows = sorter.layout.alignment == "nest"
+        if is_rows:
+            numpy_format.write_arrays(staged, user_rows.batches(sorter, written), written)
         else:
-            numpy_format.write(staged, batches, written)
+            if buffer == TRAINING_TABLE:
+                spaces = run_spaces.of_run(run_dirs[0], settings, sorter.layout)
+            else:  # Its rows need not come from the run's environment.
+                spaces = run_spaces.of_rows(sorter.layout)
+            _write_steps(staged, output, file_format, sorter.steps(), spaces, written)
         if not written.steps:
-            raise _nothing_saved(run_dirs)
+            raise _nothing_saved(run_dirs, buffer)
     left_out = read.steps - written.steps
-    if left_out:
+    if left_out > 0:
         _log.info("Left out %d steps, for want of the observation before or after.", left_out)
-    return written
+    return Exported(written.steps, written.episodes, is_rows)
 
 
-def _check_run_dirs(run_dirs: list[Path]) -> None:
+def _write_steps(
+    staged: Path,
+    output: Path,
+    file_format: str,
+    batches: Iterator[Steps],
+    spaces: run_spaces.Spaces,
+    written: Progress,
+) -> None:
+    if spaces.env is not None:
+        batches = _with_actions_as_taken(batches, spaces.action)
+    if file_format == "minari":
+        from . import minari_format
+
+        minari_format.write(staged, output, batches, spaces, written)
+    else:
+        numpy_format.write(staged, batches, written)
+
+
+def _check_run_dirs(run_dirs: list[Path], buffer: str) -> None:
     for run_dir in run_dirs:
-        if not _journal_folder(run_dir).is_dir():
+        saved = _saved_buffers(run_dir)
+        if not saved:
             raise ConfigError(
                 f"{run_dir} holds no journal. Give the --run_dir of a run or a server that saves "
                 "its replay, as PPO, plain tables and replay.save=false do not."
+            )
+        if buffer not in saved:
+            raise ConfigError(
+                f"{run_dir} has no saved buffer {buffer!r}. Give --buffer one of "
+                f"{', '.join(saved)}."
             )
     distinct = {run_dir.resolve() for run_dir in run_dirs}
     if len(distinct) < len(run_dirs):
         raise ConfigError("--run_dir names a folder twice, which would double its steps.")
 
 
-def _journal_folder(run_dir: Path) -> Path:
-    return run_dir / run_folder.REPLAY / journal_files.FOLDER
+def _saved_buffers(run_dir: Path) -> list[str]:
+    names = [TRAINING_TABLE, *run_folder.saved_buffers(run_dir)]
+    return [name for name in names if _journal_folder(run_dir, name).is_dir()]
+
+
+def _journal_folder(run_dir: Path, buffer: str) -> Path:
+    return run_folder.of_buffer(run_dir, buffer) / journal_files.FOLDER
+
+
+def _check_format(file_format: str, layout: Layout, buffer: str) -> None:
+    """Raises `ConfigError` if such rows cannot be written in this format here."""
+    if file_format != "minari":
+        return
+    if layout.alignment == "nest":
+        raise ConfigError(
+            f"Minari's format needs observations, actions and rewards, but {buffer} holds rows "
+            "with fields of your own. Export it to an .npz file, with --format=numpy."
+        )
+    from . import minari_format  # noqa: F401 - It refuses if that extra is not installed.
 
 
 def _shared_settings(run_dirs: list[Path]) -> dict[str, str]:
@@ -91,12 +143,15 @@ def _shared_settings(run_dirs: list[Path]) -> dict[str, str]:
     return shared
 
 
-def _read_journals(run_dirs: list[Path], scratch: IO[bytes], read: Progress) -> EpisodeSorter:
+def _read_journals(
+    run_dirs: list[Path], buffer: str, file_format: str, scratch: IO[bytes], read: Progress
+) -> EpisodeSorter:
     """Returns a sorter that has been given every message of every journal."""
     sorter = None
     for run_dir in run_dirs:
-        for message in journal.read_messages(_journal_folder(run_dir)):
+        for message in journal.read_messages(_journal_folder(run_dir, buffer)):
             if sorter is None:
+                _check_format(file_format, message.layout, buffer)
                 sorter = EpisodeSorter(scratch, message.layout)
             if message.layout != sorter.layout:
                 difference = sorter.layout.difference(message.layout, f"in {run_dir}")
@@ -107,13 +162,19 @@ def _read_journals(run_dirs: list[Path], scratch: IO[bytes], read: Progress) -> 
         if sorter is not None:
             sorter.end_journal()
     if sorter is None:
-        raise _nothing_saved(run_dirs)
+        raise _nothing_saved(run_dirs, buffer)
     return sorter
 
 
-def _nothing_saved(run_dirs: list[Path]) -> ConfigError:
-    names = ", ".join(map(str, run_dirs))
-    return ConfigError(f"The journal of {names} holds no whole step. Collect some first.")
+def _nothing_saved(run_dirs: list[Path], buffer: str) -> ConfigError:
+    where = ", ".join(map(str, run_dirs))
+    if buffer != TRAINING_TABLE:
+        where = f"{buffer} in {where}"
+    others = [name for name in _saved_buffers(run_dirs[0]) if name != buffer]
+    alternative = f", or give --buffer one of {', '.join(others)}" if others else ""
+    return ConfigError(
+        f"The journal of {where} holds no whole step. Collect some first{alternative}."
+    )
 
 
 def _with_actions_as_taken(batches: Iterable[Steps], action_space: Any) -> Iterator[Steps]:

@@ -59,6 +59,11 @@ def of_run(run_dir: Path, settings: dict[str, str], layout: Layout) -> Spaces:
                 "run's environment cannot give them: %s",
                 error,
             )
+    return of_rows(layout)
+
+
+def of_rows(layout: Layout) -> Spaces:
+    """The widest spaces that fit rows of this layout, for rows whose environment is not known."""
     return Spaces(
         observation=_widest_space(layout.fields, ("observation",)),
         action=_widest_space(layout.fields, ("action",)),

@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Collection
 from typing import Any, TypedDict
 
+from sluice_client.wire.tables import TRAINING_TABLE
+
 _FULL_INBOX = 0.5
 _BUSY_LEARNER = 0.5  # The share of its time above which a learner counts as training.
 
@@ -28,15 +30,17 @@ def find(
 ) -> Bottleneck | None:
     """The run's bottleneck, or None while the report has nothing to go by.
 
-    A missing role comes first, then a server that cannot keep up, and then whatever takes the
-    largest share of the time.
+    A missing role comes first, then a buffer that holds its writers back, then a server that
+    cannot keep up, and then whatever takes the largest share of the time.
 
     Args:
-        report: A status report, of which the `learner`, `actors` and `shards` are read.
+        report: A status report, of which the `learner`, `actors`, `buffers` and `shards` are read.
         read_once: Whether each step is read once, as by an on-policy agent.
         agent_keys: The keys that the run's algorithm has, so that advice names no others.
     """
-    actors = report["actors"]
+    # The learner reads only this buffer, so the pace of other writers says nothing about it.
+    actors = [actor for actor in report["actors"] if actor["buffer"] == TRAINING_TABLE]
+    held_writers = _held_writers(report["buffers"])
     learner = report["learner"]
     if learner is not None:
         status = learner["status"]
@@ -44,14 +48,32 @@ def find(
             advice = "Start it again with `sluice learner`."
             return Bottleneck(name="learner", evidence=f"it is {status}", advice=advice)
         if status != "running":
-            return None
+            return held_writers
         if not actors and _needs_steps(learner):
             advice = "Start some with `sluice actors`."
             return Bottleneck(name="actors", evidence="none is alive", advice=advice)
+    if held_writers is not None:
+        return held_writers
     if any((shard["inbox_fill"] or 0) >= _FULL_INBOX for shard in report["shards"]):
         advice = "Raise --flush_interval, or add a shard to --server_address."
         return Bottleneck(name="server", evidence="its inbox is filling up", advice=advice)
     return _by_time_shares(actors, learner, read_once, agent_keys)
+
+
+def _held_writers(buffers: dict[str, dict[str, Any]]) -> Bottleneck | None:
+    """Names the setting of the first buffer that has writers, and takes no rows from them."""
+    for name, buffer in buffers.items():
+        cause = buffer["writers_held_by"]
+        if cause is None or not buffer["writers"]:
+            continue
+        if cause == "queue":
+            evidence = f"{name} is full, so its writers wait"
+            advice = f"Read it faster, or raise replay.buffers.{name}.capacity_steps."
+        else:
+            evidence = f"the writers of {name} wait for its readers"
+            advice = f"Read it faster, or lower replay.buffers.{name}.samples_per_insert."
+        return Bottleneck(name=cause, evidence=evidence, advice=advice)
+    return None
 
 
 def _needs_steps(learner: dict[str, Any]) -> bool:

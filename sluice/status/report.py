@@ -9,15 +9,15 @@ from typing import Any
 
 from sluice_client.wire.state import LearnerState, WriterState
 from sluice_client.wire.tables import (
-    CONTROL_TABLES,
-    INBOX,
     NORMALIZATION_TABLE,
-    SERVER_STATE,
     TRAINING_TABLE,
+    buffers_among,
+    tables_of,
+    tables_without_data,
 )
 from sluice_core.algorithms import registry
 
-from . import bottleneck
+from . import bottleneck, buffers
 from .reading import Reading
 
 _SILENT_SECONDS = 1.9  # A learner publishes its state twice a second.
@@ -38,10 +38,12 @@ def compare(before: Reading, now: Reading) -> dict[str, Any]:
         mean_return = now.learner.mean_return
     report = {
         "tables": {name: _table_entry(before, now, name) for name in _data_tables(now)},
+        "buffers": buffers.entries(before, now),
+        "weights": dict(sorted(now.weights.items())),
         "restoring": any(shard["state"] == "restoring" for shard in shards),
         "total_steps": now.total("total_steps"),
         "durable_steps": now.total("durable_steps"),
-        "memory_bytes": now.total("memory_bytes"),
+        "memory_bytes": now.memory_bytes,
         "mean_return": mean_return,
         "shards": shards,
         "actors": _actor_entries(before, now),
@@ -65,21 +67,21 @@ def _shard_entry(now: Reading, address: str) -> dict[str, Any]:
     tables = now.tables.get(address)
     if tables is None:
         return {"address": address, "state": "down", "inbox_fill": None}
-    is_restoring = SERVER_STATE in tables and address not in now.servers
-    inbox = tables.get(INBOX)
+    names = buffers_among(tables)
+    is_restoring = any(address not in now.buffers.get(name, {}) for name in names)
+    inbox_names = {tables_of(name).inbox for name in names}
+    inboxes = [table for name, table in tables.items() if name in inbox_names]
     return {
         "address": address,
         "state": "restoring" if is_restoring else "serving",
-        "inbox_fill": None if inbox is None else inbox.size / inbox.max_size,
+        "inbox_fill": max((inbox.size / inbox.max_size for inbox in inboxes), default=None),
     }
 
 
 def _data_tables(now: Reading) -> list[str]:
-    """The names of all tables but those in which Sluice's roles publish their states."""
+    """The names of all tables but those through which Sluice's own parts talk to each other."""
     names = {name for tables in now.tables.values() for name in tables}
-    if SERVER_STATE in names:
-        names -= set(CONTROL_TABLES)
-    return sorted(names)
+    return sorted(names - tables_without_data(names))
 
 
 def _table_entry(before: Reading, now: Reading, name: str) -> dict[str, Any]:
@@ -88,11 +90,12 @@ def _table_entry(before: Reading, now: Reading, name: str) -> dict[str, Any]:
     items = sum(part.size for part in parts)
     fill = items / sum(part.max_size for part in parts)
     entry: dict[str, Any] = {"items": items, "steps": None, "bytes": None, "fill": fill}
-    servers = now.servers.values()
-    if servers and name in (TRAINING_TABLE, NORMALIZATION_TABLE):  # Their capacity is in steps.
+    buffer = TRAINING_TABLE if name == NORMALIZATION_TABLE else name
+    servers = now.buffers.get(buffer, {}).values()
+    if servers:  # It is a table of blocks, whose capacity is in steps.
         entry["steps"] = sum(server.table_steps.get(name, 0) for server in servers)
         entry["bytes"] = sum(server.table_bytes.get(name, 0) for server in servers)
-        entry["fill"] = entry["steps"] / (now.total("capacity_steps") or 1)
+        entry["fill"] = entry["steps"] / sum(server.capacity_steps for server in servers)
     for call in ("inserts", "samples"):
         count = _calls_between(before, now, name, call)
         entry[f"{call}_per_second"] = _rate(count, now.time - before.time)
@@ -112,9 +115,13 @@ def _calls_between(before: Reading, now: Reading, table_name: str, call: str) ->
 
 
 def _actor_entries(before: Reading, now: Reading) -> list[dict[str, Any]]:
-    earlier_actors = before.actors
-    by_name = sorted(now.actors.items(), key=lambda entry: entry[1].name)
-    return [_actor_entry(earlier_actors.get(key), actor, now.learner) for key, actor in by_name]
+    entries = []
+    for buffer in now.buffers:
+        earlier_actors = before.writers_of(buffer)
+        for key, actor in now.writers_of(buffer).items():
+            entry = _actor_entry(earlier_actors.get(key), actor, now.learner)
+            entries.append(entry | {"buffer": buffer})
+    return sorted(entries, key=lambda entry: entry["name"])
 
 
 def _actor_entry(

@@ -8,18 +8,27 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from sluice_client.wire.tables import TRAINING_TABLE
+
 _MOST_ACTORS = 16
+_MOST_WEIGHTS = 8
 _PLACE_IN_NAME = re.compile(r"\(process (\d+) on (.+)\)$")
 
 
 def render(report: dict[str, Any]) -> Group:
-    """The report's tables, servers, actors, learner and bottleneck, for a console to print."""
-    parts: list[RenderableType] = [_replay_tables(report["tables"])]
+    """The report's tables, buffers, servers, roles and bottleneck, for a console to print."""
+    named = {name: entry for name, entry in report["buffers"].items() if name != TRAINING_TABLE}
+    tables = {name: entry for name, entry in report["tables"].items() if name not in named}
+    parts: list[RenderableType] = [_replay_tables(tables)]
+    if named:
+        parts += ["", _named_buffers(named), ""]
     for shard in report["shards"]:
         if shard["state"] != "serving":
             parts.append(_plain(f"The server at {shard['address']} is {shard['state']}.", "red"))
     if report["total_steps"] is not None:
         parts.append(_server_line(report))
+    if report["weights"]:
+        parts.append(_weights_line(report["weights"]))
     if report["actors"]:
         parts += ["", _actors(report["actors"])]
     if report["learner"] is not None:
@@ -43,6 +52,29 @@ def _replay_tables(tables: dict[str, dict[str, Any]]) -> Table:
             _number(table["samples_per_second"]),
         )
     return grid
+
+
+def _named_buffers(buffers: dict[str, dict[str, Any]]) -> Table:
+    grid = _grid("buffer", "steps", "fill", "memory", "writers", "steps/s", "holds back")
+    for name, buffer in buffers.items():
+        held_sides = [side for side in ("writers", "readers") if buffer[f"{side}_held_by"]]
+        grid.add_row(
+            _name_cell(name),
+            _number(buffer["steps"]),
+            _number(buffer["steps"] / buffer["capacity_steps"], ".0%"),
+            filesize.decimal(buffer["bytes"]),
+            _number(buffer["writers"]),
+            _number(buffer["steps_per_second"]),
+            held_sides[0] if held_sides else "-",
+        )
+    return grid
+
+
+def _weights_line(versions: dict[str, int]) -> Text:
+    phrases = [f"{name} (version {version:,})" for name, version in versions.items()]
+    if len(phrases) > _MOST_WEIGHTS:
+        phrases[_MOST_WEIGHTS:] = [f"and {len(phrases) - _MOST_WEIGHTS:,} more"]
+    return _plain(f"weights: {', '.join(phrases)}")
 
 
 def _server_line(report: dict[str, Any]) -> Text:

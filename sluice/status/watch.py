@@ -28,7 +28,7 @@ def watch(
         except Interrupted:
             return
         except WaitTimeout:
-            if any(server.stopping for server in readings[-1].servers.values()):
+            if any(server.stopping for server in readings[-1].states):
                 return
             raise
         report = compare(readings[0], readings[-1])

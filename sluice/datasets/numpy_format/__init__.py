@@ -7,6 +7,6 @@ holds a whole dataset in memory.
 from .hdf5_file import SUFFIXES as HDF5_SUFFIXES
 from .hdf5_file import is_hdf5
 from .reader import Reader
-from .writer import write
+from .writer import write, write_arrays
 
-__all__ = ["HDF5_SUFFIXES", "Reader", "is_hdf5", "write"]
+__all__ = ["HDF5_SUFFIXES", "Reader", "is_hdf5", "write", "write_arrays"]

@@ -16,7 +16,12 @@ from .version import VERSION, VERSION_ARRAY
 
 
 def write(path: Path, batches: Iterable[Steps], written: Progress) -> None:
-    """Writes the steps to a new file at `path`, and counts them in `written`.
+    """Writes the steps to a new file at `path`, and counts them in `written`."""
+    write_arrays(path, written.follow(batches), written)
+
+
+def write_arrays(path: Path, batches: Iterable[dict[str, np.ndarray]], written: Progress) -> None:
+    """Joins the batches' arrays by name, in a new file. Each batch must count itself in `written`.
 
     A zip file takes one array at a time, so each array first grows in a scratch file beside
     `path`. Raises `Interrupted` if the user asks to stop.
@@ -24,7 +29,7 @@ def write(path: Path, batches: Iterable[Steps], written: Progress) -> None:
     with contextlib.ExitStack() as stack:
         scratch_files: dict[str, IO[bytes]] = {}
         last_batch: Steps = {}
-        for steps in written.follow(batches):
+        for steps in batches:
             last_batch = steps
             for name, array in steps.items():
                 if name not in scratch_files:

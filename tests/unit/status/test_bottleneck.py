@@ -6,7 +6,11 @@ from sluice.status import bottleneck
 
 
 def actor(round_trip_seconds=0.001, **time_shares):
-    return {"time": time_shares or None, "round_trip_seconds": round_trip_seconds}
+    return {
+        "time": time_shares or None,
+        "round_trip_seconds": round_trip_seconds,
+        "buffer": "training_table",
+    }
 
 
 def learner(training=None, status="running", env_steps=10):
@@ -14,10 +18,15 @@ def learner(training=None, status="running", env_steps=10):
     return {"status": status, "time": time_shares, "env_steps": env_steps, "max_steps": 100}
 
 
-def verdict(learner, *actors, inbox_fills=(0.0,), read_once=False):
+def verdict(learner, *actors, inbox_fills=(0.0,), read_once=False, buffers=None):
     """The bottleneck as `name: evidence. advice`, or None."""
     shards = [{"inbox_fill": fill} for fill in inbox_fills]
-    report = {"learner": learner, "actors": list(actors), "shards": shards}
+    report = {
+        "learner": learner,
+        "actors": list(actors),
+        "shards": shards,
+        "buffers": buffers or {},
+    }
     found = bottleneck.find(report, read_once=read_once, agent_keys=["epochs"])
     return found and "{name}: {evidence}. {advice}".format(**found)
 
@@ -105,3 +114,21 @@ def test_waiting_for_the_slowest_actor_of_a_rollout_is_not_blamed_on_the_network
     actors = [actor(environment=0.8, waiting=0.2), *[actor(environment=0.1, waiting=0.9)] * 3]
     assert verdict(learner(0.1), *actors, read_once=True).startswith("environment:")
     assert verdict(learner(0.1), *actors, read_once=False).startswith("network:")
+
+
+@pytest.mark.parametrize(
+    ("cause", "key"), [("queue", "capacity_steps"), ("samples_per_insert", "samples_per_insert")]
+)
+def test_a_buffer_that_holds_writers_back_is_the_cause_only_if_it_has_writers(cause, key):
+    buffers = {
+        "unused": {"writers_held_by": cause, "writers": 0},
+        "online": {"writers_held_by": cause, "writers": 2},
+    }
+    found = verdict(None, BUSY_ACTOR, inbox_fills=[1.0], buffers=buffers)
+    assert found.startswith(f"{cause}: ") and found.endswith(f"replay.buffers.online.{key}.")
+    del buffers["online"]
+    assert verdict(None, buffers=buffers) is None
+
+
+def test_writers_of_a_named_buffer_are_not_the_learners_actors():
+    assert verdict(learner(0.1), BUSY_ACTOR | {"buffer": "demos"}).startswith("actors: none")
