@@ -12,13 +12,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from sluice_client.adapters.gymnasium.leaves import as_array
+from sluice_client.adapters.gymnasium.row_layout import REWARD
 from sluice_client.errors import DataError, SluiceError
 from sluice_client.wire.layout import RowKind
 from sluice_client.wire.message import Episode
 from sluice_core.envs import environments
-from sluice_core.envs.task import REWARD, Task
+from sluice_core.envs.task import Task
 from sluice_core.processes.watchdog import Hung, Watchdog
-from sluice_core.spaces import leaves
 from sluice_core.spaces.actions import for_environment
 
 _log = logging.getLogger("sluice")
@@ -159,7 +160,7 @@ class EnvBatch:
             for leaf, column in zip(self._task.observations, self.observations, strict=True):
                 column[index] = leaf.extract(observation)
             if not isinstance(reward, float):
-                reward = leaves.as_array(REWARD, np.squeeze(reward))
+                reward = as_array(REWARD, np.squeeze(reward))
         except DataError as error:
             raise self._malformed(index, error) from None
         self.columns["reward"][index] = reward

@@ -1,25 +1,9 @@
 """The targets and weights that the algorithms learn from, as pure functions of NumPy arrays.
 
-TF-Agents has helpers for advantages and n-step returns, but they are wrong around episode ends.
+TF-Agents has a helper for advantages, but it is wrong around episode ends.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-
-
-class NStepReturns(NamedTuple):
-    """The parts of the target `reward + discount * value`. Every array is [windows].
-
-    Attributes:
-        reward: The discounted sum of the rewards of the steps that were used.
-        discount: The discount of the value after the last of them. It is 0 after a termination.
-        steps: How many steps were used: n, or fewer if the episode ended.
-    """
-
-    reward: np.ndarray
-    discount: np.ndarray
-    steps: np.ndarray
 
 
 def advantages(
@@ -60,32 +44,6 @@ def advantages(
         advantage = td_errors[step] + decays[step] * advantage
         estimates[step] = advantage
     return np.array(estimates, np.float32)
-
-
-def n_step_returns(
-    *, rewards: np.ndarray, terminated: np.ndarray, is_step: np.ndarray, gamma: float
-) -> NStepReturns:
-    """Sums the discounted rewards of each window of n rows, up to the end of its first episode.
-
-    Args:
-        rewards: Each row's reward, [windows, n].
-        terminated: Whether a row ended its episode other than by truncation, [windows, n].
-        is_step: False for a row that starts the next episode, [windows, n]. The first row of each
-            window must be a step.
-        gamma: The discount.
-
-    Raises:
-        ValueError: If the arrays are not all [windows, n].
-    """
-    if not rewards.shape == terminated.shape == is_step.shape or rewards.ndim != 2:
-        raise ValueError("Every array must be [windows, n].")
-    in_first_episode = np.logical_and.accumulate(is_step, axis=1)
-    steps = in_first_episode.sum(axis=1)
-    step_discounts = gamma ** np.arange(rewards.shape[1])
-    reward = (rewards * in_first_episode) @ step_discounts
-    has_terminated = (terminated & in_first_episode).any(axis=1)
-    discount = np.where(has_terminated, 0.0, gamma**steps)
-    return NStepReturns(reward.astype(np.float32), discount.astype(np.float32), steps)
 
 
 def importance_weights(relative_probabilities: np.ndarray, exponent: float) -> np.ndarray:

@@ -14,6 +14,7 @@ from .reading.hosted_reader import HostedReader
 from .reading.plans import Paced
 from .reading.row_batches import BatchAssembler
 from .reading.row_sequences import RowSequences
+from .reading.sample_pool import WindowExtractor
 from .reading.sequence_reader import SequenceReader
 from .wire.blocks import BlockFormat
 from .wire.tables import TRAINING_TABLE
@@ -49,6 +50,7 @@ class Reader:
     """
 
     _assembler: BatchAssembler  # It is set once the buffer has a layout, before any batch comes.
+    _length_name = "sequence_length"  # The argument that sets `_length`, for an error to name.
 
     def __init__(
         self,
@@ -144,10 +146,13 @@ class Reader:
             sequence_length=self._length,
             timeout_seconds=self._timeout_seconds,
             buffer=self._buffer,
+            length_name=self._length_name,
         )
 
-    def _make_extractor(self, block_format: BlockFormat) -> RowSequences:
-        self._assembler = BatchAssembler(block_format.layout, has_time_axis=self._has_time_axis)
+    def _make_extractor(self, block_format: BlockFormat) -> WindowExtractor:
+        self._assembler = BatchAssembler.for_rows(
+            block_format.layout, has_time_axis=self._has_time_axis
+        )
         return RowSequences(
             block_format, self._length, self._stride, within_episodes=self._within_episodes
         )

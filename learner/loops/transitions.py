@@ -11,11 +11,10 @@ from typing import Any, Literal
 import numpy as np
 
 from sluice_client.reading.decoding import Columns
-from sluice_client.wire.blocks import KIND, BlockFormat
-from sluice_client.wire.layout import RowKind
+from sluice_client.reading.n_step import transition_returns, transition_starts
+from sluice_client.wire.blocks import BlockFormat
 from sluice_core.spaces.leaves import Leaf
 
-from .. import targets
 from .observations import observations
 
 
@@ -35,9 +34,7 @@ class TransitionExtractor:
 
     def starts(self, rows: Columns) -> np.ndarray:
         """Returns the first row of each transition. An episode's last row starts none."""
-        starts = self._block_format.window_starts(rows, self._n_step + 1)
-        is_followed_by_step = rows[KIND][starts + 1] == RowKind.STEP.value
-        return starts[is_followed_by_step]
+        return transition_starts(self._block_format, rows, self._n_step)
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
         """Returns the transitions that begin at `starts`, along the first axis.
@@ -45,13 +42,7 @@ class TransitionExtractor:
         The columns are `action`, the n-step `reward`, the `discount` of the value that follows, and
         the observations "before" and "after", which `observations_in` takes out.
         """
-        following = starts[:, None] + np.arange(1, self._n_step + 1)
-        reward, discount, steps = targets.n_step_returns(
-            rewards=rows["reward"][following],
-            terminated=rows["terminated"][following],
-            is_step=rows[KIND][following] == RowKind.STEP.value,
-            gamma=self._gamma,
-        )
+        reward, discount, steps = transition_returns(rows, starts, self._n_step, self._gamma)
         batch = {"action": rows["action"][starts + 1], "reward": reward, "discount": discount}
         for when, at in (("before", starts), ("after", starts + steps)):
             arrays = observations(self._block_format, self._leaves, rows, at)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from sluice_client.adapters.gymnasium.row_layout import action_leaves, row_layout
 from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Field, Layout
 from sluice_core.algorithms.declaration import Algorithm
@@ -21,8 +22,6 @@ from . import environments
 
 if TYPE_CHECKING:
     from sluice_core.policies.policy import Policy
-
-REWARD = Field(("reward",), "float32")
 
 
 class EnvSpaces(NamedTuple):
@@ -98,7 +97,7 @@ def make_task(config: Config) -> Task:
     """
     task = make_task_without_policy(config)
     extras = task.agent.extra_fields(task.observations, task.action_space)
-    layout = _row_layout(task.observations, task.action_space, extras)
+    layout = row_layout(task.observations, action_leaves(task.action_space), extras)
     return dataclasses.replace(task, layout=layout)
 
 
@@ -122,19 +121,5 @@ def make_task_without_policy(config: Config) -> Task:
         observation_space=spaces.observation_space,
         observations=spaces.observations,
         action_space=spaces.action_space,
-        layout=_row_layout(spaces.observations, spaces.action_space, extras=[]),
+        layout=row_layout(spaces.observations, action_leaves(spaces.action_space)),
     )
-
-
-def _row_layout(observations: tuple[Leaf, ...], action_space: Any, extras: list[Field]) -> Layout:
-    """Lays out an actor's row: what the policy decided, then what the environment gave back."""
-    fields = (
-        action_field(action_space),
-        Field(("policy_version",), "int32"),
-        *extras,
-        REWARD,
-        Field(("terminated",), "bool"),
-        Field(("truncated",), "bool"),
-        *(leaf.field for leaf in observations),
-    )
-    return Layout("gymnasium", fields)

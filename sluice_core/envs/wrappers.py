@@ -50,7 +50,7 @@ def _checked(env: gymnasium.Env) -> gymnasium.Env:
     a frame stack keeps what it is given, and some environments draw into one buffer.
     """
     space = env.observation_space
-    leaves = list(observation_leaves(space))
+    leaves = observation_leaves(space)
 
     def check(observation: Any) -> Any:
         copies = [leaf.extract(observation).astype(leaf.field.dtype) for leaf in leaves]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sluice_client.adapters.gymnasium.row_layout import action_leaves
 from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Field
 
@@ -15,10 +16,9 @@ def action_field(space: Any) -> Field:
     A `Box` action is stored as the policy drew it, before clipping, and a `Discrete` one as the
     environment took it. Raises `ConfigError` for any other space.
     """
-    if isinstance(space, spaces.Discrete):
-        return Field(("action",), "int64")
-    if isinstance(space, spaces.Box):
-        return Field(("action",), "float32", tuple(map(int, space.shape)))
+    if isinstance(space, spaces.Discrete | spaces.Box):
+        [leaf] = action_leaves(space)
+        return leaf.field
     raise ConfigError(
         f"env.id: the action space is a {type(space).__name__}. "
         "Wrap the environment so that it is a Box or Discrete."

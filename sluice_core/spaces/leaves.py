@@ -14,92 +14,20 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sluice_client.errors import ConfigError, DataError
-from sluice_client.wire.layout import Field
-from sluice_client.wire.nest import Path
-
-from .keys import is_writable_text, stored_keys
-
-_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
-_NUMERIC_KINDS = "biuf"  # NumPy's codes for booleans, signed and unsigned integers, and floats.
+from sluice_client.adapters.gymnasium.keys import is_writable_text
+from sluice_client.adapters.gymnasium.leaves import Leaf, leaves_of
+from sluice_client.errors import ConfigError
 
 
-@dataclasses.dataclass(frozen=True)
-class Leaf:
-    """One array of an observation.
-
-    Attributes:
-        keys: The dict keys and tuple indices that lead to it. Empty if it is the whole observation.
-        space: Its Gymnasium space, for one frame.
-        field: Its name, dtype and shape in a row, which holds one frame.
-        frames: How many successive frames are stacked for the policy.
-    """
-
-    keys: tuple[Any, ...]
-    space: Any
-    field: Field
-    frames: int = 1
-
-    @functools.cached_property
-    def stacked(self) -> Field:
-        """The field as the policy takes it, with a leading axis if several frames are stacked."""
-        stack = (self.frames,) if self.frames > 1 else ()
-        return Field(self.field.path, self.field.dtype, stack + self.field.shape)
-
-    def extract(self, observation: Any) -> np.ndarray:
-        """Returns this leaf's array from an observation of the wrapped environment.
-
-        Raises `DataError` if the array is missing or does not fit `stacked`.
-        """
-        value = observation
-        try:
-            for key in self.keys:
-                value = value[key]
-        except (KeyError, IndexError, TypeError):
-            raise DataError(f"{self.field.name} is missing from the observation") from None
-        return as_array(self.stacked, value)
-
-
-def as_array(field: Field, value: Any) -> np.ndarray:
-    """Returns `value` as an array that can be cast to the field's dtype, without casting it.
-
-    Raises `DataError` if it has another shape than the field, or values that cannot be cast.
-    """
-    try:
-        array = np.asarray(value)
-    except ValueError:  # Its parts differ in length, which the checks below report.
-        array = np.asarray(value, dtype=object)
-    if array.shape != field.shape:
-        raise DataError(f"{field.name} has shape {array.shape}, but its space has {field.shape}")
-    # A field that must be finite is checked later. In any other, a cast to integers would hide NaN.
-    has_unchecked_floats = array.dtype.kind == "f" and not field.must_be_finite
-    hides_nan = has_unchecked_floats and not np.isfinite(array).all()
-    if hides_nan or array.dtype.kind not in _NUMERIC_KINDS:
-        raise DataError(f"{field.name} holds {array.dtype} values, but its space has {field.dtype}")
-    return array
-
-
-def observation_leaves(
-    space: Any, keys: tuple[Any, ...] = (), path: Path = ("observation",)
-) -> Iterator[Leaf]:
-    """Yields the leaves of an observation space, depth first.
+def observation_leaves(space: Any) -> list[Leaf]:
+    """Returns the leaves of the observation space of a config's environment, depth first.
 
     Raises `ConfigError` for a space that has no fixed size, such as `Text`.
     """
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        pairs = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        parts: dict[Any, Any] = dict(pairs)
-        for key, stored_key in stored_keys(parts).items():
-            yield from observation_leaves(parts[key], (*keys, key), (*path, stored_key))
-    elif isinstance(space, _ARRAY_SPACES):
-        dtype: Any = np.dtype(space.dtype).name
-        shape = tuple(map(int, space.shape or ()))
-        yield Leaf(keys, space, Field(path, dtype, shape))
-    else:
-        raise ConfigError(
-            f"env.id: {'/'.join(map(str, path))} is a {type(space).__name__} space, which has no "
-            "fixed size. Wrap the environment so that it is a Box, Discrete or Dict."
-        )
+    try:
+        return list(leaves_of(space, ("observation",)))
+    except ConfigError as error:
+        raise ConfigError(f"env.id: {error}") from None
 
 
 def as_observation(space: Any, values: Iterator[Any]) -> Any:

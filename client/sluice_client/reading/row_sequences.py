@@ -42,7 +42,7 @@ class RowSequences:
     def starts(self, rows: Columns) -> np.ndarray:
         """Returns the position in `rows` of the first row of each sequence, in order."""
         is_real = rows[INDEX] != PADDING
-        ends = np.flatnonzero(is_real & self._is_owned(rows))
+        ends = np.flatnonzero(is_real & is_owned(self._block_format, rows))
         is_last = ends_episode(self._layout, rows) & self._within_episodes
         begins_episode = self._begins_episode(rows, is_last)
         starts = ends - (self._length - 1)
@@ -73,13 +73,6 @@ class RowSequences:
         batch[MASK] = mask
         return batch
 
-    def _is_owned(self, rows: Columns) -> np.ndarray:
-        if CONTEXT in rows:  # From a queue, this also marks the rows that its reader has had.
-            return ~rows[CONTEXT]
-        block_format = self._block_format
-        is_owned = np.arange(block_format.rows) >= block_format.context
-        return np.tile(is_owned, len(rows[INDEX]) // block_format.rows)
-
     def _begins_episode(self, rows: Columns, is_last: np.ndarray) -> np.ndarray:
         """Marks the episodes' first rows, or none if sequences may run across episodes."""
         begins = np.zeros(len(is_last), bool)
@@ -94,6 +87,14 @@ class RowSequences:
         is_boundary[1:] |= ~is_real[:-1]
         is_boundary[:: self._block_format.rows] = True
         return np.maximum.accumulate(is_boundary * np.arange(len(is_boundary)))
+
+
+def is_owned(block_format: BlockFormat, rows: Columns) -> np.ndarray:
+    """Returns a mask of the rows that are not context, in blocks that are laid end to end."""
+    if CONTEXT in rows:  # From a queue, this also marks the rows that its reader has had.
+        return ~rows[CONTEXT]
+    in_one_block = np.arange(block_format.rows) >= block_format.context
+    return np.tile(in_one_block, len(rows[INDEX]) // block_format.rows)
 
 
 def ends_episode(layout: Layout, columns: Columns) -> np.ndarray:

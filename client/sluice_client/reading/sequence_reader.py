@@ -59,6 +59,7 @@ class SequenceReader:
         sequence_length: The steps in a sequence.
         timeout_seconds: How long to wait for a server, or for a batch. None waits for ever.
         buffer: The name of the buffer that has the table.
+        length_name: What an error calls `sequence_length`.
 
     Attributes:
         read_once: Whether reading empties the table.
@@ -74,6 +75,7 @@ class SequenceReader:
         sequence_length: int,
         timeout_seconds: float | None,
         buffer: str = TRAINING_TABLE,
+        length_name: str = "sequence_length",
     ) -> None:
         self._table = table
         self._length = sequence_length
@@ -90,7 +92,7 @@ class SequenceReader:
         self._call_thread = CallThread()
         try:
             state = self._await_server()
-            check_table(state, table, sequence_length)
+            check_table(state, table, sequence_length, length_name)
             self._state = state  # The latest that the reader has been fitted to.
             self._shortage = plan.shortage(state)
             self.read_once = is_read_once(state, table)
@@ -316,7 +318,9 @@ class SequenceReader:
             )
 
 
-def check_table(state: ServerState, table: str, sequence_length: int) -> None:
+def check_table(
+    state: ServerState, table: str, sequence_length: int, length_name: str = "sequence_length"
+) -> None:
     """Raises `ConfigError` unless the server can give sequences of this length from `table`."""
     if table not in state.table_steps:
         raise ConfigError(
@@ -326,7 +330,7 @@ def check_table(state: ServerState, table: str, sequence_length: int) -> None:
         )
     if sequence_length > state.longest_sequence:
         raise ConfigError(
-            f"sequence_length ({sequence_length}) is larger than the server's "
+            f"{length_name} ({sequence_length}) is larger than the server's "
             f"{config_key(table, 'sequence_length')} ({state.longest_sequence}). "
             "Lower the first or raise the second."
         )

@@ -83,11 +83,17 @@ class BlockFormat(msgspec.Struct, frozen=True):
         if CONTEXT in rows:  # A queue's reader marks the rows that it has had as context too.
             last_is_real = last_is_real & ~rows[CONTEXT].reshape(-1, self.rows)[:, self.context :]
         block, offset = np.nonzero(first_is_real & last_is_real)
-        starts = block * self.rows + earliest_start + offset
-        if self.frame_stack > 1:  # Eviction or damage may have taken the frames before.
-            oldest_frames = self.frames(rows, starts)[:, 0]
-            starts = starts[rows[INDEX][oldest_frames] != PADDING]
-        return starts
+        return self.with_whole_stacks(rows, block * self.rows + earliest_start + offset)
+
+    def with_whole_stacks(self, rows: Mapping[str, np.ndarray], at: np.ndarray) -> np.ndarray:
+        """Returns those of the positions `at` whose observations have all their stacked frames.
+
+        Eviction or damage may have taken the earlier ones.
+        """
+        if self.frame_stack == 1:
+            return at
+        oldest_frames = self.frames(rows, at)[:, 0]
+        return at[rows[INDEX][oldest_frames] != PADDING]
 
     def frames(self, rows: Mapping[str, np.ndarray], at: np.ndarray) -> np.ndarray:
         """Returns the positions of the rows whose frames make up the observations at `at`.

@@ -159,6 +159,12 @@ class RowWriter:
         if self._withheld_error is not None:  # Tested here too, to spare each row the lock.
             self._raise_if_withheld()
 
+    def append_without_waiting(
+        self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode] = ()
+    ) -> None:
+        """Does as `append` does, but leaves any wait and any `DataError` to the next `append`."""
+        self._lock.run(self._add, kinds, values, episodes)
+
     def append_many(self, kinds: np.ndarray, values: Sequence[np.ndarray]) -> None:
         """Does as `append` does for several calls, whose arrays have a first axis for time.
 

@@ -15,8 +15,8 @@ from minari.dataset.minari_dataset import DATASET_ID_RE
 from minari.dataset.minari_storage import MinariStorage, is_image_space
 from PIL import Image
 
+from sluice_client.adapters.gymnasium.keys import stored_keys
 from sluice_client.wire.layout import path_name
-from sluice_core.spaces.keys import stored_keys
 
 from ..progress import Progress
 from ..run_spaces import Spaces

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import tree
 
+from sluice_client.adapters.gymnasium.keys import stored_keys
 from sluice_client.wire import message
 from sluice_core.config import loader
 from sluice_core.envs import environments
 from sluice_core.envs.task import make_task
-from sluice_core.spaces.keys import stored_keys
 from sluice_core.spaces.leaves import nest, observation_leaves, unnest, with_text_keys
 from tests.support.odd_keys import SPACES, Colour, Joint, Sensor, Side, dict_of, odd_keys
 from tests.support.processes import tiny

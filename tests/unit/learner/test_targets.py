@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from learner import targets
+from sluice_client.reading.n_step import n_step_returns
 
 
 def advantages(**arrays):
@@ -30,7 +31,7 @@ def test_an_episodes_last_step_bootstraps_from_its_final_observation_unless_term
         continues=[False, False],
     )
     assert found[0] == pytest.approx(target)
-    total, discount, steps = targets.n_step_returns(
+    total, discount, steps = n_step_returns(
         rewards=np.array([[1, 0, 500]]),
         terminated=np.array([[terminated, False, False]]),
         is_step=np.array([[True, False, True]]),
@@ -40,7 +41,7 @@ def test_an_episodes_last_step_bootstraps_from_its_final_observation_unless_term
 
 
 def test_two_step_return_from_a_terminal_step_ignores_the_next_episodes_reward():
-    total, discount, _ = targets.n_step_returns(
+    total, discount, _ = n_step_returns(
         rewards=np.array([[1, 1000], [1, 10]]),
         terminated=np.array([[True, False], [False, False]]),
         is_step=np.array([[True, False], [True, True]]),
@@ -66,7 +67,7 @@ def test_with_lambda_one_an_advantage_is_the_discounted_return_less_the_value(st
 
 
 def test_a_termination_in_the_next_episode_does_not_stop_a_truncated_one_bootstrapping():
-    found = targets.n_step_returns(
+    found = n_step_returns(
         rewards=np.array([[1, 0, 500]]),
         terminated=np.array([[False, False, True]]),
         is_step=np.array([[True, False, True]]),

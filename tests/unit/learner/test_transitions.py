@@ -20,9 +20,12 @@ def transitions(episodes, n_step, frame_stack=1):
     """
     kinds = []
     terminated = []
+    truncated = []
     for length, terminates in [*episodes, (1, False)]:
         kinds += [RowKind.RESET] + [RowKind.STEP] * length
         terminated += [False] * length + [terminates]
+        truncated += [False] * length + [not terminates]
+    truncated[-1] = False  # The last episode is still running.
     numbers = np.arange(len(kinds))
     own_rows = {
         KIND: np.uint8(kinds),
@@ -31,6 +34,7 @@ def transitions(episodes, n_step, frame_stack=1):
         "action": 10 * numbers,
         "reward": np.float32(numbers * (np.array(kinds) == RowKind.STEP)),
         "terminated": np.array(terminated),
+        "truncated": np.array(truncated),
     }
     context = n_step + frame_stack - 1
     rows = {name: np.pad(column, (context, 0)) for name, column in own_rows.items()}
