@@ -50,6 +50,14 @@ def test_forked_workers_use_their_parents_objects_and_nobody_has_to_close(server
     assert sampled(server.address, buffer, draws=600) == set(range(6))
 
 
+def test_a_script_that_ends_right_after_its_first_row_does_not_lose_it(server):
+    buffer = server.new()
+    program = "import sys, sluice_client as s; s.Writer(sys.argv[1], buffer=sys.argv[2]).add(1)"
+    command = [sys.executable, "-c", program, server.address, buffer]
+    subprocess.run(command, check=True, timeout=PATIENCE_SECONDS)
+    assert length(server.address, buffer) == 1
+
+
 def test_a_script_that_ends_ahead_of_a_full_queue_waits_for_its_reader(server):
     buffer = server.new("queue")
     program = (

@@ -3,9 +3,13 @@
 import atexit
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable
 from multiprocessing.util import Finalize
+
+# In these releases, whatever a hook needs must be running before the main thread ends.
+CAN_START_THREADS_AT_EXIT = not (3, 12) <= sys.version_info < (3, 12, 3)
 
 _THREAD_NAME = "sluice-exit"
 _LAST_THREAD_NAME = "sluice-last-exit"

@@ -126,7 +126,7 @@ def put_back(shards: Shards, blocks: Iterator[UnreadBlock]) -> int:
     It gives up if a server does not answer for some seconds.
     """
     saved_windows = 0
-    with contextlib.suppress(SluiceError):
+    with contextlib.suppress(SluiceError, RuntimeError):  # Python may refuse a thread at exit.
         for block in blocks:
             if _put_back_one(shards, block):
                 saved_windows += block.window_count

@@ -5,7 +5,7 @@ import threading
 from typing import Generic, TypeVar
 
 from sluice_client.errors import ConfigError, SluiceError
-from sluice_client.host_process.exit_hook import ExitHook
+from sluice_client.host_process.exit_hook import CAN_START_THREADS_AT_EXIT, ExitHook
 from sluice_client.host_process.forks import call_in_forked_child
 
 from .row_writer import RowWriter
@@ -14,6 +14,7 @@ _log = logging.getLogger("sluice")
 _Spec = TypeVar("_Spec")
 
 _EXIT_SECONDS = 10.0
+_CONNECT_SECONDS = 2.0
 
 
 class HostedWriter(Generic[_Spec]):
@@ -53,7 +54,10 @@ class HostedWriter(Generic[_Spec]):
             if self.opened is None:
                 self._exit_hook = ExitHook(self._close_at_exit)
                 self.opened = (spec, writer)
-            return self.opened
+            opened = self.opened
+        if not CAN_START_THREADS_AT_EXIT:
+            opened[1].connect(_CONNECT_SECONDS)
+        return opened
 
     def flush(self) -> None:
         """Waits until readers can have every row so far, and raises as `RowWriter.append` does."""

@@ -18,6 +18,7 @@ from .resend_queue import ResendQueue
 from .sender import Sender
 
 _CHECK_SECONDS = 0.1  # The longest that a thread blocks before it looks at its deadlines again.
+_CONNECT_POLL_SECONDS = 0.001
 _QUIET_SECONDS = 5.0  # A longer wait is logged.
 
 
@@ -105,6 +106,13 @@ class Outbox:
         Making an outbox starts nothing, so one that an interrupt leaves unowned does no harm.
         """
         self._sender.start()
+
+    def connect(self, seconds: float) -> None:
+        """Starts the thread, and waits up to `seconds` until it has a stream or has failed."""
+        self.start()
+        deadline = time.monotonic() + seconds
+        while not (self._sender.has_stream or self._sender.error) and time.monotonic() < deadline:
+            time.sleep(_CONNECT_POLL_SECONDS)
 
     def put(self, sequence_number: int, message: bytes) -> None:
         """Queues the message with this number. Follow it with `wait_for_room` to bound memory."""

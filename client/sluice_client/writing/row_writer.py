@@ -137,6 +137,10 @@ class RowWriter:
         """Has the server list this writer now. Otherwise it first hears of it at the first call."""
         self._outbox.start()
 
+    def connect(self, seconds: float) -> None:
+        """Starts every thread that delivery needs, unless the server takes longer to answer."""
+        self._outbox.connect(seconds)
+
     def append(
         self, kinds: np.ndarray, values: Iterable[np.ndarray], episodes: Sequence[Episode] = ()
     ) -> None:

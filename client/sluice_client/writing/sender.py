@@ -91,6 +91,11 @@ class Sender:
         return 0 if stream is None else stream.pending
 
     @property
+    def has_stream(self) -> bool:
+        """Whether it has a stream to send on."""
+        return self._stream is not None
+
+    @property
     def is_held_back(self) -> bool:
         """Whether a message is waiting for the buffer's readers to make room."""
         return self._room.is_used_up and self._schedule.held_since is not None
