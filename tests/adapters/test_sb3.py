@@ -222,6 +222,16 @@ def test_a_saved_model_predicts_without_the_server_and_finds_its_replay_after_a_
         other.replay_buffer.close()
 
 
+def test_a_saved_model_can_be_loaded_with_another_buffer(service, model_on, tmp_path):
+    model_on(DQN, "CartPole-v1").learn(8).save(tmp_path / "model")
+    buffer = service.new()
+    buffer_class = replay_buffer_class(service.address, buffer=buffer)
+    env = make_vec_env("CartPole-v1", 3)
+    model = DQN.load(tmp_path / "model", env, replay_buffer_class=buffer_class)
+    model.learn(12).replay_buffer.close()
+    assert length(service.address, buffer) == 12
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -7,6 +8,7 @@ from torchrl.modules import MLP, ProbabilisticActor, QValueActor, TanhNormal, Va
 from torchrl.objectives import DQNLoss, SACLoss, SoftUpdate
 
 from sluice_client import Batch, Reader, Writer
+from sluice_client.adapters.gymnasium import Recorder, TransitionReader
 from sluice_client.adapters.torch import DeviceReader
 from sluice_client.adapters.torchrl import to_tensordict
 from tests.support.server_command import until
@@ -34,8 +36,8 @@ def as_batch(rows, last):
     return Batch(rows, np.arange(count), weight, np.ones(count, bool), last)
 
 
-def dqn(gamma=GAMMA):
-    network = torch.nn.Linear(3, 2)
+def dqn(gamma=GAMMA, inputs=3):
+    network = torch.nn.Linear(inputs, 2)
     actor = QValueActor(network, in_keys=["observation"], action_space="categorical")
     loss = DQNLoss(actor, action_space="categorical", loss_function="l2")
     loss.make_value_estimator(gamma=gamma)
@@ -94,6 +96,25 @@ def test_dqn_loss_discounts_each_n_step_transition_by_its_own_length(gamma):
     torch.testing.assert_close(steps["td_error"][:, 0], expected)
     with pytest.raises(ValueError, match="needs the loss's gamma"):
         to_tensordict(batch)
+
+
+def test_dqn_loss_takes_the_n_step_transitions_of_a_recorded_environment(service):
+    buffer = service.new()
+    cart_pole = gymnasium.make("CartPole-v1", max_episode_steps=9)
+    with Recorder(cart_pole, service.address, buffer=buffer) as env:
+        for seed in range(10):
+            env.reset(seed=seed)
+            while not any(env.step(0)[2:4]):
+                pass
+    network, loss = dqn(inputs=4)
+    reader = TransitionReader(service.address, buffer=buffer, batch_size=256, n_step=3, gamma=GAMMA)
+    with DeviceReader(reader) as batches:
+        batch = batches.sample()
+    steps = to_tensordict(batch, gamma=GAMMA)
+    loss(steps)
+    assert set(steps["steps_to_next_obs"].round().tolist()) == {1, 2, 3}
+    expected = squared_errors(network, batch.data, batch.data["discount"])
+    torch.testing.assert_close(steps["td_error"][:, 0], expected)
 
 
 def test_sac_loss_is_the_same_for_a_rollout_of_torchrl_after_it_went_through_a_server(service):

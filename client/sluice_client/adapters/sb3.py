@@ -135,23 +135,23 @@ class SluiceReplayBuffer(ReplayBuffer):
         final = (np.arange(batch_size), steps - 1)
 
         rewards = self._normalize_reward(rows["reward"], env)
-        discounts = None
+        dones = rows["terminated"] if self.handle_timeout_termination else batch.last
+        fields = {
+            "observations": self._observation_tensors(rows["observation"], first, env),
+            "actions": self.to_torch(rows["action"][first], copy=False),
+            "next_observations": self._observation_tensors(rows["next_observation"], final, env),
+            "dones": self._column(dones[final]),
+        }
         if self.gamma is not None and self.n_steps > 1:
             offsets = np.arange(self.n_steps)
             factors = np.where(offsets < steps[:, None], self.gamma**offsets, 0.0)
             rewards = (rewards * factors).sum(axis=1)
-            discounts = self._column(self.gamma**steps)
-        dones = rows["terminated"] if self.handle_timeout_termination else batch.last
+            fields["discounts"] = self._column(self.gamma**steps)
+        fields["rewards"] = self._column(rewards)
 
-        is_dict = isinstance(self.observation_space, spaces.Dict)
-        return (DictReplayBufferSamples if is_dict else ReplayBufferSamples)(
-            observations=self._observation_tensors(rows["observation"], first, env),
-            actions=self.to_torch(rows["action"][first], copy=False),
-            next_observations=self._observation_tensors(rows["next_observation"], final, env),
-            dones=self._column(dones[final]),
-            rewards=self._column(rewards),
-            discounts=discounts,
-        )
+        if isinstance(self.observation_space, spaces.Dict):
+            return DictReplayBufferSamples(**fields)
+        return ReplayBufferSamples(**fields)
 
     def size(self) -> int:
         """Returns the transitions in the buffer, whoever wrote them, divided by `n_envs`."""
