@@ -155,6 +155,18 @@ def test_a_time_out_between_an_episodes_end_and_its_reset_loses_no_row(address):
         envs.close()
 
 
+def test_a_reader_that_closes_amid_an_episodes_last_transitions_loses_none(address, queue):
+    inner = Scripted([(5, True)])
+    with Recorder(inner, address, buffer=queue) as env:
+        env.reset()
+        for action in range(5):
+            env.step(action)
+    expected = expected_transitions(inner.episodes, n_step=3)
+    assert as_tuples(read_queue(address, queue, count=3, n_step=3)) == expected[:3]
+    # One row completes the last three, so they go back together.
+    assert as_tuples(read_queue(address, queue, count=3, n_step=3)) == expected[2:]
+
+
 def test_transitions_take_priorities(address):
     with VectorRecorder(SyncVectorEnv(scripted_makers()), address, buffer="ranked") as envs:
         envs.reset()
