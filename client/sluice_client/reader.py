@@ -1,5 +1,6 @@
 """The public `Reader`, which samples batches of a user's own rows from a replay buffer."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -128,6 +129,10 @@ class Reader:
         The rows that it has fetched from a queue and not handed out go back to their place there.
         """
         self._hosted.close()
+
+    def _close_with_unused(self, count_batches: Callable[[], int]) -> None:
+        """Closes it for an adapter that reads ahead, whose unused batch goes back to a queue."""
+        self._hosted.close(lambda: count_batches() * self._batch_size)
 
     def _take(self) -> Batch | None:
         if self._hosted.is_closed:

@@ -140,13 +140,13 @@ def test_it_fetches_one_batch_ahead_and_no_more(service):
         assert read(batches, 2) == [2, 3, 6, 7]
 
 
-def test_closing_costs_a_queue_the_batch_ahead_and_no_other_row(service):
+def test_closing_returns_the_batch_ahead_to_a_queue(service):
     buffer, reader = queue_reader(service, range(8))
     with TorchReader(reader) as batches:
         assert read(batches) == [0, 1]
         until(lambda: batches._outcomes, "the batch ahead")
-    with Reader(service.address, buffer=buffer, batch_size=4) as next_reader:
-        assert read(next_reader) == [4, 5, 6, 7]
+    with Reader(service.address, buffer=buffer, batch_size=6) as next_reader:
+        assert read(next_reader) == [2, 3, 4, 5, 6, 7]
 
 
 def test_it_passes_a_time_out_on_and_then_goes_on_with_no_row_lost(service):

@@ -81,12 +81,17 @@ class Prefetcher:
         self._reader.update_priorities(key, priority)
 
     def close(self) -> None:
-        """Closes the reader, ends every iteration, and drops the batch that was fetched ahead."""
+        """Closes the reader, ends every iteration, and returns the batch ahead to a queue."""
         self._is_closed = True
         self._more_wanted.set()
-        self._reader.close()  # Nothing else ends the thread's wait for a batch.
+        # Nothing else ends the thread's wait for a batch.
+        self._reader._close_with_unused(self._count_batches_ahead)  # noqa: SLF001
         self._thread.join(_CLOSE_SECONDS)
         self._exit_hook.cancel()
+
+    def _count_batches_ahead(self) -> int:
+        self._thread.join(_CLOSE_SECONDS)
+        return sum(isinstance(outcome, Batch) for outcome in self._outcomes.copy())
 
     def _hand_over(self, batch: Batch) -> None:
         """Is called in the caller's thread with a batch that it is about to get."""

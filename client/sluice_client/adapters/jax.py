@@ -23,7 +23,7 @@ class DeviceReader(Prefetcher):
     Unless `jax_enable_x64` is set for the whole process, JAX has no dtype of 64 bits. A float64 is
     then rounded to float32. Integers get 32 bits, and one that does not fit is a `ValueError`.
 
-    It holds one batch ahead. From a queue, that batch's rows are lost when it is closed. One thread
+    It holds one batch ahead. If that is from a queue, closing it puts the rows back. One thread
     at a time may take batches, and any may call `update_priorities` or `close`.
 
     Args:

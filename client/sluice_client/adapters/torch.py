@@ -24,7 +24,7 @@ class DeviceReader(Prefetcher):
     batch becomes a tensor of the same dtype, except for `key`, which stays NumPy's int64. On CUDA
     the copy goes through pinned memory, on a stream of its own.
 
-    It holds one batch ahead. From a queue, that batch's rows are lost when it is closed. One thread
+    It holds one batch ahead. If that is from a queue, closing it puts the rows back. One thread
     at a time may take batches, and any may call `update_priorities` or `close`.
 
     Args:

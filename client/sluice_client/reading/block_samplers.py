@@ -12,7 +12,7 @@ import numpy as np
 
 from sluice_client.errors import Unavailable
 from sluice_client.network.connection import Connection
-from sluice_client.wire.blocks import CONTEXT, SOURCE, BlockFormat
+from sluice_client.wire.blocks import CONTEXT, INDEX, PADDING, SOURCE, BlockFormat
 
 from .decoding import BlockDecoder, decode
 from .sample_pool import FetchedBlocks
@@ -44,26 +44,39 @@ def blocks_per_fetch(block_format: BlockFormat) -> int:
     return max(min(_MOST_BLOCKS_PER_FETCH, that_fit), 1)
 
 
-def draws_per_shard(sizes: Sequence[int], most: int, rng: np.random.Generator) -> list[int]:
-    """Shares up to `most` draws among shards, at random and in proportion to their `sizes`."""
+def draws_per_shard(
+    sizes: Sequence[int], most: int, rng: np.random.Generator, wanted: int = 0
+) -> list[int]:
+    """Shares up to `most` draws among shards, at random and in proportion to their `sizes`.
+
+    A small table gets fewer, but no fewer than `wanted`.
+    """
     total_size = sum(sizes)
-    draws = min(_MOST_DRAWS_PER_STORED_BLOCK * total_size, most)
+    draws = min(max(_MOST_DRAWS_PER_STORED_BLOCK * total_size, wanted), most)
     return rng.multinomial(draws, np.array(sizes) / total_size).tolist()
 
 
 class WithReplacementSampler:
     """A `BlockSampler` that draws blocks with replacement, and leaves them in the table.
 
-    Within a shard, the table's own sampler chooses them, uniformly or by priority.
+    Within a shard, the table's own sampler chooses them, uniformly or by priority. From a table
+    that is small beside a batch, it draws about `batch_rows` rows at once.
     """
 
     read_once = False
 
     def __init__(
-        self, table: WatchedTable, block_format: BlockFormat, rng: np.random.Generator
+        self,
+        table: WatchedTable,
+        block_format: BlockFormat,
+        rng: np.random.Generator,
+        batch_rows: int = 0,
     ) -> None:
         self._table = table
         self._rng = rng
+        self._block_format = block_format
+        self._batch_rows = batch_rows
+        self._blocks_per_batch = 0  # Going by the last fetch.
         self._most_blocks = blocks_per_fetch(block_format)
         self._decoder = BlockDecoder(block_format, self._most_blocks, without=(SOURCE, CONTEXT))
 
@@ -72,7 +85,9 @@ class WithReplacementSampler:
         sizes = self._table.sizes()
         if not any(sizes.values()):
             return None
-        shares = draws_per_shard(list(sizes.values()), self._most_blocks, self._rng)
+        shares = draws_per_shard(
+            list(sizes.values()), self._most_blocks, self._rng, self._blocks_per_batch
+        )
         counts = {shard: share for shard, share in zip(sizes, shares, strict=True) if share}
         timeout_seconds = _DRAW_TIMEOUT_SECONDS if len(sizes) == 1 else _SHARD_DRAW_TIMEOUT_SECONDS
         keys = []
@@ -88,7 +103,11 @@ class WithReplacementSampler:
         self._table.shards.each(draw_from, counts)
         if not keys:
             return None
-        return FetchedBlocks(self._decoder.columns(), keys, relative_probabilities)
+        rows = self._decoder.columns()
+        own_rows = rows[INDEX].reshape(len(keys), -1)[:, self._block_format.context :]
+        row_count = max(np.count_nonzero(own_rows != PADDING), 1)
+        self._blocks_per_batch = math.ceil(self._batch_rows * len(keys) / row_count)
+        return FetchedBlocks(rows, keys, relative_probabilities)
 
 
 class ReadOnceSampler:

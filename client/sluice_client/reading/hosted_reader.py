@@ -47,12 +47,12 @@ class HostedReader:
         with self._opening:
             return self._reader or self._open(seed=None)
 
-    def close(self) -> None:
-        """Closes the reader, which ends every wait for a batch."""
+    def close(self, count_unused: Callable[[], int] = lambda: 0) -> None:
+        """Closes the reader as `SequenceReader.close` does, which ends every wait for a batch."""
         self.is_closed = True
         self._on_close()
         if self._reader is not None:
-            self._reader.close()
+            self._reader.close(count_unused)
             self._exit_hook.cancel()
 
     def _open(self, seed: int | None) -> SequenceReader:

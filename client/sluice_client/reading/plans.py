@@ -13,7 +13,7 @@ import numpy as np
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.state import ServerState
 
-from .block_samplers import BlockSampler, ReadOnceSampler
+from .block_samplers import BlockSampler, ReadOnceSampler, WithReplacementSampler
 from .queue_sampler import QueueSampler
 from .repeats import WithoutRepeats
 from .sample_pool import SamplePool, WindowExtractor
@@ -85,9 +85,9 @@ class Paced:
     """The `ReadingPlan` of a `Reader`, which waits for a warm-up and keeps a queue's order.
 
     Attributes:
-        batch_rows: About how many of a queue's rows one batch uses up, and at least as many as it
-            has windows. The reader takes no more than that at once, so that the rest stays saved
-            on the server, and is there for others.
+        batch_rows: About how many rows one batch uses up, and at least as many as it has windows.
+            The reader takes no more than that from a queue at once, so that the rest stays saved on
+            the server, and is there for others.
     """
 
     extractor: Callable[[BlockFormat], WindowExtractor]
@@ -98,14 +98,19 @@ class Paced:
         self, table: WatchedTable, block_format: BlockFormat, state: ServerState
     ) -> BlockSampler:
         """Makes the sampler that suits the buffer's flow control."""
+        sampler: BlockSampler
         if state.flow.is_queue:
             most_blocks = max(self.batch_rows // block_format.length, 1)
-            sampler: BlockSampler = ReadOnceSampler(table, block_format, most_blocks)
+            sampler = ReadOnceSampler(table, block_format, most_blocks)
             sampler = WithoutRepeats(sampler, block_format.rows)
             extractor = self.extractor(block_format)
             return QueueSampler(sampler, block_format, extractor, self.batch_rows)
-        sampler = sampler_for(table, block_format, read_once=state.read_once, rng=self.rng)
-        return AfterWarmUp(sampler, table) if state.flow.warmup_steps > 1 else sampler
+        if state.read_once:
+            return ReadOnceSampler(table, block_format)
+        sampler = WithReplacementSampler(table, block_format, self.rng, self.batch_rows)
+        if state.flow.warmup_steps > 1:
+            return AfterWarmUp(sampler, table)
+        return sampler
 
     def pool(self, table: str, block_format: BlockFormat, state: ServerState) -> SamplePool:
         """Makes a pool that always gives keys, and shuffles unless the buffer is a queue."""

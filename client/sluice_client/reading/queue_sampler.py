@@ -25,7 +25,8 @@ from .decoding import Columns
 from .sample_pool import FetchedBlocks, WindowExtractor
 
 _PUT_BACK_SECONDS = 10.0
-_KEPT_BATCHES = 2  # One that is being filled, and one that an interrupt has returned to the pool.
+# One that is being filled, one that an interrupt returned to the pool, and one that was read ahead.
+_KEPT_BATCHES = 3
 
 
 class _Taken(NamedTuple):

@@ -110,15 +110,19 @@ class SequenceReader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def close(self) -> None:
+    def close(self, count_unused: Callable[[], int] = lambda: 0) -> None:
         """Ends every `take`, delivers the last priorities and closes the connections.
 
         It first returns to a queue what it has taken from it and not handed out.
+
+        Args:
+            count_unused: Says how many of the last sequences that it did hand out were never used,
+                up to a batch. It is called only for a read-once table, once `take` no longer waits.
         """
         was_closed = self._closed.is_set()
         self._closed.set()
         if self._windows is not None and self.read_once and not was_closed:
-            unread = self._put_back_unread(self._windows)
+            unread = self._put_back_unread(self._windows, count_unused())
             if unread:
                 _log.warning("%d sequences taken from %s were never read.", unread, self._table)
         self._call_thread.close()
@@ -224,14 +228,14 @@ class SequenceReader:
             raise ConfigError(f"The table has no priorities. Set {key} on the server.")
         self._priority_sender.send(whole_keys(keys), priorities)
 
-    def _put_back_unread(self, windows: WindowReader) -> int:
-        """Returns how many sequences the reader holds that could not go back to their table."""
+    def _put_back_unread(self, windows: WindowReader, unused: int) -> int:
+        """Returns how many held or `unused` sequences could not go back to their table."""
         sampler = self._sampler
         if not isinstance(sampler, queue_sampler.QueueSampler):
-            return windows.held
+            return windows.held + unused
 
         def put_back() -> int:
-            count = windows.drain()
+            count = windows.drain() + unused
             return count - queue_sampler.put_back(self._shards, sampler.unread_blocks(count))
 
         sampler.stop()

@@ -138,3 +138,8 @@ def test_ctrl_c_during_the_wait_for_one_shard_keeps_what_another_gave():
     with pytest.raises(KeyboardInterrupt):
         sampler.fetch()
     assert sampler.fetch().rows["number"].tolist() == [0, 1]
+
+
+def test_a_tiny_table_gets_the_draws_that_a_batch_wants_but_never_over_the_most():
+    rng = np.random.default_rng(0)
+    assert [draws_per_shard([1], 256, rng, wanted) for wanted in (0, 50, 999)] == [[2], [50], [256]]

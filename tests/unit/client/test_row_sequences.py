@@ -82,7 +82,7 @@ def test_an_actors_rows_come_as_dicts_and_a_failed_episode_is_not_crossed():
     rows = end_to_end(cut(block_format, columns))
     extractor = RowSequences(block_format, length=2, stride=1, within_episodes=True)
     sequences = extractor.gather(rows, extractor.starts(rows)) | {KEY: np.zeros(3, np.int64)}
-    batch = BatchAssembler(layout, has_time_axis=True).assemble(sequences)
+    batch = BatchAssembler.for_rows(layout, has_time_axis=True).assemble(sequences)
     assert batch.data["observation"]["x"].tolist() == [[0, 1], [2, 3], [4, 5]]
     assert batch.last[:, 1].tolist() == [False, True, False]
 
