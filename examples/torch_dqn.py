@@ -140,7 +140,7 @@ def main() -> None:
     with reader, Weights(address) as weights:
         weights.publish(network.state_dict())
         context = multiprocessing.get_context("spawn")
-        for epsilon in EPSILONS:  # As daemons, they end with this process.
+        for epsilon in EPSILONS:  # As daemons, they end when `main` returns or raises.
             context.Process(target=act, args=(address, epsilon), daemon=True).start()
         if not learn(network, reader, weights):
             sys.exit(f"The mean return did not reach {TARGET_RETURN} in {MAX_UPDATES} updates.")

@@ -32,7 +32,11 @@ def whole_number(name: str, value: Any) -> int:
 
 def flush_interval(value: Any) -> int | Literal["auto"]:
     """Returns the argument `flush_interval`, if it is "auto" or a positive integer."""
-    return "auto" if value == "auto" else positive_integer("flush_interval", value)
+    if value == "auto":
+        return "auto"
+    if isinstance(value, str):
+        raise ConfigError(f'flush_interval must be a whole number or "auto", but it is {value!r}.')
+    return positive_integer("flush_interval", value)
 
 
 def timeout(value: Any) -> float | None:

@@ -12,7 +12,7 @@ from .errors import ConfigError
 from .nests.arrays import as_numbers
 from .reading.decoding import Columns
 from .reading.hosted_reader import HostedReader
-from .reading.plans import Paced
+from .reading.plans import WithFlowControl
 from .reading.row_batches import BatchAssembler
 from .reading.row_sequences import RowSequences
 from .reading.sample_pool import WindowExtractor
@@ -147,7 +147,7 @@ class Reader:
         return SequenceReader(
             self._addresses,
             self._buffer,
-            Paced(self._make_extractor, rng, batch_rows=self._batch_size * self._stride),
+            WithFlowControl(self._make_extractor, rng, batch_rows=self._batch_size * self._stride),
             sequence_length=self._length,
             timeout_seconds=self._timeout_seconds,
             buffer=self._buffer,

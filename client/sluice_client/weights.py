@@ -2,8 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, overload
 
 from typing_extensions import Self
 
@@ -30,7 +30,7 @@ class Weights:
 
     Each call does its network work in a thread of its own, out of reach of Ctrl-C. Only those
     threads take locks: `_publishing` lets one nest be sent at a time and guards `_sequence`, and
-    `_noting` guards changes to `_highest_version`.
+    `_version_lock` guards changes to `_highest_version`.
 
     Args:
         address: The server, as HOST:PORT. Of several shards, the first holds the weights.
@@ -80,8 +80,20 @@ class Weights:
             ValueError: The nest holds something else, or over 2 GiB.
             SluiceError: The server refused, as when its disk is full. It keeps the version before.
         """
+        if hasattr(nest, "state_dict") and not isinstance(nest, Mapping):
+            raise DataError("publish takes a nest of arrays, so give it the model's state_dict().")
         packed = packing.PackedNest(nest)
         return self._in_thread(lambda stop: self._publish(packed, stop))
+
+    @overload
+    def latest(
+        self, newer_than: int | None = None, *, timeout_seconds: None
+    ) -> tuple[int, Any]: ...
+
+    @overload
+    def latest(
+        self, newer_than: int | None = None, timeout_seconds: float | None = 0
+    ) -> tuple[int, Any] | None: ...
 
     def latest(
         self, newer_than: int | None = None, timeout_seconds: float | None = 0
@@ -95,8 +107,8 @@ class Weights:
             timeout_seconds: How long to wait for such a version. None waits for ever.
         """
         known = 0 if newer_than is None else arguments.whole_number("newer_than", newer_than)
-        patience = arguments.timeout(timeout_seconds)
-        return self._in_thread(lambda stop: self._await_newer(known, patience, stop))
+        wait_seconds = arguments.timeout(timeout_seconds)
+        return self._in_thread(lambda stop: self._await_newer(known, wait_seconds, stop))
 
     def close(self) -> None:
         """Closes the connection, which ends other threads' calls. The weights stay published."""
@@ -108,7 +120,7 @@ class Weights:
         self._publisher_id = new_id()
         self._sequence = 0  # Of the last nest that it began to send.
         self._publishing = threading.Lock()
-        self._noting = threading.Lock()
+        self._version_lock = threading.Lock()
 
     def _in_thread(self, call: Callable[[threading.Event], _T]) -> _T:
         try:
@@ -143,7 +155,7 @@ class Weights:
         )
 
     def _note_version(self, version: int) -> None:
-        with self._noting:
+        with self._version_lock:
             self._highest_version = max(self._highest_version, version)
 
     def _publish(self, packed: packing.PackedNest, stop: threading.Event) -> int:
@@ -170,19 +182,21 @@ class Weights:
         return weights_calls.publish(self._connection, request, packed.pieces(), wait)
 
     def _await_newer(
-        self, known: int, patience: float | None, stop: threading.Event
+        self, known: int, wait_seconds: float | None, stop: threading.Event
     ) -> tuple[int, Any] | None:
-        news = Wait(
+        wait_for_version = Wait(
             f"a version of the weights {self._name!r} after {known}",
             stop=stop,
-            quiet_seconds=10.0 if patience is None else math.inf,
+            quiet_seconds=10.0 if wait_seconds is None else math.inf,
         )
         task = f"give the weights {self._name!r}"
         while True:
             found = self._exchange(lambda wait: self._fetch_newer(known, wait), task, stop)
-            if found is not None or (patience is not None and news.waited >= patience):
+            if found is not None or (
+                wait_seconds is not None and wait_for_version.waited >= wait_seconds
+            ):
                 return found
-            news.pause()
+            wait_for_version.pause()
 
     def _fetch_newer(self, known: int, wait: Wait) -> tuple[int, Any] | None:
         entry = self._look_up(wait)

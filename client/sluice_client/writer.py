@@ -1,5 +1,6 @@
 """The public `Writer`, which writes rows of a user's own making to a replay buffer."""
 
+import functools
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from . import arguments
 from .wire.layout import RowKind
 from .wire.tables import TRAINING_TABLE
 from .writing.hosted_writer import HostedWriter
+from .writing.message_builder import checked_call_bytes
 from .writing.row_spec import RowSpec
 from .writing.row_writer import RowWriter
 from .writing.shard_choice import ShardChoice
@@ -55,7 +57,7 @@ class Writer:
         self._timeout_seconds = arguments.timeout(timeout_seconds)
         self._kinds = np.full(self._envs or 1, RowKind.STEP, np.uint8)
         self._shards = ShardChoice(arguments.addresses_of(address), buffer, self._timeout_seconds)
-        self._hosted = HostedWriter[RowSpec]("writer")
+        self._hosted = HostedWriter[RowSpec]("writer", waits_after_errors=True)
 
     def __enter__(self) -> Self:
         return self
@@ -111,9 +113,11 @@ class Writer:
         self._hosted.check_not_closed()
         address, state = self._shards.choose()
         stored = None if state.block_format is None else state.block_format.layout
-        spec = RowSpec(first, self._envs, has_time_axis=has_time_axis, stored=stored)
-        flatten = spec.flatten_many if has_time_axis else spec.flatten
-        flatten(first, last)  # Rows that are refused must not set the layout.
+        make_spec = functools.partial(RowSpec, first, last, self._envs, has_time_axis=has_time_axis)
+        spec = make_spec(stored=stored)  # Rows that are refused must not set the layout.
+        checked_call_bytes(spec.layout, len(self._kinds))
+        agreed = self._shards.agree_on_layout(stored or spec.layout)
+        spec = make_spec(stored=agreed)
         writer = RowWriter(
             address,
             spec.layout,

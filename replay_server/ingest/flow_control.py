@@ -28,6 +28,9 @@ class FlowControl(Protocol):
     def grant_samples(self, least: int, most: int) -> int:
         """Returns how many sequences a reader may now take: none, or from `least` to `most`."""
 
+    def record_no_sequences(self) -> None:
+        """Notes that a reader was allowed to sample, and found no sequence."""
+
     def state(self) -> Flow:
         """Returns what the buffer's clients must keep to now."""
 
@@ -36,10 +39,10 @@ def for_buffer(buffer: BufferSpec, store: Store) -> FlowControl:
     """Makes the rule that a buffer's settings ask for."""
     if buffer.samples_per_insert is not None:
         return SampleRatio(buffer.samples_per_insert, buffer.slack_samples, buffer.warmup_steps)
-    return NoRatio(buffer, store)
+    return WarmUpOrQueue(buffer, store)
 
 
-class NoRatio:
+class WarmUpOrQueue:
     """A `FlowControl` that holds back only the readers of a cold buffer, or a queue's writers."""
 
     def __init__(self, buffer: BufferSpec, store: Store) -> None:
@@ -56,6 +59,9 @@ class NoRatio:
         """Grants all that is asked for."""
         return most
 
+    def record_no_sequences(self) -> None:
+        """Does nothing, since readers empty a queue even if they find no sequence in it."""
+
     def state(self) -> Flow:
         """Returns the warm-up or, for a queue, the room that is left in it."""
         if not self._buffer.is_queue:
@@ -70,8 +76,11 @@ class SampleRatio:
 
     Every step after the warm-up adds that many to what the readers are owed. Writers wait while
     readers are `slack_samples` behind, and readers wait while they are that far ahead. The two
-    cannot both be so, and a reader that is not waiting gets a whole batch, however large. So no
-    size of batch or of message can make it deadlock.
+    cannot both be so, and a reader that is not waiting gets a whole batch, however large. If it
+    finds no sequence, as when many environments have a few steps each, the debt is cancelled. So no
+    size of batch, message or sequence can make it deadlock.
+
+    Readers wait for the warm-up themselves, since theirs is that of all the shards together.
     """
 
     def __init__(self, samples_per_insert: float, slack_samples: float, warmup_steps: int) -> None:
@@ -101,6 +110,10 @@ class SampleRatio:
         self._owed_samples -= granted
         return granted
 
+    def record_no_sequences(self) -> None:
+        """Cancels what the readers are owed, so that the steps so far count as warm-up."""
+        self._owed_samples = min(self._owed_samples, 0.0)
+
     def state(self) -> Flow:
         """Returns how far the writers may go, and whether the readers may."""
         room = self._steps_until_warm + self._steps_for(self._slack_samples - self._owed_samples)
@@ -113,7 +126,7 @@ class SampleRatio:
         )
 
     def _has_samples(self) -> bool:
-        return not self._steps_until_warm and self._owed_samples > -self._slack_samples
+        return self._owed_samples > -self._slack_samples
 
     def _steps_for(self, samples: float) -> int:
         """Returns the fewest steps for which readers are owed so many samples."""

@@ -4,6 +4,7 @@ import time
 
 from sluice_client.errors import DataError
 from sluice_client.wire import commands, priorities
+from sluice_client.wire.message import decode_layout
 from sluice_client.wire.state import ServerState
 
 from .. import process_memory
@@ -23,6 +24,7 @@ _RELEASE_SECONDS = 5.0  # Between two returns of freed memory to the system.
 _MOST_SECONDS_COUNTED_PER_PASS = 0.5
 # Writers of large messages send more only when they see the last ones stored.
 _LONG_PASS_SECONDS = 0.25
+_LONGEST_REFUSAL = 1000  # In characters. Every state that lists the answer carries it.
 
 
 class IngestLoop:
@@ -125,13 +127,26 @@ class IngestLoop:
             self._answers = self._answers.with_answer(command.id, self._carry_out(command))
         self._pipeline.publish_soon = True
 
-    def _carry_out(self, command: commands.Command) -> int:
-        if isinstance(command, commands.RequestSamples):
-            return self._flow.grant_samples(command.least, command.most)
-        if isinstance(command, commands.PutBack):
-            return self._put_back(command)
-        self._pipeline.clear(self._now)
-        self._flow.start(stored_steps=0)
+    def _carry_out(self, command: commands.Command) -> commands.Answer:
+        match command:
+            case commands.RequestSamples():
+                return self._flow.grant_samples(command.least, command.most)
+            case commands.PutBack():
+                return self._put_back(command)
+            case commands.ProposeLayout():
+                return self._take_layout(command)
+            case commands.ReportNoSequences():
+                self._flow.record_no_sequences()
+            case commands.Clear():
+                self._pipeline.clear(self._now)
+                self._flow.start(stored_steps=0)
+        return 0
+
+    def _take_layout(self, command: commands.ProposeLayout) -> commands.Answer:
+        try:
+            self._pipeline.take_layout(decode_layout(bytes(command.layout)))
+        except (ValueError, RecursionError) as error:
+            return str(error)[:_LONGEST_REFUSAL]
         return 0
 
     def _put_back(self, command: commands.PutBack) -> int:

@@ -152,6 +152,10 @@ class Pipeline:
         self._reconnect_deadline = now + _RECONNECT_SECONDS
         self.sync(now)
 
+    def take_layout(self, layout: Layout) -> None:
+        """Gives the buffer this layout if it has none. Raises `ValueError` if it cannot hold it."""
+        self._cutter = self._cutter_for(layout)
+
     def make_all_available(self) -> None:
         """Puts the rows of every writer in the store, without waiting for their blocks to fill."""
         if self._cutter is not None:

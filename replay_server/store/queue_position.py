@@ -40,9 +40,9 @@ class SavedPosition(msgspec.Struct, frozen=True):
         )
 
     def first_unread(self, rows: RowRange) -> int | None:
-        """Returns the first unread one of some rows that do not begin after the last that was read.
+        """Returns the number of a restored block's first unread row, or None if it has none.
 
-        Returns None if they have all been read.
+        It is for the blocks up to the one with the last row that was read. Later ones are unread.
         """
         numbers = [
             max(unread.first, rows.first)

@@ -82,7 +82,11 @@ class QueueStore:
         return plan
 
     def put(self, block: Block) -> None:
-        """Adds a block. A restored one with the last row that was read removes all that were."""
+        """Adds a block.
+
+        A restore also puts the blocks that were read before the restart. So when the one with the
+        last row that was read comes, the queue is emptied, and only the unread rows are put again.
+        """
         self._blocks.put(block)
         if self._restored_unread is None:
             return

@@ -9,7 +9,7 @@ KINDS = {
     "plain": (36, PLAIN),
     "queue": (18, {"capacity_steps": 100, "sequence_length": 4, "queue": True}),
     "warm": (2, PLAIN | {"warmup_steps": 50}),
-    "ratio": (3, PLAIN | {"warmup_steps": 20, "samples_per_insert": 4, "slack_samples": 200}),
+    "ratio": (4, PLAIN | {"warmup_steps": 20, "samples_per_insert": 4, "slack_samples": 200}),
     "prioritized": (2, PLAIN | {"prioritized": True, "priority_exponent": 1}),
     "once": (1, PLAIN | {"read_once": True}),
 }

@@ -1,5 +1,6 @@
 """Named buffers are apart from each other, and outlast the server that holds them."""
 
+import concurrent.futures
 import contextlib
 import threading
 
@@ -145,6 +146,54 @@ def test_a_writer_goes_on_after_a_timeout_and_each_row_arrives_once(run_dir):
             until(has_flushed, "a flush")
         assert length(server.address, "training_table") == 20
         assert sampled(server.address, "training_table", draws=100) == set(range(20))
+
+
+def test_an_error_in_a_with_block_does_not_cut_short_the_wait_for_the_server(run_dir, monkeypatch):
+    monkeypatch.setattr("sluice_client.writing.hosted_writer._EXIT_SECONDS", 0.01)
+    with Server(run_dir) as server:
+        restarting = threading.Thread(target=server.start)
+        with pytest.raises(ZeroDivisionError), Writer(server.address) as writer:
+            server.kill()
+            writer.add({"n": 1})
+            restarting.start()
+            raise ZeroDivisionError
+        restarting.join()
+        assert length(server.address, "training_table") == 1
+
+
+def test_writers_that_start_together_agree_on_one_layout_even_across_shards():
+    rows = [{"n": np.float32(0), "m": 0}, {"m": 0, "n": 1.0}, {"n": np.float16(2), "m": np.int8(0)}]
+    with Server() as first, Server() as second:
+        both = [first.address, second.address]
+        writers = [Writer(both) for _ in rows]
+        with concurrent.futures.ThreadPoolExecutor(len(rows)) as threads:
+            list(threads.map(Writer.add, writers, rows))
+        for writer in writers:
+            writer.close()
+        assert sampled(both, "training_table", draws=300) == {0, 1, 2}
+
+
+def test_a_buffer_that_is_cleared_takes_another_layout_after_a_restart(run_dir):
+    with Server(run_dir) as server:
+        write(server.address, "training_table", [0])
+        with Writer(server.address) as writer:
+            with pytest.raises(ValueError, match=r"clear\(\) it and then restart the server"):
+                writer.add({"n": 0.5})
+            with Buffer(server.address) as buffer:
+                buffer.clear()
+            server.stop()
+            server.start()
+            writer.add({"n": 0.5})
+        assert sampled(server.address, "training_table", draws=1) == {0.5}
+
+
+def test_a_buffer_that_would_not_fit_in_memory_refuses_the_first_row_at_once():
+    with (
+        Server(huge={"capacity_steps": 10**9}) as server,
+        Writer(server.address, buffer="huge") as writer,
+        pytest.raises(ValueError, match=r"replay.buffers.huge.capacity_steps needs an estimated"),
+    ):
+        writer.add(np.zeros(10**5))
 
 
 def test_writers_spread_over_shards_and_a_reader_and_a_buffer_see_them_all():

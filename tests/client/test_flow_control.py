@@ -173,3 +173,18 @@ def test_a_batch_and_a_message_that_are_larger_than_the_slack_do_not_deadlock(se
         writing.result()
     with Buffer(server.address, name=buffer) as handle:
         assert handle.stats()["total_rows"] == 1020
+
+
+def test_a_ratio_lets_writers_go_on_until_some_environment_has_a_whole_sequence(server):
+    place = {"address": server.address, "buffer": server.new("ratio")}
+    with (
+        Writer(**place, envs=100) as writer,  # Its first call uses up the warm-up and the slack.
+        Reader(**place, batch_size=1000, sequence_length=4) as reader,
+    ):
+        writer.add({"n": np.full(100, 0)})
+        writer.flush()
+        with concurrent.futures.ThreadPoolExecutor(1) as threads:
+            sampling = threads.submit(read, reader)
+            for number in (1, 2, 3):
+                writer.add({"n": np.full(100, number)})
+            assert sampling.result() == [[0, 1, 2, 3]] * 1000

@@ -135,6 +135,8 @@ def test_a_first_row_that_cannot_be_stored_does_not_set_the_layout(server):
         ]:
             with pytest.raises(ValueError, match=message):
                 writer.add(row)
+        with pytest.raises(ValueError, match="not a list of rows"):
+            writer.extend([{"n": np.zeros((4, 2))}] * 3)
         with pytest.raises(ValueError, match="first axis for time"):
             writer.extend({"n": 1})
         with pytest.raises(ValueError, match=r"m has shape \(4, 2\), but it must have \(3, 2\)"):

@@ -1,4 +1,4 @@
-"""Gets a reader leave to sample from a buffer that keeps to a `samples_per_insert`."""
+"""Gets a reader permission to sample from a buffer that keeps to a `samples_per_insert`."""
 
 import threading
 from collections.abc import Callable
@@ -43,10 +43,23 @@ class SampleAllowance:
         self._shards.each(lambda shard: self._request_from(shard, count))
         return self.covers(count)
 
+    def report_no_sequences(self) -> None:
+        """Has the shards that are holding writers back let them go on, or both sides would wait.
+
+        It blocks and raises as `request` does.
+        """
+        self._shards.each(self._report_to)
+
     def spend(self, count: int) -> None:
         """Notes that the reader has taken so many sequences."""
         with self._lock:
             self._sequences -= count
+
+    def _report_to(self, shard: Connection) -> None:
+        state = control.read_server(shard)
+        if state is not None and state.flow.room_steps == 0:
+            report = commands.ReportNoSequences(commands.new_id())
+            asking.ask_buffer_once(shard, report, self._begin_wait())
 
     def _request_from(self, shard: Connection, count: int) -> None:
         missing = count - self._sequences

@@ -54,7 +54,7 @@ class ReadingPlan(Protocol):
 
 
 @dataclasses.dataclass(frozen=True)
-class Unpaced:
+class WithoutFlowControl:
     """The `ReadingPlan` of a `SequenceStream`, which shuffles whatever a table holds."""
 
     extractor: Callable[[BlockFormat], WindowExtractor]
@@ -81,7 +81,7 @@ class Unpaced:
 
 
 @dataclasses.dataclass(frozen=True)
-class Paced:
+class WithFlowControl:
     """The `ReadingPlan` of a `Reader`, which waits for a warm-up and keeps a queue's order.
 
     Attributes:
@@ -124,5 +124,5 @@ class Paced:
         if flow.warmup_steps > 1:
             awaited = f"hold the {flow.warmup_steps} rows of its warm-up"
         if flow.slack_samples is not None:
-            awaited += ", and to get more rows as its samples_per_insert requires"
+            awaited += " or, if it does, to get the further rows that samples_per_insert requires"
         return Shortage(awaited, "Check that its writers run, or call flush() on them.")

@@ -26,7 +26,9 @@ def mean_by_block(keys: np.ndarray, values: np.ndarray) -> dict[int, float]:
     keys = np.asarray(keys, np.int64)
     values = np.asarray(values, np.float64)
     if keys.shape != values.shape:
-        raise DataError(f"There are {keys.shape} keys for {values.shape} priorities.")
+        raise DataError(
+            f"There are {keys.shape} keys for {values.shape} priorities. Give one for each key."
+        )
     priorities.check(values)
     block_keys, block_of_value = np.unique(keys.ravel(), return_inverse=True)
     means = np.bincount(block_of_value, values.ravel()) / np.bincount(block_of_value)

@@ -92,7 +92,10 @@ class QueueSampler:
         self._has_stopped = True
 
     def unread_blocks(self, unused_windows: int) -> Iterator[UnreadBlock]:
-        """Yields the blocks that have the last so many windows, the newest first."""
+        """Yields the blocks that the pool's unused windows came from, the newest first.
+
+        The pool hands windows out in order, so those are the last that were fetched.
+        """
         for block in reversed(self._taken):
             window_count = min(unused_windows, block.window_count)
             if not window_count:
@@ -102,13 +105,17 @@ class QueueSampler:
             yield UnreadBlock(block.key, block.rows, read_rows, window_count)
 
     def _forget_used_blocks(self) -> None:
-        """A pool asks for more only when it has less than a batch, so older blocks are used up."""
+        """Keeps the blocks of the last few batches. A pool that fetches holds no older window."""
         kept_windows = _KEPT_BATCHES * self._batch_size
         while self._taken and self._window_count - self._taken[0].window_count >= kept_windows:
             self._window_count -= self._taken.popleft().window_count
 
     def _rows_before(self, block: _Taken, window_count: int) -> int:
-        """Returns how many of a block's own rows come before its last so many windows end."""
+        """Returns how many of a block's own rows can go, if its last `window_count` windows stay.
+
+        A window belongs to one row, and only the extractor knows which. So this marks more and more
+        rows as context, and asks the extractor how many windows are left.
+        """
         context = self._block_format.context
         if window_count == block.window_count:
             return int(np.argmin(block.rows[CONTEXT][context:]))  # Those that came twice, if any.
@@ -118,7 +125,9 @@ class QueueSampler:
             is_context[: context + skipped_rows] = True
             return len(self._extractor.starts(block.rows | {CONTEXT: is_context})) < window_count
 
-        return bisect.bisect_left(range(self._block_format.length), True, key=leaves_too_few) - 1
+        row_counts = range(self._block_format.length)
+        too_many = bisect.bisect_left(row_counts, True, key=leaves_too_few)
+        return too_many - 1
 
 
 def put_back(shards: Shards, blocks: Iterator[UnreadBlock]) -> int:

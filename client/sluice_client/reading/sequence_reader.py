@@ -225,7 +225,7 @@ class SequenceReader:
         """
         if not self.prioritized:
             key = config_key(self._table, "prioritized")
-            raise ConfigError(f"The table has no priorities. Set {key} on the server.")
+            raise ConfigError(f"{self._table} has no priorities. Set {key} on the server.")
         self._priority_sender.send(whole_keys(keys), priorities)
 
     def _put_back_unread(self, windows: WindowReader, unused: int) -> int:
@@ -247,15 +247,18 @@ class SequenceReader:
         def attempt() -> Columns | None:
             if self._windows is None:
                 self._fit_to_server()
-            if self._windows is None or not self._has_leave_for(count):
+            if self._windows is None or not self._may_take(count):
                 return None
-            return self._windows.take(
+            batch = self._windows.take(
                 count, accept_fewer=accept_fewer, run_fetch=self._call_thread.run
             )
+            if batch is None and self._allowance is not None:
+                self._call_thread.run(self._allowance.report_no_sequences)
+            return batch
 
         return self._through_restarts(attempt)
 
-    def _has_leave_for(self, count: int) -> bool:
+    def _may_take(self, count: int) -> bool:
         allowance = self._allowance
         if allowance is None or allowance.covers(count):
             return True
@@ -317,8 +320,8 @@ class SequenceReader:
         change = describe_change(self._state, state, self._table, self._length)
         if change is not None:
             raise ConfigError(
-                f"The server at {self._shards.address} has changed since this stream was made: "
-                f"{change}. Restart it as it was, or make a new stream."
+                f"The server at {self._shards.address} has changed since this reader was made: "
+                f"{change}. Restart it as it was, or make a new reader."
             )
 
 

@@ -26,7 +26,7 @@ def describe_change(
     if now.longest_sequence < sequence_length:
         return (
             f"{config_key(table, 'sequence_length')} is now {now.longest_sequence}, "
-            f"and the stream reads sequences of {sequence_length}"
+            f"and the reader takes sequences of {sequence_length}"
         )
     if now.flow.is_queue != before.flow.is_queue:
         return f"{config_key(table, 'queue')} is now {str(now.flow.is_queue).lower()}"

@@ -29,7 +29,7 @@ class Clear(msgspec.Struct, frozen=True, tag="clear"):
 
 
 class RequestSamples(msgspec.Struct, frozen=True, tag="request_samples"):
-    """Asks for leave to sample from a buffer that holds its readers to `samples_per_insert`.
+    """Asks for permission to sample from a buffer that holds its readers to `samples_per_insert`.
 
     The answer is 0, or a number of sequences from `least` to `most`.
     """
@@ -37,6 +37,26 @@ class RequestSamples(msgspec.Struct, frozen=True, tag="request_samples"):
     id: CommandId
     least: _Count
     most: _Count
+
+
+class ReportNoSequences(msgspec.Struct, frozen=True, tag="report_no_sequences"):
+    """Says that a reader may sample, but that no environment has enough rows for a sequence yet.
+
+    Writers that wait for readers are then given more room. The answer is 0.
+    """
+
+    id: CommandId
+
+
+class ProposeLayout(msgspec.Struct, frozen=True, tag="propose_layout"):
+    """Gives the buffer a layout, unless it has one. The answer is 0, or why it cannot hold it.
+
+    Attributes:
+        layout: As in a message's header.
+    """
+
+    id: CommandId
+    layout: msgspec.Raw
 
 
 class PutBack(msgspec.Struct, frozen=True, tag="put_back"):
@@ -57,7 +77,7 @@ class PutBack(msgspec.Struct, frozen=True, tag="put_back"):
     read_rows: Annotated[int, msgspec.Meta(ge=0)]
 
 
-Command = Clear | RequestSamples | PutBack
+Command = Clear | RequestSamples | ReportNoSequences | ProposeLayout | PutBack
 _decoder: Any = msgspec.json.Decoder(Command)
 
 

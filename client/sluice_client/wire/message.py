@@ -94,7 +94,8 @@ def encode_layout(layout: Layout) -> msgspec.Raw:
 
 
 @functools.lru_cache(maxsize=256)
-def _decode_layout(text: bytes) -> Layout:
+def decode_layout(text: bytes) -> Layout:
+    """Undoes `encode_layout`. Raises `ValueError` or `RecursionError` if it is malformed."""
     layout: Layout = msgspec.json.decode(text, type=Layout)
     layout.check_names()
     layout.check_nest()
@@ -159,7 +160,7 @@ def decode(data: bytes, header: Header | None = None) -> Message:
     """
     header = header or decode_header(data)
     try:
-        layout = _decode_layout(bytes(header.layout))
+        layout = decode_layout(bytes(header.layout))
     except (ValueError, RecursionError) as error:
         raise DataError(f"its layout is malformed: {error}") from None
     _, _, header_length = _PREFIX.unpack_from(data)

@@ -42,9 +42,9 @@ class Flow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # send one message of any size.
     room_steps: int | None = None
     most_message_steps: int | None = None  # Larger messages would make the buffer overshoot more.
-    # If this is set, readers must ask for leave to sample, and may be this many sequences ahead.
+    # If this is set, readers must ask before they sample, and may be this many sequences ahead.
     slack_samples: float | None = None
-    has_samples: bool = True  # A reader that asked now would get leave.
+    has_samples: bool = True  # A reader that asked now would be allowed to.
 
 
 class ServerState(msgspec.Struct, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ import logging
 import threading
 from typing import Generic, TypeVar
 
-from sluice_client.errors import ConfigError, SluiceError
+from sluice_client.errors import ConfigError, SluiceError, WaitTimeout
 from sluice_client.host_process.exit_hook import CAN_START_THREADS_AT_EXIT, ExitHook
 from sluice_client.host_process.forks import call_in_forked_child
 
@@ -15,6 +15,7 @@ _Spec = TypeVar("_Spec")
 
 _EXIT_SECONDS = 10.0
 _CONNECT_SECONDS = 2.0
+_ENDS_OF_WAITING = (KeyboardInterrupt, WaitTimeout)
 
 
 class HostedWriter(Generic[_Spec]):
@@ -25,18 +26,22 @@ class HostedWriter(Generic[_Spec]):
 
     Args:
         owner_name: What an error calls the owner, such as "observer".
+        waits_after_errors: Whether a `with` block that ends in the script's own error gives a
+            server that is down the writer's whole time-out, and not just a few seconds.
 
     Attributes:
-        opened: None, or the writer behind the spec that turns its owner's input into rows.
+        opened: None until `adopt`. Then a pair: whatever the owner uses to turn its input into
+            rows, and the writer.
     """
 
     _exit_hook: ExitHook  # It is set before `opened` is.
 
-    def __init__(self, owner_name: str) -> None:
+    def __init__(self, owner_name: str, *, waits_after_errors: bool = False) -> None:
         self.opened: tuple[_Spec, RowWriter] | None = None
         self._owner_name = owner_name
+        self._waits_after_errors = waits_after_errors
         self._is_closed = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # If an interrupt leaves it held, its thread can go on.
         call_in_forked_child(self, HostedWriter._leave_writer_to_parent)
 
     def check_not_closed(self) -> None:
@@ -67,8 +72,7 @@ class HostedWriter(Generic[_Spec]):
 
     def close(self, timeout_seconds: float | None = None) -> None:
         """Does as `RowWriter.close` does, if there is a writer, and refuses any later one."""
-        with self._lock:
-            self._is_closed = True
+        self._is_closed = True
         if self.opened is None:
             return
         _, writer = self.opened
@@ -80,15 +84,20 @@ class HostedWriter(Generic[_Spec]):
 
     def leave_context(self, error_type: object) -> None:
         """Closes it at the end of a `with` block, without hiding an error that ended the block."""
-        if error_type is None:
+        if not isinstance(error_type, type):
             self.close()
+        elif self._waits_after_errors and not issubclass(error_type, _ENDS_OF_WAITING):
+            self._close_quietly(timeout_seconds=None)
         else:
             self._close_quietly(_EXIT_SECONDS)
 
     def _close_at_exit(self) -> None:
         """Gives the readers of a full buffer the writer's whole time-out to take its last rows."""
-        is_paced = self.opened is not None and self.opened[1].is_paced
-        self._close_quietly(None if is_paced else _EXIT_SECONDS)
+        if self.opened is not None and self.opened[1].is_paced:
+            self.opened[1].limit_outages(_EXIT_SECONDS)
+            self._close_quietly(timeout_seconds=None)
+        else:
+            self._close_quietly(_EXIT_SECONDS)
 
     def _close_quietly(self, timeout_seconds: float | None) -> None:
         try:
@@ -97,5 +106,5 @@ class HostedWriter(Generic[_Spec]):
             _log.warning("The last steps may not have been written. %s", error)
 
     def _leave_writer_to_parent(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self.opened = None

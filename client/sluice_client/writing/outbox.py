@@ -1,5 +1,6 @@
 """Holds a writer's messages until the server has saved them, and lets the writer wait for that."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -61,6 +62,7 @@ class Outbox:
         self._address = address
         self._buffer = buffer
         self._timeout_seconds = timeout_seconds
+        self._outage_seconds = math.inf if timeout_seconds is None else timeout_seconds
         self._queue = ResendQueue()
         self._schedule = PollSchedule()
         self._changed = Notifier()  # Wakes the callers that wait.
@@ -106,6 +108,10 @@ class Outbox:
         Making an outbox starts nothing, so one that an interrupt leaves unowned does no harm.
         """
         self._sender.start()
+
+    def limit_outages(self, seconds: float) -> None:
+        """From now on, waits no longer than this for a server that is down."""
+        self._outage_seconds = min(self._outage_seconds, seconds)
 
     def connect(self, seconds: float) -> None:
         """Starts the thread, and waits up to `seconds` until it has a stream or has failed."""
@@ -216,10 +222,10 @@ class Outbox:
             self._schedule.waiting_since = None
 
     def _raise_if_timed_out(self, silent_seconds: float) -> None:
-        if self._timeout_seconds is not None and silent_seconds >= self._timeout_seconds:
+        if silent_seconds >= self._outage_seconds:
             raise WaitTimeout(
                 f"Gave up waiting for the replay server at {self._address} after "
-                f"{self._timeout_seconds:g} s. Check that it runs there (one on another host needs "
+                f"{self._outage_seconds:g} s. Check that it runs there (one on another host needs "
                 "--listen=all), or allow longer with --connect_timeout (timeout_seconds in Python)."
             )
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from sluice_client.errors import DataError
 from sluice_client.nests.arrays import CONVERSION_ERRORS, as_numbers, cast, leaf_name
-from sluice_client.nests.structure import Structure
-from sluice_client.wire.layout import Field, Layout
+from sluice_client.nests.structure import Structure, flatten
+from sluice_client.wire.layout import DATA, Field, Layout
 from sluice_client.wire.nest import Path
 
 _shape_and_dtype = operator.attrgetter("shape", "dtype")
+_NEW_LAYOUT_FIX = "To give a buffer another layout, clear() it and then restart the server."
 
 
 class RowSpec:
@@ -23,6 +24,7 @@ class RowSpec:
 
     Args:
         first: The first nest that the writer is given.
+        last: The episode ends that came with it.
         envs: The size of the axis for environments that every array has, or None without one.
         has_time_axis: Whether the arrays of `first` have an axis for time before that.
         stored: The layout of the rows that the buffer has, if any. Their dtypes are then used.
@@ -35,8 +37,10 @@ class RowSpec:
     """
 
     def __init__(
-        self, first: Any, envs: int | None, *, has_time_axis: bool, stored: Layout | None
+        self, first: Any, last: Any, envs: int | None, *, has_time_axis: bool, stored: Layout | None
     ) -> None:
+        if has_time_axis:
+            _refuse_list_of_rows(first)
         self._structure = Structure(first)
         self._envs_shape = () if envs is None else (envs,)
         if not self._structure.paths:
@@ -55,6 +59,8 @@ class RowSpec:
             for field in self.layout.fields[:-1]
         ]
         self._none_is_last = np.zeros(self._envs_shape, bool)
+        check = self.flatten_many if has_time_axis else self.flatten
+        check(first, last)
 
     def flatten(self, row: Any, last: Any) -> list[np.ndarray]:
         """Returns an array for each field of the layout. They may share memory with the input.
@@ -128,7 +134,10 @@ def _converted(path: Path, value: Any, shape: tuple[int, ...], dtype: np.dtype) 
             f"{leaf_name(path)} has shape {array.shape}, but it must have {shape}, to match the "
             "first row and the other fields."
         )
-    return cast(path, array, dtype, noun="row")
+    try:
+        return cast(path, array, dtype, noun="row")
+    except DataError as error:
+        raise DataError(f"{error} {_NEW_LAYOUT_FIX}") from None
 
 
 def _flags(last: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -152,7 +161,7 @@ def _with_dtypes_of(stored: Layout, given: Layout) -> Layout:
     if stored.alignment != "nest":
         raise DataError(
             f"The buffer holds {stored.alignment} rows, which a Writer does not write. "
-            "Write to another buffer."
+            f"Write to another buffer. {_NEW_LAYOUT_FIX}"
         )
     stored_fields = {field.name: field for field in stored.fields}
     fields = [
@@ -163,10 +172,22 @@ def _with_dtypes_of(stored: Layout, given: Layout) -> Layout:
     difference = layout.difference(stored, "in the buffer")
     if difference is not None:
         raise DataError(
-            f"This row does not fit the buffer: {difference}. A buffer keeps the layout of its "
-            "first row, so write rows like that one, or use another buffer."
+            f"This row does not fit the buffer: {difference.removeprefix(f'{DATA}/')}. "
+            f"Write rows like its first one, or use another buffer. {_NEW_LAYOUT_FIX}"
         )
     return layout
+
+
+def _refuse_list_of_rows(rows: Any) -> None:
+    """A list of rows is a nest too, and the first axis of its arrays would be taken for time."""
+    if not isinstance(rows, list) or not rows:
+        return
+    first_node, _ = flatten(rows[0])
+    if first_node.children and all(flatten(row)[0] == first_node for row in rows):
+        raise DataError(
+            "extend takes one nest whose arrays have a first axis for time, and not a list of "
+            "rows. Give each row to add, or stack them. If this is one nest, make it a tuple."
+        )
 
 
 def _no_time_axis(path: Path) -> DataError:

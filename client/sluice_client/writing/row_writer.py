@@ -137,6 +137,10 @@ class RowWriter:
         """Has the server list this writer now. Otherwise it first hears of it at the first call."""
         self._outbox.start()
 
+    def limit_outages(self, seconds: float) -> None:
+        """From now on, waits no longer than this for a server that is down."""
+        self._outbox.limit_outages(seconds)
+
     def connect(self, seconds: float) -> None:
         """Starts every thread that delivery needs, unless the server takes longer to answer."""
         self._outbox.connect(seconds)

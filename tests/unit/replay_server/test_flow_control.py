@@ -13,7 +13,7 @@ SIZES = st.integers(1, 2000)
 def test_the_warm_up_is_free_and_later_steps_are_worth_samples():
     rule = SampleRatio(samples_per_insert=4, slack_samples=20, warmup_steps=10)
     rule.record_steps(9)
-    assert (rule.grant_samples(1, 100), rule.state().room_steps) == (0, 6)
+    assert rule.state().room_steps == 6
     rule.record_steps(6)
     assert rule.state().room_steps == 0
     assert rule.grant_samples(1, 100) == 40
@@ -23,9 +23,9 @@ def test_the_warm_up_is_free_and_later_steps_are_worth_samples():
 def test_a_restored_buffer_is_warm_and_a_cleared_one_is_not():
     rule = SampleRatio(samples_per_insert=4, slack_samples=20, warmup_steps=10)
     rule.start(stored_steps=500)
-    assert rule.grant_samples(1, 100) == 20
+    assert rule.state().room_steps == 5
     rule.start(stored_steps=0)
-    assert rule.grant_samples(1, 100) == 0
+    assert rule.state().room_steps == 15
 
 
 @given(RATIOS, SLACKS, SIZES, SIZES, st.lists(st.booleans(), max_size=200))

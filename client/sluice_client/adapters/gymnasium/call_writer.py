@@ -41,7 +41,7 @@ class CallWriter:
         self._flush_interval = arguments.flush_interval(flush_interval)
         self._timeout_seconds = arguments.timeout(timeout_seconds)
         self._shards = ShardChoice(arguments.addresses_of(address), buffer, self._timeout_seconds)
-        self._hosted = HostedWriter[None]("recorder")
+        self._hosted = HostedWriter[None]("recorder", waits_after_errors=True)
         self._choose_shard()  # A buffer with other rows is refused now, and not at the first reset.
 
     def check_not_closed(self) -> None:
@@ -60,7 +60,7 @@ class CallWriter:
         self._hosted.flush()
 
     def close(self, error_type: object = None) -> None:
-        """Waits until every row is saved, or only briefly if an error is ending a `with` block."""
+        """Waits until every row is saved. `error_type` is that which is ending a `with` block."""
         self._hosted.leave_context(error_type)
 
     def _open(self) -> tuple[None, RowWriter]:

@@ -3,9 +3,11 @@
 from typing import Any, Literal
 
 import gymnasium
+from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from typing_extensions import Self
 
+from sluice_client import arguments
 from sluice_client.errors import ConfigError
 from sluice_client.wire.tables import TRAINING_TABLE
 
@@ -13,7 +15,7 @@ from .call_writer import CallWriter
 from .env_rows import EnvRows
 
 
-class Recorder(gymnasium.Wrapper):
+class Recorder(gymnasium.Wrapper, RecordConstructorArgs):
     """Writes every reset and step of an environment to a buffer, and changes nothing of either.
 
     The rows are those of Sluice's own actors, and are delivered as a `Writer`'s are: copied at
@@ -48,7 +50,14 @@ class Recorder(gymnasium.Wrapper):
                 f"env must be a gymnasium.Env, but it is a {type(env).__name__}. "
                 "For a vector environment, use VectorRecorder."
             )
-        super().__init__(env)
+        RecordConstructorArgs.__init__(  # With these, Gymnasium can make it again from its `spec`.
+            self,
+            address=arguments.addresses_of(address),
+            buffer=buffer,
+            flush_interval=flush_interval,
+            timeout_seconds=timeout_seconds,
+        )
+        gymnasium.Wrapper.__init__(self, env)
         self._rows = EnvRows(env.observation_space, env.action_space, None, _mode_of_single(env))
         self._writer = CallWriter(
             address,
