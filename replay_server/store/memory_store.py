@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, retry
-from sluice_client.wire import chunks, reverb_protocol
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.commands import PutBack
 from sluice_client.wire.layout import Layout
@@ -20,11 +19,13 @@ from sluice_core.replay_spec import BufferSpec
 from .. import process_memory
 from . import budget, sizing
 from .block_priorities import BlockPriorities
+from .block_requests import BlockRequests
 from .interface import Block, Plan
 from .ledger import Ledger, ReadBlock
 from .read_positions import ReadPositions
 
-_REQUEST_BYTES = 4 << 20  # `put` commits once this much is waiting to be sent.
+_SEND_BYTES = 1 << 20  # `put` sends this much at once, which Reverb takes while more is cut.
+_COMMIT_BYTES = 8 << 20  # And it commits after this much, counted before compression.
 _POLL_SECONDS = 0.5
 
 
@@ -47,6 +48,10 @@ class MemoryStore:
     keeps_order = False
     unread_steps = 0  # It promises none, since it may evict any.
 
+    # `plan` sets these, before any block comes.
+    _block_format: BlockFormat
+    _requests: BlockRequests
+
     def __init__(
         self,
         connection: Connection,
@@ -64,9 +69,11 @@ class MemoryStore:
         self._on_read = on_read
         self._priorities = priorities
         self._read_positions = read_positions
-        self._block_format: BlockFormat | None = None
-        self._request = reverb_protocol.InsertRequest()
-        self._request_bytes = 0
+        self._unsent: list[bytes] = []
+        self._unsent_bytes = 0
+        self._unsent_items = 0
+        self._blocks_between_commits = 1
+        self._uncommitted_blocks = 0
         self._ledgers = {self._table: Ledger(buffer.capacity_steps, read_once=buffer.read_once)}
         if buffer.feeds_normalization_table:
             self._ledgers[NORMALIZATION_TABLE] = Ledger(buffer.capacity_steps, read_once=True)
@@ -104,15 +111,16 @@ class MemoryStore:
         block_format = sizing.plan_blocks(self._buffer, layout)
         limits = budget.divide(self._buffer, block_format, process_memory.usable_bytes())
         self._block_format = block_format
+        self._requests = BlockRequests(block_format)
+        self._blocks_between_commits = max(_COMMIT_BYTES // block_format.nbytes, 1)
         for ledger in self._ledgers.values():
             ledger.limit_memory(limits.table_bytes, budget.block_overhead_bytes(block_format))
         return Plan(block_format, limits.open_block_bytes)
 
     def put(self, block: Block) -> None:
-        """Compresses a block into the next request. If that is then large, waits for a `commit`."""
+        """Compresses a block into the next request. After many blocks, waits for a `commit`."""
         unread: Block | None = block
         if self._read_positions is not None:
-            assert self._block_format is not None  # Blocks are cut to it.
             unread = self._read_positions.unread_part(block, self._block_format)
         if unread is block:
             self._add_to_request(block, self._table_names)
@@ -120,8 +128,11 @@ class MemoryStore:
             self._add_to_request(block, [self._table])
             if unread is not None:
                 self._add_to_request(unread, [NORMALIZATION_TABLE])
-        if self._request_bytes >= _REQUEST_BYTES:
+        self._uncommitted_blocks += 1
+        if self._uncommitted_blocks >= self._blocks_between_commits:
             self.commit()
+        elif self._unsent_bytes >= _SEND_BYTES:
+            self._send()
 
     def finish_restoring(self) -> None:
         """Notes that later blocks are new, so that no reader can have had their rows."""
@@ -130,10 +141,8 @@ class MemoryStore:
 
     def commit(self) -> None:
         """Waits until the tables hold what was put, less what was evicted or replaced."""
-        if self._request.items:
-            self._stream.send(self._request)
-            self._request = reverb_protocol.InsertRequest()
-            self._request_bytes = 0
+        self._send()
+        self._uncommitted_blocks = 0
         wait = Wait("Reverb to take new blocks")
         while not self._stream.wait(_POLL_SECONDS):
             wait.check()
@@ -188,14 +197,21 @@ class MemoryStore:
         priority = 1.0 if priorities is None else priorities.initial(block.rows)
         if self._buffer.is_queue:  # Its table gives out the lowest first.
             priority = block.id
-        key = chunks.add_whole_item(self._request, block.columns, tables, priority, block.id)
+        request = self._requests.make(block, tables, priority)
         if priorities is not None:
-            priorities.add(key, block.rows, priority)
-        chunk = self._request.chunks[-1]
-        size_bytes = chunk.ByteSize()
+            priorities.add(request.key, block.rows, priority)
         for table in tables:
-            self._ledgers[table].add(block, key, size_bytes)
-        self._request_bytes += chunk.uncompressed_size
+            self._ledgers[table].add(block, request.key, request.stored_bytes)
+        self._unsent.append(request.serialized)
+        self._unsent_bytes += len(request.serialized)
+        self._unsent_items += len(tables)
+
+    def _send(self) -> None:
+        if self._unsent:
+            self._stream.send_serialized(b"".join(self._unsent), self._unsent_items)
+        self._unsent = []
+        self._unsent_bytes = 0
+        self._unsent_items = 0
 
     def _save_read_positions(self, read_positions: ReadPositions) -> None:
         """Saves how far the normalization table was read. It empties it first, to miss no read."""

@@ -53,9 +53,13 @@ class InsertStream:
         server should keep for later items. After a request that has such a list, call `wait`
         before sending the next.
         """
+        self.send_serialized(request.SerializeToString(), len(request.items))
+
+    def send_serialized(self, request: bytes, item_count: int) -> None:
+        """Does as `send` does, for a serialized request that has so many items."""
         with self._changed:
-            self.pending += len(request.items)
-        self._requests.put(request.SerializeToString())
+            self.pending += item_count
+        self._requests.put(request)
 
     def wait(self, timeout_seconds: float, most_pending: int = 0) -> bool:
         """Blocks until at most `most_pending` items are unconfirmed. Returns False at the time-out.

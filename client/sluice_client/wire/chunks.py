@@ -91,32 +91,26 @@ def fill_chunk(chunk: Any, columns: Sequence[np.ndarray], episode: int = 0, star
         if number == _STRING:
             tensor.strings.extend(s.encode() if isinstance(s, str) else s for s in column.flat)
         else:
-            tensor.content = _compressed(column)
+            tensor.content = compress(column)
 
 
-def _compressed(column: np.ndarray) -> bytes:
+def compress(column: np.ndarray) -> bytes:
+    """Returns the `content` of the tensor for a column of numbers."""
     is_small = column.nbytes < _COPY_BELOW_BYTES
     raw: Any = column.tobytes() if is_small else column.ravel().view(np.uint8)
     return bytes(cramjam.snappy.compress_raw(raw))
 
 
-def add_whole_item(
-    request: Any,
-    columns: Sequence[np.ndarray],
-    tables: Sequence[str],
-    priority: float = 1.0,
-    serial_number: int = 0,
-) -> int:
+def add_whole_item(request: Any, columns: Sequence[np.ndarray], tables: Sequence[str]) -> int:
     """Adds `columns` to an `InsertRequest` as one chunk, with an item for all of it in each table.
 
-    Returns the key, which the chunk and the items share. A reader finds the `serial_number` in the
-    chunk's `range.episode`.
+    Returns the key, which the chunk and the items share.
     """
     chunk = request.chunks.add()
-    fill_chunk(chunk, columns, episode=serial_number)
+    fill_chunk(chunk, columns)
     key = chunk.key
     rows = len(columns[0])
-    item = request.items.add(key=key, table=tables[0], priority=priority)
+    item = request.items.add(key=key, table=tables[0], priority=1.0)
     for index in range(len(columns)):
         item.trajectory.columns.add().slices.add(chunk_key=key, length=rows, index=index)
     for table in tables[1:]:
