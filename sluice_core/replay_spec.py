@@ -93,6 +93,9 @@ class BufferSpec:
         samples_per_insert: How many sequences readers take for each step, or None for any number.
         slack_samples: By how many sequences readers may be ahead of that ratio, or behind it.
         is_queue: Whether it is read once and in order, and makes writers wait when it is full.
+        max_episode_steps: Episodes of up to so many steps lie whole in one block.
+        newest_steps: How many of the newest steps are also in a table of their own, for readers
+            that want no older ones.
     """
 
     capacity_steps: int
@@ -114,6 +117,8 @@ class BufferSpec:
     samples_per_insert: float | None = None
     slack_samples: float = 0.0
     is_queue: bool = False
+    max_episode_steps: int | None = None
+    newest_steps: int | None = None
 
     def key(self, setting: str) -> str:
         """The config key of one of this buffer's settings, for a message to name."""
@@ -122,7 +127,9 @@ class BufferSpec:
     @property
     def context_rows(self) -> int:
         """How many earlier rows a block repeats, so that a reader's sequence is in one block."""
-        return self.longest_sequence + self.frame_stack - 1
+        # An episode may have one row more than it has steps, for its first or last observation.
+        episode_rows = 0 if self.max_episode_steps is None else self.max_episode_steps + 1
+        return max(self.longest_sequence, episode_rows) + self.frame_stack - 1
 
     def choose_block_length(self, row_bytes: int) -> int:
         """How many rows a block owns: `block_length` if it is set, or else a good length.

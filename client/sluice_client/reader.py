@@ -147,7 +147,12 @@ class Reader:
         return SequenceReader(
             self._addresses,
             self._buffer,
-            WithFlowControl(self._make_extractor, rng, batch_rows=self._batch_size * self._stride),
+            WithFlowControl(
+                self._make_extractor,
+                rng,
+                batch_rows=self._batch_size * self._stride,
+                batch_size=self._batch_size,
+            ),
             sequence_length=self._length,
             timeout_seconds=self._timeout_seconds,
             buffer=self._buffer,

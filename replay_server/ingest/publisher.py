@@ -97,6 +97,7 @@ class Publisher:
             settings=self._settings,
             block_format=self._pipeline.block_format,
             longest_sequence=self._buffer.longest_sequence,
+            max_episode_steps=self._buffer.max_episode_steps,
             read_once=self._buffer.read_once,
             prioritized=self._buffer.prioritized,
             capacity_steps=self._buffer.capacity_steps,

@@ -50,6 +50,8 @@ class BufferConfig(Section, frozen=True, kw_only=True):
     samples_per_insert: Positive | None = None
     slack_samples: Positive | None = None
     queue: bool = False
+    max_episode_steps: Size | None = None
+    newest_steps: Count | None = None
 
     @property
     def has_default_capacity(self) -> bool:

@@ -80,4 +80,6 @@ def _named_buffer_spec(config: Config, name: str) -> BufferSpec:
         samples_per_insert=buffer.samples_per_insert,
         slack_samples=buffer.slack_samples or usual_slack,
         is_queue=buffer.queue,
+        max_episode_steps=buffer.max_episode_steps,
+        newest_steps=buffer.newest_steps,
     )

@@ -93,6 +93,8 @@ class WithFlowControl:
     extractor: Callable[[BlockFormat], WindowExtractor]
     rng: np.random.Generator
     batch_rows: int
+    batch_size: int = 1
+    newest: int | None = None
 
     def sampler(
         self, table: WatchedTable, block_format: BlockFormat, state: ServerState

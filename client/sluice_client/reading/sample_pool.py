@@ -16,6 +16,7 @@ from .decoding import Columns
 # The two columns that a pool can add to each window, for prioritized replay. No field can have
 # these names, because `path_name` escapes a percent sign.
 KEY = "%key"  # The key of the window's block, by which its priority is updated.
+AGE = "%age"  # How many rows the buffer was given after the window's first.
 RELATIVE_PROBABILITY = "%relative_probability"  # See `FetchedBlocks`.
 
 
@@ -183,6 +184,7 @@ class SamplePool:
             return {}
         return {
             KEY: np.array(fetched.keys, np.uint64).view(np.int64),
+            AGE: np.zeros(len(fetched.keys), np.int64),
             RELATIVE_PROBABILITY: np.array(fetched.relative_probabilities),
         }
 

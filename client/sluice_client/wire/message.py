@@ -78,6 +78,8 @@ class Message:
     layout: Layout
     kinds: np.ndarray  # The `RowKind` of each row, of shape [calls, envs].
     columns: dict[str, np.ndarray]  # By field name, of shape [calls, envs, ...].
+    # As float32 of shape [calls, envs], with NaN where the writer gave none. None if it gave none.
+    priorities: np.ndarray | None = None
 
     @property
     def steps(self) -> int:

@@ -57,6 +57,7 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     # None until a server without an agent has had a message.
     block_format: BlockFormat | None = msgspec.field(name="blocks")
     longest_sequence: int  # The most steps that a reader may ask for in one sequence.
+    max_episode_steps: int | None = None  # Episodes up to this long lie whole in one block.
     read_once: bool  # Whether the training table gives each block out only once.
     prioritized: bool
     capacity_steps: int
