@@ -16,6 +16,8 @@ class Batch(NamedTuple):
             It is 1 if the buffer is not prioritized.
         mask: As [batch, time], true for a real row, and false for the zeros after a short episode.
         last: As [batch, time], true for the last row of an episode.
+        age: For each sequence, as int64, how many rows the buffer had been given after its first
+            row behind the burn-in, at the time when the reader fetched it.
     """
 
     data: Any
@@ -23,3 +25,4 @@ class Batch(NamedTuple):
     weight: Any
     mask: Any
     last: Any
+    age: Any

@@ -33,7 +33,9 @@ def transitions(count, **more):
 def as_batch(rows, last):
     count = len(last)
     weight = np.linspace(0.1, 2, count, dtype=np.float32)
-    return Batch(rows, np.arange(count), weight, np.ones(count, bool), last)
+    return Batch(
+        rows, np.arange(count), weight, np.ones(count, bool), last, np.zeros(count, np.int64)
+    )
 
 
 def dqn(gamma=GAMMA, inputs=3):

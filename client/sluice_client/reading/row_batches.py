@@ -11,7 +11,7 @@ from sluice_client.wire.nest import Node, Path
 
 from .decoding import Columns
 from .row_sequences import ENDS_EPISODE, MASK
-from .sample_pool import KEY
+from .sample_pool import AGE, KEY
 from .sequence_reader import WEIGHT
 
 
@@ -48,7 +48,7 @@ class BatchAssembler:
             arrays = [array[:, 0] for array in arrays]
         keys = columns[KEY]
         weights = columns[WEIGHT] if WEIGHT in columns else np.ones(len(keys), np.float32)
-        return Batch(self._build(arrays), keys, weights, mask=arrays[-2], last=arrays[-1])
+        return Batch(self._build(arrays), keys, weights, arrays[-2], arrays[-1], columns[AGE])
 
 
 def _dicts(paths: list[Path]) -> Node:

@@ -61,5 +61,5 @@ def test_each_step_starts_one_transition_wherever_blocks_and_episodes_end(
     rows = in_blocks(columns, block_format, np.random.default_rng(seed))
     transitions = Transitions(block_format, n_step, GAMMA)
     data = transitions.gather(rows, transitions.starts(rows))
-    found = as_tuples(Batch(data, None, None, None, None))
+    found = as_tuples(Batch(data, None, None, None, None, None))
     assert sorted(found) == expected_transitions(env.episodes, n_step)

@@ -1,16 +1,11 @@
 """The public `TransitionReader`, which samples the n-step transitions of recorded environments."""
 
-import numbers
 from typing import Any
 
-from sluice_client import arguments
-from sluice_client.errors import ConfigError
 from sluice_client.reader import Reader
-from sluice_client.reading.row_batches import BatchAssembler
-from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.tables import TRAINING_TABLE
 
-from .transition_batches import Transitions
+from .transition_recipe import TransitionRecipe
 
 
 class TransitionReader(Reader):
@@ -34,6 +29,7 @@ class TransitionReader(Reader):
         batch_size: The transitions in a batch.
         n_step: The most steps in a transition, up to the buffer's `sequence_length`.
         gamma: The discount of one step, from 0 to 1.
+        newest: Draw only from so many of the buffer's newest steps. None draws from all.
         seed: Seeds the shuffle. The server's own draws cannot be seeded.
         timeout_seconds: How long to wait for the server, or for a batch. None waits for ever, and
             logs what it waits for.
@@ -43,8 +39,6 @@ class TransitionReader(Reader):
         TimeoutError: The server did not answer in time.
     """
 
-    _length_name = "n_step"
-
     def __init__(
         self,
         address: Any,
@@ -53,24 +47,16 @@ class TransitionReader(Reader):
         batch_size: int,
         n_step: int = 1,
         gamma: float = 0.99,
+        newest: int | None = None,
         seed: int | None = None,
         timeout_seconds: float | None = 300.0,
     ) -> None:
-        if not isinstance(gamma, numbers.Real) or not 0 <= float(gamma) <= 1:
-            raise ConfigError(f"gamma must be a number from 0 to 1, but it is {gamma!r}.")
-        self._gamma: float = float(gamma)
-        self._n_step: int = arguments.positive_integer("n_step", n_step)
-        # A transition has one row more than this, which every block's context leaves room for.
-        super().__init__(
+        self._open(
             address,
+            TransitionRecipe(n_step=n_step, gamma=gamma),
             buffer=buffer,
             batch_size=batch_size,
-            sequence_length=self._n_step,
+            newest=newest,
             seed=seed,
             timeout_seconds=timeout_seconds,
         )
-
-    def _make_extractor(self, block_format: BlockFormat) -> Transitions:
-        transitions = Transitions(block_format, self._n_step, self._gamma)
-        self._assembler = BatchAssembler(transitions.nest)
-        return transitions
