@@ -7,10 +7,12 @@ import numpy as np
 from typing_extensions import Self
 
 from . import arguments
+from .errors import ConfigError
 from .wire.layout import RowKind
-from .wire.tables import TRAINING_TABLE
+from .wire.tables import TRAINING_TABLE, config_key
 from .writing.hosted_writer import HostedWriter
 from .writing.message_builder import checked_call_bytes
+from .writing.row_priorities import row_priorities
 from .writing.row_spec import RowSpec
 from .writing.row_writer import RowWriter
 from .writing.shard_choice import ShardChoice
@@ -65,23 +67,29 @@ class Writer:
     def __exit__(self, error_type: object, *_: object) -> None:
         self._hosted.leave_context(error_type)
 
-    def add(self, row: Any, last: Any = False) -> None:
+    def add(self, row: Any, last: Any = False, priority: Any = None) -> None:
         """Takes one row, or with `envs` one of each environment. Waits while the server is behind.
 
         Args:
             row: The nest. With `envs`, each of its arrays has a first axis of that size.
             last: Whether the row is the last of its episode. With `envs`, one for each.
+            priority: For a prioritized buffer, the row's priority, from 0 to 1e30. With `envs`, one
+                for each or one for all. Without it, the row gets the highest priority so far.
 
         Raises:
             ValueError: The row cannot be stored as it is, and was not taken: the error names the
-                field. Or the writer has been closed, or the server has refused its rows.
+                field. So it is with a bad priority, and with any for a buffer that is not
+                prioritized. Or the writer has been closed, or the server has refused its rows.
             TimeoutError: The wait passed `timeout_seconds`. The row has been taken, and is
                 delivered with the others, so do not add it again.
         """
-        spec, writer = self._hosted.opened or self._open(row, last, has_time_axis=False)
-        writer.append(self._kinds, spec.flatten(row, last))
+        spec, writer = self._hosted.opened or self._open(row, last, priority, has_time_axis=False)
+        arrays = spec.flatten(row, last)
+        if priority is not None:
+            arrays.append(self._priorities_for(arrays, priority))
+        writer.append(self._kinds, arrays)
 
-    def extend(self, rows: Any, last: Any = None) -> None:
+    def extend(self, rows: Any, last: Any = None, priority: Any = None) -> None:
         """Takes many successive rows at once, and otherwise does as `add` does.
 
         It copies all of them before it waits, so give a dataset that is larger than memory in
@@ -90,9 +98,12 @@ class Writer:
         Args:
             rows: A nest like a row, whose arrays are [time, ...], or [time, envs, ...].
             last: Marks the episodes' last rows, as [time] or [time, envs]. None marks none.
+            priority: The rows' priorities, as [time] or [time, envs], or one number for all.
         """
-        spec, writer = self._hosted.opened or self._open(rows, last, has_time_axis=True)
+        spec, writer = self._hosted.opened or self._open(rows, last, priority, has_time_axis=True)
         arrays = spec.flatten_many(rows, last)
+        if priority is not None:
+            arrays.append(self._priorities_for(arrays, priority))
         kinds = np.broadcast_to(self._kinds, (len(arrays[0]), len(self._kinds)))
         writer.append_many(kinds, arrays)
 
@@ -108,7 +119,19 @@ class Writer:
         """
         self._hosted.close()
 
-    def _open(self, first: Any, last: Any, *, has_time_axis: bool) -> tuple[RowSpec, RowWriter]:
+    def _priorities_for(self, arrays: list[np.ndarray], priority: Any) -> np.ndarray:
+        """Returns a checked priority for each of the rows that `RowSpec` flattened to `arrays`."""
+        if not self._shards.is_prioritized:
+            raise ConfigError(
+                f"The buffer {self._buffer} is not prioritized, so its rows take no priority. Set "
+                f"{config_key(self._buffer, 'prioritized')} to true on the server, or give none."
+            )
+        last = arrays[-1]  # It has one value for each row.
+        return row_priorities(priority, last.shape)
+
+    def _open(
+        self, first: Any, last: Any, priority: Any, *, has_time_axis: bool
+    ) -> tuple[RowSpec, RowWriter]:
         """Makes this process's writer, for rows like these first ones."""
         self._hosted.check_not_closed()
         address, state = self._shards.choose()
@@ -116,6 +139,9 @@ class Writer:
         make_spec = functools.partial(RowSpec, first, last, self._envs, has_time_axis=has_time_axis)
         spec = make_spec(stored=stored)  # Rows that are refused must not set the layout.
         checked_call_bytes(spec.layout, len(self._kinds))
+        if priority is not None:
+            flatten = spec.flatten_many if has_time_axis else spec.flatten
+            self._priorities_for(flatten(first, last), priority)
         agreed = self._shards.agree_on_layout(stored or spec.layout)
         spec = make_spec(stored=agreed)
         writer = RowWriter(

@@ -2,7 +2,8 @@
 
 A message is a fixed prefix, a header in JSON, the kind of each row, and then each field's column.
 It covers some calls to a batch of environments, with one row (time step) for each call and
-environment. docs/formats.md has the details. Journals keep these bytes for ever.
+environment. In format 2, and only there, a priority for each row follows the columns.
+docs/formats.md has the details. Journals keep these bytes for ever.
 """
 
 import dataclasses
@@ -17,8 +18,8 @@ import numpy as np
 from sluice_client.errors import DataError
 
 from .layout import Layout, RowKind
+from .priorities import check as check_priorities
 
-VERSION = 1
 MAX_MESSAGE_BYTES = 256 << 20
 MAX_HEADER_BYTES = 4 << 20
 LARGE_MESSAGE_BYTES = 4 << 20  # Only a single huge call makes a message of this size.
@@ -27,6 +28,9 @@ MAX_ROWS = 1 << 18  # In a new message. A saved one is read whatever it has.
 WRITER_BITS = 47  # With the environment's number, a writer's id fits an int64.
 
 _MAGIC = b"SLCM"
+_PLAIN_VERSION = 1
+_PRIORITIES_VERSION = 2
+_PRIORITY = np.dtype("<f4")
 _PREFIX = struct.Struct("<4sHI")  # The magic bytes, the version and the header's length.
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 
@@ -106,7 +110,9 @@ def decode_layout(text: bytes) -> Layout:
     return layout
 
 
-def encode(header: Header, pieces: Sequence[bytes | np.ndarray]) -> bytes:
+def encode(
+    header: Header, pieces: Sequence[bytes | np.ndarray], priorities: np.ndarray | None = None
+) -> bytes:
     """Returns the bytes of a message.
 
     Args:
@@ -114,9 +120,14 @@ def encode(header: Header, pieces: Sequence[bytes | np.ndarray]) -> bytes:
         pieces: Bytes or contiguous arrays, which are joined as they are to make the body. Joined,
             they must be the kinds of the rows, and then the column of each of the layout's fields
             in order. A column may come whole or in several pieces, such as one for each call.
+        priorities: One for each row, of shape [calls, envs], with NaN where a row has none.
+            Without them the message has format 1, which every release reads.
     """
     text = msgspec.json.encode(header)
-    parts: list = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text, *pieces]
+    version = _PLAIN_VERSION if priorities is None else _PRIORITIES_VERSION
+    parts: list = [_PREFIX.pack(_MAGIC, version, len(text)), text, *pieces]
+    if priorities is not None:
+        parts.append(np.ascontiguousarray(priorities, _PRIORITY))
     return b"".join(parts)
 
 
@@ -143,9 +154,10 @@ def decode_header(data: bytes) -> Header:
     if len(data) < _PREFIX.size or data[: len(_MAGIC)] != _MAGIC:
         raise DataError("it is not a Sluice message")
     _, version, length = _PREFIX.unpack_from(data)
-    if version != VERSION:
+    if version not in (_PLAIN_VERSION, _PRIORITIES_VERSION):
         raise LaterFormat(
-            f"it has format {version} and this release reads {VERSION}; upgrade Sluice"
+            f"it has format {version} and this release reads up to {_PRIORITIES_VERSION}; "
+            "upgrade Sluice"
         )
     if length > MAX_HEADER_BYTES:
         raise DataError(f"its header has {length} bytes, and the limit is {MAX_HEADER_BYTES}")
@@ -165,12 +177,15 @@ def decode(data: bytes, header: Header | None = None) -> Message:
         layout = decode_layout(bytes(header.layout))
     except (ValueError, RecursionError) as error:
         raise DataError(f"its layout is malformed: {error}") from None
-    _, _, header_length = _PREFIX.unpack_from(data)
+    _, version, header_length = _PREFIX.unpack_from(data)
+    has_priorities = version == _PRIORITIES_VERSION
     offset = _PREFIX.size + header_length
     envs = len(header.first_rows)
     outer = (header.calls, envs)
     rows = header.calls * envs
     expected = offset + rows * (1 + layout.row_bytes)  # A row's kind takes one byte.
+    if has_priorities:
+        expected += rows * _PRIORITY.itemsize
     if len(data) != expected:
         raise DataError(f"it has {len(data)} bytes where its header promises {expected}")
     kinds: np.ndarray = np.ndarray(outer, np.uint8, data, offset)
@@ -184,4 +199,11 @@ def decode(data: bytes, header: Header | None = None) -> Message:
         except ValueError:
             raise DataError(f"{field.name} has the impossible shape {field.shape}") from None
         offset += columns[field.name].nbytes
-    return Message(header, layout, kinds, columns)
+    priorities = _decode_priorities(data, offset, outer) if has_priorities else None
+    return Message(header, layout, kinds, columns, priorities)
+
+
+def _decode_priorities(data: bytes, offset: int, shape: tuple[int, int]) -> np.ndarray:
+    priorities: np.ndarray = np.ndarray(shape, _PRIORITY, data, offset)
+    check_priorities(priorities[~np.isnan(priorities)])
+    return priorities

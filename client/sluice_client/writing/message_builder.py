@@ -25,6 +25,7 @@ def checked_call_bytes(layout: Layout, envs: int) -> int:
         ConfigError: No message can hold that much, or that many environments.
     """
     call_bytes = envs * (layout.row_bytes + 1)  # A row's kind takes one byte.
+    # Priorities are not counted. Those of one call fit in the room that its header leaves unused.
     limit = message.MAX_MESSAGE_BYTES - message.MAX_HEADER_BYTES
     if call_bytes > limit or not 0 < envs <= message.MAX_ENVS:
         raise ConfigError(
@@ -104,7 +105,8 @@ class MessageBuilder:
             asks_again=closed,
             stats=stats,
         )
-        return BuiltMessage(header, message.encode(header, [rows.kinds, *rows.pieces]))
+        data = message.encode(header, [rows.kinds, *rows.pieces], rows.priorities)
+        return BuiltMessage(header, data)
 
     def record(self, header: message.Header) -> None:
         """Counts the message that was built last. Repeating this changes nothing."""

@@ -15,6 +15,8 @@ from sluice_client.wire.message import Episode
 _IDLE = RowKind.IDLE.value
 _GAP = RowKind.GAP.value
 
+_NO_PRIORITY = np.float32(np.nan).tobytes()
+
 
 class WithheldRow(NamedTuple):
     """Where a NaN or an infinity was found."""
@@ -32,6 +34,7 @@ class Rows(NamedTuple):
     episodes: tuple[Episode, ...]  # The episodes that ended in these rows.
     first_withheld: WithheldRow | None
     row_counts: np.ndarray  # For each environment, how many rows it has had, with these.
+    priorities: np.ndarray | None  # Of shape [calls, envs], with NaN where a row was given none.
 
 
 class RowBuffer:
@@ -47,7 +50,9 @@ class RowBuffer:
         self.call_count = 0
         self._fields = layout.fields
         self._envs = envs
-        self._calls: list[tuple[bytes, ...]] = []  # For each `add`: the kinds, then every field.
+        # For each `add`: the kinds, then every field, then the priorities if it had any. They are
+        # one tuple so that an interrupt cannot part rows from their priorities.
+        self._calls: list[tuple[bytes, ...]] = []
         self._episodes: list[Episode] = []
         self._earlier_rows = np.zeros(envs, np.int64)
 
@@ -72,7 +77,7 @@ class RowBuffer:
 
         This is the hottest path in Sluice, so it checks nothing: `values` must have an array for
         each field of the layout, of that field's dtype, with the field's values for each call and
-        environment.
+        environment. One more array may follow them, with each row's priority as float32.
         """
         # This is NumPy's cheapest copy.
         self._calls.append((kinds.tobytes(), *map(np.ndarray.tobytes, values)))
@@ -103,7 +108,8 @@ class RowBuffer:
                 pieces += values
         first_withheld = self._withhold_not_finite(kinds, columns_to_check)
         row_counts = self._earlier_rows + (kinds != _IDLE).sum(axis=0)
-        return Rows(kinds, pieces, tuple(self._episodes), first_withheld, row_counts)
+        priorities = self._gather_priorities(outer_shape)
+        return Rows(kinds, pieces, tuple(self._episodes), first_withheld, row_counts, priorities)
 
     def release(self, rows: Rows) -> None:
         """Empties the buffer, once the `rows` that `gather` returned are safely in a message.
@@ -114,6 +120,18 @@ class RowBuffer:
         self._calls = []
         self.call_count = 0
         self._episodes = []
+
+    def _gather_priorities(self, shape: tuple[int, int]) -> np.ndarray | None:
+        """Returns each row's priority, or NaN for none. Returns None if no row has one."""
+        place = 1 + len(self._fields)
+        if max(map(len, self._calls), default=place) == place:
+            return None
+        # A call's kinds take one byte for each of its rows.
+        pieces = [
+            call[place] if len(call) > place else _NO_PRIORITY * len(call[0])
+            for call in self._calls
+        ]
+        return np.ndarray(shape, np.float32, b"".join(pieces))
 
     def _withhold_not_finite(
         self, kinds: np.ndarray, columns: dict[str, np.ndarray]

@@ -153,6 +153,7 @@ class RowWriter:
         Args:
             kinds: The `RowKind` of each environment's row, as uint8.
             values: For each field of the layout, an array of its dtype with a row per environment.
+                One more array may follow them, with each row's priority as float32.
             episodes: The episodes that ended with this call.
 
         Raises:

@@ -42,6 +42,11 @@ class ShardChoice:
         self._buffer = buffer
         self._states = in_stoppable_thread(lambda stop: self._await_states(timeout_seconds, stop))
 
+    @property
+    def is_prioritized(self) -> bool:
+        """Whether the buffer draws by priority, by what its servers last said."""
+        return any(state.prioritized for state in self._states.values())
+
     def choose(self) -> tuple[str, ServerState]:
         """Returns the address of the shard with the fewest writers, and the state to write by.
 
@@ -49,6 +54,7 @@ class ShardChoice:
         It asks each server once, and if none answers it goes by what they last said.
         """
         states = in_stoppable_thread(lambda _: self._read_states()) or self._states
+        self._states = states
         writer_counts = {address: len(state.live_writers) for address, state in states.items()}
         state = max(states.values(), key=lambda state: state.block_format is not None)
         return emptiest(writer_counts), state

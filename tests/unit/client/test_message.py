@@ -34,6 +34,38 @@ def test_format_one_is_written_and_read_as_documented():
     assert decoded.steps == 1
 
 
+def with_priorities(*priorities):
+    return framed(version=b"\2\0") + np.array(priorities, "<f4").tobytes()
+
+
+def test_format_two_is_format_one_with_a_priority_for_each_row_at_its_end():
+    plain = message.decode(framed())
+    pieces = [plain.kinds, plain.columns["reward"]]
+    data = message.encode(plain.header, pieces, np.array([[np.nan], [1e30]]))
+    assert data == with_priorities(np.nan, 1e30)
+    decoded = message.decode(data)
+    assert decoded.priorities.dtype == np.float32
+    np.testing.assert_array_equal(decoded.priorities, np.float32([[np.nan], [1e30]]))
+    assert decoded.columns["reward"].tolist() == [[0], [1]]
+    assert plain.priorities is None
+
+
+@pytest.mark.parametrize("bad", [-1, np.inf, -np.inf, 1.1e30])
+def test_a_message_with_a_bad_priority_is_refused(bad):
+    with pytest.raises(DataError, match="a priority must be"):
+        message.decode(with_priorities(1, bad))
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_message_of_format_two_needs_a_priority_for_each_row(count):
+    with pytest.raises(DataError, match="header promises"):
+        message.decode(with_priorities(*[1] * count))
+
+
+def test_the_announcement_of_a_message_with_priorities_is_that_of_one_without():
+    assert message.announcement(with_priorities(1, 2)) == message.announcement(framed())
+
+
 def test_header_keys_of_a_later_release_are_ignored():
     assert message.decode(framed(HEADER[:-1] + b',"later":[1]}')).steps == 1
 
@@ -41,7 +73,7 @@ def test_header_keys_of_a_later_release_are_ignored():
 @pytest.mark.parametrize(
     ("data", "problem"),
     [
-        (framed(version=b"\2\0"), "format 2"),
+        (framed(version=b"\3\0"), "format 3.*upgrade"),
         (framed()[:-1], "header promises"),
         (framed() + b"\0", "header promises"),
         (framed().replace(b"}}\1", b"}}\4"), "unknown kind 4"),

@@ -183,3 +183,28 @@ def test_a_call_that_no_message_can_hold_is_refused(row_bytes, envs):
     layout = Layout("trajectory", (Field(("observation",), "uint8", (row_bytes,)),))
     with pytest.raises(ConfigError, match="Use fewer environments"):
         checked_call_bytes(layout, envs)
+
+
+def test_calls_with_and_without_priorities_share_a_message(buffer, builder):
+    two_calls = [np.stack([column, column]) for column in columns_of(1).values()]
+    add(buffer)
+    add(buffer, columns=columns_of(0) | {"priority": np.float32([3, 0])})
+    buffer.add(np.zeros((2, 2), np.uint8), two_calls, (), call_count=2)
+    none = [np.nan, np.nan]
+    np.testing.assert_array_equal(flush(buffer, builder).priorities, [none, [3, 0], none, none])
+    add(buffer)
+    assert flush(buffer, builder).priorities is None
+
+
+def test_the_largest_call_with_priorities_leaves_room_for_its_header():
+    header = message.Header(
+        writer=1,
+        name="w" * 300,
+        sequence_number=1,
+        steps=0,
+        calls=1,
+        first_rows=(1 << 61,) * message.MAX_ENVS,
+        layout=message.encode_layout(LAYOUT),
+    )
+    without_rows = message.encode(header, [], np.zeros((1, message.MAX_ENVS)))
+    assert len(without_rows) < message.MAX_HEADER_BYTES / 2
