@@ -1,6 +1,7 @@
 """The public `Reader`, which samples batches of a user's own rows from a replay buffer."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from typing_extensions import Self
@@ -9,6 +10,7 @@ from . import arguments
 from .batch import Batch
 from .errors import ConfigError
 from .reading.buffer_reader import BufferReader, Recipe
+from .reading.mix import MixReader
 from .reading.row_recipe import RowRecipe
 from .wire.tables import TRAINING_TABLE
 
@@ -25,7 +27,8 @@ class Reader:
 
     Args:
         address: The server, as HOST:PORT. For shards, a list of them or a string with commas.
-        buffer: The name of the buffer.
+        buffer: The name of the buffer, or the share that each of several has in every batch, as in
+            `{"online": 0.5, "demos": 0.5}`.
         batch_size: The sequences in a batch.
         sequence_length: The rows in a sequence, up to the buffer's own `sequence_length`. With
             None, a sequence is one row, and the arrays have no time axis.
@@ -47,7 +50,7 @@ class Reader:
         self,
         address: Any,
         *,
-        buffer: str = TRAINING_TABLE,
+        buffer: str | Mapping[str, float] = TRAINING_TABLE,
         batch_size: int,
         sequence_length: int | None = None,
         stride: int = 1,
@@ -138,12 +141,17 @@ class Reader:
         self._batch_size = arguments.positive_integer("batch_size", batch_size)
         if newest is not None:
             newest = arguments.positive_integer("newest", newest)
-        self._source = BufferReader(
+        seed = arguments.seed(seed)
+        open_buffer = functools.partial(
+            BufferReader,
             arguments.addresses_of(address),
-            arguments.stored_name("buffer", buffer),
-            recipe,
-            batch_size=self._batch_size,
+            recipe=recipe,
             newest=newest,
-            seed=arguments.seed(seed),
             timeout_seconds=arguments.timeout(timeout_seconds),
         )
+        self._source: BufferReader | MixReader
+        if isinstance(buffer, Mapping):
+            self._source = MixReader(buffer, open_buffer, batch_size=self._batch_size, seed=seed)
+        else:
+            name = arguments.stored_name("buffer", buffer)
+            self._source = open_buffer(name, batch_size=self._batch_size, seed=seed)

@@ -78,6 +78,11 @@ class BufferReader:
         self._timeout_seconds = timeout_seconds
         self._hosted = HostedReader(self._make_reader, seed)
 
+    @property
+    def is_prioritized(self) -> bool:
+        """Whether the buffer draws by priority."""
+        return self._hosted.get().prioritized
+
     def take(self, count: int) -> Batch | None:
         """Waits for a batch of `count` examples. Returns None once the reader has been closed.
 

@@ -1,5 +1,6 @@
 """The public `TransitionReader`, which samples the n-step transitions of recorded environments."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sluice_client.reader import Reader
@@ -25,7 +26,7 @@ class TransitionReader(Reader):
 
     Args:
         address: The server, as HOST:PORT. For shards, a list of them or a string with commas.
-        buffer: The name of the buffer.
+        buffer: The name of the buffer, or the share that each of several has in every batch.
         batch_size: The transitions in a batch.
         n_step: The most steps in a transition, up to the buffer's `sequence_length`.
         gamma: The discount of one step, from 0 to 1.
@@ -43,7 +44,7 @@ class TransitionReader(Reader):
         self,
         address: Any,
         *,
-        buffer: str = TRAINING_TABLE,
+        buffer: str | Mapping[str, float] = TRAINING_TABLE,
         batch_size: int,
         n_step: int = 1,
         gamma: float = 0.99,
