@@ -22,14 +22,26 @@ if TYPE_CHECKING:
     from .batch import Batch
     from .buffer import Buffer
     from .reader import Reader
+    from .transforms import FrameStack, Hindsight
     from .weights import Weights
     from .writer import Writer
 
-__all__ = ["Batch", "Buffer", "Reader", "SluiceError", "Weights", "Writer"]
+__all__ = [
+    "Batch",
+    "Buffer",
+    "FrameStack",
+    "Hindsight",
+    "Reader",
+    "SluiceError",
+    "Weights",
+    "Writer",
+]
 
 _MODULES = {
     "Batch": ".batch",
     "Buffer": ".buffer",
+    "FrameStack": ".transforms",
+    "Hindsight": ".transforms",
     "Reader": ".reader",
     "Weights": ".weights",
     "Writer": ".writer",

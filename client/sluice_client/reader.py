@@ -1,7 +1,7 @@
 """The public `Reader`, which samples batches of a user's own rows from a replay buffer."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from typing_extensions import Self
@@ -12,6 +12,7 @@ from .errors import ConfigError
 from .reading.buffer_reader import BufferReader, Recipe
 from .reading.mix import MixReader
 from .reading.row_recipe import RowRecipe
+from .transforms import FrameStack, Hindsight
 from .wire.tables import TRAINING_TABLE
 
 
@@ -30,19 +31,25 @@ class Reader:
         buffer: The name of the buffer, or the share that each of several has in every batch, as in
             `{"online": 0.5, "demos": 0.5}`.
         batch_size: The sequences in a batch.
-        sequence_length: The rows in a sequence, up to the buffer's own `sequence_length`. With
-            None, a sequence is one row, and the arrays have no time axis.
+        sequence_length: The rows in a sequence, after its burn-in. With None, a sequence is one
+            row, and the arrays have no time axis. The buffer's own `sequence_length` must cover
+            these rows, the burn-in and the earlier frames of a `FrameStack`.
         stride: Sequences start at every so many rows of an environment. With "within", each
             episode's first and last sequence are there too.
+        burn_in: How many earlier rows come before those of each sequence, to warm up a recurrent
+            state. Zeros stand in for the ones that do not exist, such as before an episode's first.
         episodes: With "within", no sequence crosses an episode's end, and a shorter episode comes
-            padded with zeros. With "across", sequences run on into the next episode.
+            padded with zeros. With "across", sequences run on into the next episode. With "whole",
+            each is a finished episode, padded to the longest in its batch. That needs the buffer's
+            `max_episode_steps`, and leaves longer episodes out.
+        transforms: Any `FrameStack`s, and a `Hindsight`, in any order.
         newest: Draw only from so many of the buffer's newest steps. None draws from all.
         seed: Seeds the shuffle. The server's own draws cannot be seeded.
         timeout_seconds: How long to wait for the server, or for a batch. None waits for ever, and
             logs what it waits for.
 
     Raises:
-        ValueError: An argument is bad, or the server has no such buffer or such long sequences.
+        ValueError: An argument is bad, or the buffer is missing or cannot give such sequences.
         TimeoutError: The server did not answer in time.
     """
 
@@ -54,12 +61,20 @@ class Reader:
         batch_size: int,
         sequence_length: int | None = None,
         stride: int = 1,
-        episodes: Literal["within", "across"] = "within",
+        burn_in: int = 0,
+        episodes: Literal["within", "across", "whole"] = "within",
+        transforms: Sequence[FrameStack | Hindsight] = (),
         newest: int | None = None,
         seed: int | None = None,
         timeout_seconds: float | None = 300.0,
     ) -> None:
-        recipe = RowRecipe(sequence_length=sequence_length, stride=stride, episodes=episodes)
+        recipe = RowRecipe(
+            sequence_length=sequence_length,
+            stride=stride,
+            burn_in=burn_in,
+            episodes=episodes,
+            transforms=transforms,
+        )
         self._open(
             address,
             recipe,

@@ -42,6 +42,12 @@ def _check_sizes(key: str, buffer: BufferConfig) -> None:
     warmup = (f"{key}.warmup_steps", buffer.warmup_steps)
     check_not_larger(sequence_length, capacity, consequence="no sequence would fit")
     check_not_larger(warmup, capacity, consequence="readers would wait for ever")
+    if buffer.max_episode_steps is not None:
+        episode = (f"{key}.max_episode_steps", buffer.max_episode_steps)
+        check_not_larger(episode, capacity, consequence="such an episode would not fit")
+    if buffer.newest_steps is not None:
+        newest = (f"{key}.newest_steps", buffer.newest_steps)
+        check_not_larger(newest, capacity, consequence="some of those steps would be gone")
 
 
 def _check_combinations(key: str, buffer: BufferConfig) -> None:
@@ -56,6 +62,7 @@ def _check_combinations(key: str, buffer: BufferConfig) -> None:
     conflicts = {
         "prioritized": (buffer.prioritized, "its rows come in order, and not by priority"),
         "warmup_steps": (buffer.warmup_steps > 1, "readers would wait for ever for its last rows"),
+        "newest_steps": (buffer.newest_steps is not None, "no reader may pass over older rows"),
         "samples_per_insert": (
             buffer.samples_per_insert is not None,
             "any other ratio would hold one side back for ever",

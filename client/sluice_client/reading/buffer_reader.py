@@ -9,7 +9,9 @@ from sluice_client.batch import Batch
 from sluice_client.nests.arrays import as_numbers
 from sluice_client.wire.blocks import BlockFormat
 
+from . import buffer_settings
 from .decoding import Columns
+from .episode_bounds import EpisodeLimit
 from .hosted_reader import HostedReader
 from .plans import WithFlowControl
 from .row_batches import BatchAssembler
@@ -35,8 +37,17 @@ class Recipe(Protocol):
     def stride(self) -> int:
         """About how many rows lie between the starts of two examples."""
 
-    def extractor(self, block_format: BlockFormat, rng: np.random.Generator) -> WindowExtractor:
-        """Makes the part that finds examples. It may refuse the format with a `ConfigError`."""
+    @property
+    def needs_episodes_for(self) -> str | None:
+        """The user's argument that needs the buffer's `max_episode_steps`, if there is one."""
+
+    def extractor(
+        self, block_format: BlockFormat, limit: EpisodeLimit | None, rng: np.random.Generator
+    ) -> WindowExtractor:
+        """Makes the part that finds examples. It may refuse the format with a `ConfigError`.
+
+        `limit` is None unless the recipe needs episodes.
+        """
 
     def assembler(self, block_format: BlockFormat) -> BatchAssembler:
         """Makes the part that turns the extractor's columns into a `Batch`."""
@@ -76,6 +87,7 @@ class BufferReader:
         self._batch_size = batch_size
         self._newest = newest
         self._timeout_seconds = timeout_seconds
+        self._episode_limit = self._check_settings()
         self._hosted = HostedReader(self._make_reader, seed)
 
     @property
@@ -107,12 +119,24 @@ class BufferReader:
         """
         self._hosted.close(count_unused)
 
+    def _check_settings(self) -> EpisodeLimit | None:
+        """Refuses a buffer that cannot give such batches. Returns its limit, if that is needed."""
+        needed_by = self._recipe.needs_episodes_for
+        if needed_by is None and self._newest is None:
+            return None
+        states = buffer_settings.read_states(self._addresses, self._buffer, self._timeout_seconds)
+        if self._newest is not None:
+            buffer_settings.check_newest(states, self._buffer)
+        if needed_by is None:
+            return None
+        return buffer_settings.episode_limit(states, self._buffer, needed_by)
+
     def _assemble(self, columns: Columns) -> Batch:
         return self._assembler.assemble(columns)
 
     def _make_reader(self, rng: np.random.Generator) -> SequenceReader:
         def make_extractor(block_format: BlockFormat) -> WindowExtractor:
-            extractor = self._recipe.extractor(block_format, rng)
+            extractor = self._recipe.extractor(block_format, self._episode_limit, rng)
             self._assembler = self._recipe.assembler(block_format)
             return extractor
 

@@ -14,7 +14,7 @@ from sluice_client.wire.blocks import INDEX, KIND, PADDING, BlockFormat
 from sluice_client.wire.layout import RowKind
 
 from .decoding import Columns
-from .row_sequences import is_owned
+from .episode_bounds import is_owned
 
 
 class NStepReturns(NamedTuple):

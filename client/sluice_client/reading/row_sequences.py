@@ -6,14 +6,12 @@ repeat the end of the block before. A sequence belongs to the block that owns it
 
 import numpy as np
 
-from sluice_client.wire.blocks import CONTEXT, INDEX, KIND, PADDING, BlockFormat
-from sluice_client.wire.layout import IS_LAST, LAST, Layout, RowKind
+from sluice_client.wire.blocks import INDEX, KIND, PADDING, BlockFormat
+from sluice_client.wire.layout import RowKind
 
 from .decoding import Columns
-
-# The two columns that each sequence gets. No field can have these names, as with `KEY`.
-ENDS_EPISODE = "%last"
-MASK = "%mask"
+from .episode_bounds import begins_episode, ends_episode, is_owned
+from .windows import Windows
 
 
 class RowSequences:
@@ -26,10 +24,19 @@ class RowSequences:
             that none is left out, each episode's first and last sequence are added to those.
         within_episodes: Whether no sequence may cross an episode's end. A shorter episode is then
             one sequence, padded with zeros.
+        burn_in: How many earlier rows each sequence has before its `length`. Zeros stand in for
+            those that its environment lacks or, within episodes, its episode. So the sequences
+            start at the same rows as they do without a burn-in.
     """
 
     def __init__(
-        self, block_format: BlockFormat, length: int, stride: int, *, within_episodes: bool
+        self,
+        block_format: BlockFormat,
+        length: int,
+        stride: int,
+        *,
+        within_episodes: bool,
+        burn_in: int = 0,
     ) -> None:
         self._block_format = block_format
         self._layout = block_format.layout
@@ -37,43 +44,50 @@ class RowSequences:
         self._stride = stride
         self._within_episodes = within_episodes
         self._names = [field.name for field in self._layout.fields]
-        self._offsets = np.arange(length)
+        self._burn_in = burn_in
+        self._offsets = np.arange(-burn_in, length)
 
     def starts(self, rows: Columns) -> np.ndarray:
-        """Returns the position in `rows` of the first row of each sequence, in order."""
+        """Returns where in `rows` each sequence has its first row after the burn-in, in order."""
         is_real = rows[INDEX] != PADDING
         ends = np.flatnonzero(is_real & is_owned(self._block_format, rows))
         is_last = ends_episode(self._layout, rows) & self._within_episodes
-        begins_episode = self._begins_episode(rows, is_last)
+        is_first = self._first_rows(rows, is_last)
         starts = ends - (self._length - 1)
         if self._length > 1:
-            earliest = self._earliest_starts(is_real, begins_episode)[ends]
+            earliest = self._earliest_starts(is_real, is_first)[ends]
             is_kept = (starts >= earliest) | is_last[ends]
             starts = np.maximum(starts, earliest)[is_kept]
             ends = ends[is_kept]
         if self._stride == 1:
             return starts
         is_on_stride = rows[INDEX][starts] % self._stride == 0
-        return starts[is_on_stride | begins_episode[starts] | is_last[ends]]
+        return starts[is_on_stride | is_first[starts] | is_last[ends]]
+
+    def locate(self, rows: Columns, starts: np.ndarray) -> Windows:
+        """Returns where the rows of the sequences at `starts` lie."""
+        positions = starts[:, None] + self._offsets
+        is_last = ends_episode(self._layout, rows, positions)
+        mask = np.ones(positions.shape, bool)
+        burn_in = self._burn_in
+        if self._within_episodes and is_last[:, burn_in:-1].any():
+            mask[:, burn_in + 1 :] = ~np.logical_or.accumulate(is_last[:, burn_in:-1], axis=1)
+        if burn_in:
+            mask[:, :burn_in] = self._burn_in_mask(rows, positions[:, :burn_in])
+        return Windows(starts, positions, mask, is_last & mask)
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
-        """Returns the sequences at `starts` as [len(starts), length, ...], with `MASK` and more."""
-        positions = starts[:, None] + self._offsets
-        # A short episode's padding may lie beyond the last block.
-        batch = {name: rows[name].take(positions, axis=0, mode="clip") for name in self._names}
-        is_last = ends_episode(self._layout, batch)
-        mask = np.ones(positions.shape, bool)
-        if self._within_episodes and is_last[:, :-1].any():
-            mask[:, 1:] = ~np.logical_or.accumulate(is_last[:, :-1], axis=1)
-            is_last = is_last & mask
-            padding = np.nonzero(~mask)
-            for column in batch.values():
-                column[padding] = 0
-        batch[ENDS_EPISODE] = is_last
-        batch[MASK] = mask
-        return batch
+        """Returns the sequences at `starts` as [len(starts), time, ...], with `MASK` and more."""
+        return self.locate(rows, starts).copy(rows, self._names)
 
-    def _begins_episode(self, rows: Columns, is_last: np.ndarray) -> np.ndarray:
+    def _burn_in_mask(self, rows: Columns, positions: np.ndarray) -> np.ndarray:
+        """Says which rows at these positions, of [sequences, burn_in], lead up to the sequence."""
+        is_cut_off = rows[INDEX].take(positions, mode="clip") == PADDING
+        if self._within_episodes:
+            is_cut_off |= begins_episode(self._layout, rows, positions + 1)
+        return ~np.logical_or.accumulate(is_cut_off[:, ::-1], axis=1)[:, ::-1]
+
+    def _first_rows(self, rows: Columns, is_last: np.ndarray) -> np.ndarray:
         """Marks the episodes' first rows, or none if sequences may run across episodes."""
         begins = np.zeros(len(is_last), bool)
         begins[1:] = is_last[:-1]
@@ -81,26 +95,9 @@ class RowSequences:
             begins |= rows[KIND] == RowKind.RESET.value  # A failed episode has no last row.
         return begins
 
-    def _earliest_starts(self, is_real: np.ndarray, begins_episode: np.ndarray) -> np.ndarray:
+    def _earliest_starts(self, is_real: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         """Returns for each row the earliest position at which a sequence with it can start."""
-        is_boundary = begins_episode.copy()
+        is_boundary = is_first.copy()
         is_boundary[1:] |= ~is_real[:-1]
         is_boundary[:: self._block_format.rows] = True
         return np.maximum.accumulate(is_boundary * np.arange(len(is_boundary)))
-
-
-def is_owned(block_format: BlockFormat, rows: Columns) -> np.ndarray:
-    """Returns a mask of the rows that are not context, in blocks that are laid end to end."""
-    if CONTEXT in rows:  # From a queue, this also marks the rows that its reader has had.
-        return ~rows[CONTEXT]
-    in_one_block = np.arange(block_format.rows) >= block_format.context
-    return np.tile(in_one_block, len(rows[INDEX]) // block_format.rows)
-
-
-def ends_episode(layout: Layout, columns: Columns) -> np.ndarray:
-    """Returns a mask of the rows that are the last of their episodes."""
-    if layout.alignment == "nest":
-        return columns[IS_LAST]
-    if layout.alignment == "gymnasium":
-        return columns["terminated"] | columns["truncated"]
-    return columns["step_type"] == LAST

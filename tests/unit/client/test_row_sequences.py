@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from sluice_client.reading.repeats import WithoutRepeats
 from sluice_client.reading.row_batches import BatchAssembler
-from sluice_client.reading.row_sequences import ENDS_EPISODE, MASK, RowSequences
+from sluice_client.reading.row_sequences import RowSequences
 from sluice_client.reading.sample_pool import AGE, KEY, FetchedBlocks
+from sluice_client.reading.windows import ENDS_EPISODE, MASK
 from sluice_client.wire.blocks import CONTEXT, KIND, BlockFormat
 from sluice_client.wire.layout import Field, Layout, RowKind
 from sluice_client.wire.nest import Node
@@ -84,7 +85,7 @@ def test_an_actors_rows_come_as_dicts_and_a_failed_episode_is_not_crossed():
     sequences = extractor.gather(rows, extractor.starts(rows)) | dict.fromkeys(
         [KEY, AGE], np.zeros(3)
     )
-    batch = BatchAssembler.for_rows(layout, has_time_axis=True).assemble(sequences)
+    batch = BatchAssembler.for_rows(layout).assemble(sequences)
     assert batch.data["observation"]["x"].tolist() == [[0, 1], [2, 3], [4, 5]]
     assert batch.last[:, 1].tolist() == [False, True, False]
 

@@ -11,6 +11,12 @@ from sluice_core.config import loader
     [
         ({"capacity_steps": 10, "warmup_steps": 11}, "a.warmup_steps .* wait for ever"),
         ({"capacity_steps": 10, "sequence_length": 11}, "a.sequence_length .* no sequence"),
+        ({"capacity_steps": 10, "max_episode_steps": 11}, "a.max_episode_steps .* not fit"),
+        ({"capacity_steps": 10, "newest_steps": 11}, "a.newest_steps .* would be gone"),
+        ({"max_episode_steps": 0}, "a.max_episode_steps"),
+        ({"newest_steps": 0}, "a.newest_steps"),
+        ({"queue": True, "newest_steps": 2}, "a.newest_steps cannot work with queue"),
+        ({"read_once": True, "newest_steps": 2}, "a.newest_steps cannot work with read_once"),
         ({"queue": True, "warmup_steps": 2}, "a.warmup_steps cannot work with queue"),
         ({"queue": True, "samples_per_insert": 2}, "a.samples_per_insert cannot work with queue"),
         ({"queue": True, "prioritized": True}, "a.prioritized cannot work with queue"),

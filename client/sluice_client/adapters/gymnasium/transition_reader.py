@@ -1,9 +1,10 @@
 """The public `TransitionReader`, which samples the n-step transitions of recorded environments."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sluice_client.reader import Reader
+from sluice_client.transforms import FrameStack, Hindsight
 from sluice_client.wire.tables import TRAINING_TABLE
 
 from .transition_recipe import TransitionRecipe
@@ -30,6 +31,8 @@ class TransitionReader(Reader):
         batch_size: The transitions in a batch.
         n_step: The most steps in a transition, up to the buffer's `sequence_length`.
         gamma: The discount of one step, from 0 to 1.
+        transforms: Any `FrameStack`s, and a `Hindsight`. They apply to the steps before those are
+            summed, and to `next_observation` as they do to `observation`.
         newest: Draw only from so many of the buffer's newest steps. None draws from all.
         seed: Seeds the shuffle. The server's own draws cannot be seeded.
         timeout_seconds: How long to wait for the server, or for a batch. None waits for ever, and
@@ -48,13 +51,14 @@ class TransitionReader(Reader):
         batch_size: int,
         n_step: int = 1,
         gamma: float = 0.99,
+        transforms: Sequence[FrameStack | Hindsight] = (),
         newest: int | None = None,
         seed: int | None = None,
         timeout_seconds: float | None = 300.0,
     ) -> None:
         self._open(
             address,
-            TransitionRecipe(n_step=n_step, gamma=gamma),
+            TransitionRecipe(n_step=n_step, gamma=gamma, transforms=transforms),
             buffer=buffer,
             batch_size=batch_size,
             newest=newest,
