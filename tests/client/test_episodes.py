@@ -23,6 +23,8 @@ WITHIN_LIMIT = [episode for episode in FINISHED if len(episode) <= 10]
 def address():
     buffers = {
         "numbers": EPISODES,
+        "running": EPISODES,
+        "short": EPISODES | {"max_episode_steps": 2},
         "goals": EPISODES | {"sequence_length": 1},
         "ranked": EPISODES | {"prioritized": True, "priority_exponent": 1},
         "plain": {"capacity_steps": 100, "sequence_length": 4},
@@ -88,6 +90,18 @@ def test_whole_episodes_are_equally_likely_and_longer_or_unfinished_ones_never_c
     assert caplog.text.count("longer than replay.buffers.numbers.max_episode_steps (9)") == 1
 
 
+def test_a_reader_says_that_it_waits_for_an_episodes_end_and_gives_it_when_that_comes(address):
+    options = {"buffer": "running", "batch_size": 1, "episodes": "whole", "timeout_seconds": 2}
+    with Writer(address, buffer="running") as writer, Reader(address, **options) as reader:
+        writer.add({"n": 1})
+        writer.flush()
+        with pytest.raises(TimeoutError, match="only episodes count that have ended"):
+            reader.sample()
+        writer.add({"n": 2}, last=True)
+        writer.flush()
+        assert episodes_in(reader.sample()) == [(1, 2)]
+
+
 def test_a_queue_gives_each_episode_once_and_in_order_to_one_reader_after_another(address):
     with Writer(address, buffer="queue", flush_interval=13) as writer:
         for number in NUMBERS:
@@ -97,6 +111,17 @@ def test_a_queue_gives_each_episode_once_and_in_order_to_one_reader_after_anothe
         with Reader(address, buffer="queue", batch_size=9, episodes="whole") as reader:
             episodes += episodes_in(reader.sample())
     assert episodes == WITHIN_LIMIT
+
+
+def test_a_mix_of_whole_episodes_is_padded_to_the_longest_of_any_buffer(address):
+    write(address, "short", [-1, -2], np.array([False, True]))
+    shares = {"short": 0.5, "numbers": 0.5}
+    with Reader(address, buffer=shares, batch_size=400, episodes="whole") as reader:
+        batch = reader.sample()
+    episodes = episodes_in(batch)
+    assert episodes[:200] == [(-1, -2)] * 200
+    assert set(episodes[200:]) <= set(WITHIN_LIMIT)
+    assert batch.mask.shape == (400, 10)
 
 
 def test_stacks_go_on_across_the_readers_of_a_queue(address):

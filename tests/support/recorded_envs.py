@@ -11,6 +11,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from sluice_client.adapters.gymnasium import TransitionReader, VectorRecorder
+from sluice_client.adapters.gymnasium.env_rows import EnvRows
+from sluice_client.wire.blocks import INDEX, KIND
 
 GAMMA = 0.5
 
@@ -59,6 +61,37 @@ class Scripted(gymnasium.Env):
         self._number += 1
         self._array[0] = self._number
         return self._array if self._reuses_array else self._array.copy()
+
+
+class ScriptedGoals(Scripted):
+    """A goal environment, which achieves the numbers that a `Scripted` observes, and desires 0."""
+
+    observation_space = spaces.Dict(
+        achieved_goal=Scripted.observation_space, desired_goal=Scripted.observation_space
+    )
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return (achieved_goal == desired_goal).all(axis=-1) - 1.0
+
+    def _observe(self):
+        return {"achieved_goal": super()._observe(), "desired_goal": np.zeros(1, np.float32)}
+
+
+def recorded_columns(env, steps_taken):
+    """The layout and the columns of episodes that are each left after so many steps at most."""
+    rows = EnvRows(env.observation_space, env.action_space, None, AutoresetMode.DISABLED)
+    calls = []
+    for steps in steps_taken:
+        calls += rows.after_reset(env.reset()[0])
+        for action in range(steps):
+            calls += rows.after_step(rows.before_step(action), env.step(action))
+            if calls[-1].episodes:
+                break
+    columns = {KIND: np.concatenate([call.kinds for call in calls]), INDEX: np.arange(len(calls))}
+    for place, field in enumerate(rows.layout.fields):
+        values = [call.values[place].reshape(field.shape) for call in calls]
+        columns[field.name] = np.stack(values)
+    return rows.layout, columns
 
 
 def expected_transitions(episodes, n_step):

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sluice_client.batch import Batch
+from sluice_client.errors import WaitTimeout
 from sluice_client.nests.arrays import as_numbers
 from sluice_client.wire.blocks import BlockFormat
 
@@ -102,8 +103,17 @@ class BufferReader:
         """
         if self._hosted.is_closed:
             return None
-        # No call may follow this one, here or in a caller, as an interrupt would drop the batch.
-        return self._hosted.get().take(count, self._assemble)
+        try:
+            # No call may follow this, here or in a caller, as an interrupt would drop the batch.
+            return self._hosted.get().take(count, self._assemble)
+        except WaitTimeout as error:
+            limit = self._episode_limit
+            if limit is None:
+                raise
+            raise WaitTimeout(
+                f"{error} With {self._recipe.needs_episodes_for}, only episodes count that have "
+                f"ended, and are within {limit.key} ({limit.steps})."
+            ) from None
 
     def update_priorities(self, key: Any, priority: Any) -> None:
         """Queues new priorities for the examples with these keys, or raises a `ValueError`."""

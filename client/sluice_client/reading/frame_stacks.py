@@ -12,7 +12,7 @@ from sluice_client.wire.blocks import INDEX, PADDING, BlockFormat
 from .decoding import Columns
 from .episode_bounds import begins_episode
 from .row_parts import find_part
-from .windows import WindowFinder, Windows
+from .window_rows import WindowFinder, WindowRows
 
 
 class FrameStacker:
@@ -55,7 +55,7 @@ class FrameStacker:
         frames = self._frame_positions(rows, first_rows)
         return starts[is_real.take(frames, mode="clip").all(axis=1)]
 
-    def stacks(self, rows: Columns, windows: Windows) -> Columns:
+    def stacks(self, rows: Columns, windows: WindowRows) -> Columns:
         """Returns the stacks of the rows of these windows, with zeros as padding."""
         frames = self._frame_positions(rows, windows.positions)
         stacks = {name: windows.take(rows[name], frames) for name in self._observation_names}

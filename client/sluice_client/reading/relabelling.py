@@ -19,7 +19,7 @@ from sluice_client.wire.nest import Path
 from .decoding import Columns
 from .episode_bounds import EpisodeLimit, FinishedEpisodes
 from .row_parts import RowPart, find_part
-from .windows import WindowFinder, Windows
+from .window_rows import WindowFinder, WindowRows
 
 
 class _Recomputed(NamedTuple):
@@ -86,7 +86,7 @@ class Relabeller:
         starts = finder.starts(rows | {CONTEXT: ~is_in_episode})
         return starts[is_in_episode[starts]]
 
-    def relabel(self, rows: Columns, windows: Windows, batch: Columns) -> None:
+    def relabel(self, rows: Columns, windows: WindowRows, batch: Columns) -> None:
         """Changes `batch`, which has copies of these windows.
 
         Raises:

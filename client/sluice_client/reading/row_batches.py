@@ -13,7 +13,7 @@ from .decoding import Columns
 from .row_parts import containers_of
 from .sample_pool import AGE, KEY
 from .sequence_reader import WEIGHT
-from .windows import ENDS_EPISODE, MASK
+from .window_rows import ENDS_EPISODE, MASK
 
 TimeAxis: TypeAlias = Literal["kept", "dropped", "trimmed"]
 

@@ -11,7 +11,7 @@ from sluice_client.wire.layout import RowKind
 
 from .decoding import Columns
 from .episode_bounds import begins_episode, ends_episode, is_owned
-from .windows import Windows
+from .window_rows import WindowRows
 
 
 class RowSequences:
@@ -64,7 +64,7 @@ class RowSequences:
         is_on_stride = rows[INDEX][starts] % self._stride == 0
         return starts[is_on_stride | is_first[starts] | is_last[ends]]
 
-    def locate(self, rows: Columns, starts: np.ndarray) -> Windows:
+    def locate(self, rows: Columns, starts: np.ndarray) -> WindowRows:
         """Returns where the rows of the sequences at `starts` lie."""
         positions = starts[:, None] + self._offsets
         is_last = ends_episode(self._layout, rows, positions)
@@ -74,7 +74,7 @@ class RowSequences:
             mask[:, burn_in + 1 :] = ~np.logical_or.accumulate(is_last[:, burn_in:-1], axis=1)
         if burn_in:
             mask[:, :burn_in] = self._burn_in_mask(rows, positions[:, :burn_in])
-        return Windows(starts, positions, mask, is_last & mask)
+        return WindowRows(starts, positions, mask, is_last & mask)
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
         """Returns the sequences at `starts` as [len(starts), time, ...], with `MASK` and more."""

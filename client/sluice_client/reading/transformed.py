@@ -17,7 +17,7 @@ from .decoding import Columns
 from .episode_bounds import EpisodeLimit
 from .frame_stacks import FrameStacker
 from .relabelling import Relabeller
-from .windows import WindowFinder
+from .window_rows import WindowFinder
 
 
 class Transforms:

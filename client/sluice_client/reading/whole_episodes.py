@@ -9,7 +9,7 @@ from sluice_client.wire.blocks import BlockFormat
 
 from .decoding import Columns
 from .episode_bounds import EpisodeLimit, FinishedEpisodes, begins_episode
-from .windows import Windows
+from .window_rows import WindowRows
 
 
 class WholeEpisodes:
@@ -26,11 +26,11 @@ class WholeEpisodes:
         firsts, _ = self._episodes.find(rows)
         return firsts[begins_episode(self._layout, rows, firsts)]
 
-    def locate(self, rows: Columns, starts: np.ndarray) -> Windows:
+    def locate(self, rows: Columns, starts: np.ndarray) -> WindowRows:
         """Returns where the rows of the episodes that begin at `starts` lie."""
         positions = starts[:, None] + self._offsets
         lasts = self._episodes.last_rows(rows, starts)[:, None]
-        return Windows(starts, positions, mask=positions <= lasts, is_last=positions == lasts)
+        return WindowRows(starts, positions, mask=positions <= lasts, is_last=positions == lasts)
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
         """Returns the episodes at `starts` as [len(starts), time, ...], with `MASK` and more."""

@@ -9,10 +9,11 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from sluice_client import Buffer, Writer
+from sluice_client import Buffer, FrameStack, Hindsight, Writer
 from sluice_client.adapters.gymnasium import Recorder, TransitionReader, VectorRecorder
 from tests.support.recorded_envs import (
     Scripted,
+    ScriptedGoals,
     as_tuples,
     expected_transitions,
     read_queue,
@@ -29,7 +30,9 @@ def address():
     queue = {"queue": True, "capacity_steps": 1000, "sequence_length": 3}
     small = {"queue": True, "capacity_steps": 8, "sequence_length": 1}
     ranked = {"prioritized": True, "priority_exponent": 1, "capacity_steps": 1000}
-    with Server(small=small, ranked=ranked, **dict.fromkeys(QUEUES, queue)) as server:
+    goals = {"max_episode_steps": 3, "capacity_steps": 1000}
+    queues = dict.fromkeys(QUEUES, queue)
+    with Server(small=small, ranked=ranked, goals=goals, **queues) as server:
         yield server.address
 
 
@@ -41,6 +44,22 @@ def unused_queues():
 @pytest.fixture
 def queue(unused_queues):
     return next(unused_queues)
+
+
+def test_a_goal_environments_transitions_get_stacks_and_final_goals(address):
+    env = ScriptedGoals([(3, False)])
+    with Recorder(env, address, buffer="goals") as recorder:
+        for steps in (3, 2):
+            recorder.reset()
+            for _ in range(steps):
+                recorder.step(0)
+    transforms = [FrameStack(2), Hindsight(env.compute_reward, strategy="final", share=1)]
+    with TransitionReader(address, buffer="goals", batch_size=99, transforms=transforms) as reader:
+        data = reader.sample().data
+    stacks = data["next_observation"]["achieved_goal"][..., 0]
+    found = np.column_stack([stacks, data["reward"]])
+    assert np.unique(found, axis=0).tolist() == [[0, 1, -1], [1, 2, -1], [2, 3, 0]]
+    assert (data["observation"]["desired_goal"] == 3).all()
 
 
 def test_transitions_stop_at_a_termination_a_time_limit_and_a_reset(address, queue):

@@ -1,32 +1,19 @@
 """Transitions out of blocks as a server cuts them, against a plain reference."""
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sluice_client.adapters.gymnasium.env_rows import EnvRows
 from sluice_client.adapters.gymnasium.transition_batches import Transitions
 from sluice_client.batch import Batch
-from sluice_client.wire.blocks import INDEX, KIND, PADDING, BlockFormat
-from tests.support.recorded_envs import GAMMA, Scripted, as_tuples, expected_transitions
-
-
-def recorded(env, steps_taken):
-    """The layout and the columns of episodes that are each left after so many steps at most."""
-    rows = EnvRows(env.observation_space, env.action_space, None, AutoresetMode.DISABLED)
-    calls = []
-    for steps in steps_taken:
-        calls += rows.after_reset(env.reset()[0])
-        for action in range(steps):
-            calls += rows.after_step(rows.before_step(action), env.step(action))
-            if calls[-1].episodes:
-                break
-    columns = {KIND: np.concatenate([call.kinds for call in calls]), INDEX: np.arange(len(calls))}
-    for place, field in enumerate(rows.layout.fields):
-        values = [call.values[place].reshape(field.shape) for call in calls]
-        columns[field.name] = np.stack(values)
-    return rows.layout, columns
+from sluice_client.wire.blocks import INDEX, PADDING, BlockFormat
+from tests.support.recorded_envs import (
+    GAMMA,
+    Scripted,
+    as_tuples,
+    expected_transitions,
+    recorded_columns,
+)
 
 
 def in_blocks(columns, block_format, rng):
@@ -56,7 +43,7 @@ def test_each_step_starts_one_transition_wherever_blocks_and_episodes_end(
     episodes, n_step, spare_context, block_length, seed
 ):
     env = Scripted([(length, terminates) for length, terminates, _ in episodes])
-    layout, columns = recorded(env, [steps for *_, steps in episodes])
+    layout, columns = recorded_columns(env, [steps for *_, steps in episodes])
     block_format = BlockFormat(layout, n_step + spare_context, block_length)
     rows = in_blocks(columns, block_format, np.random.default_rng(seed))
     transitions = Transitions(block_format, n_step, GAMMA)

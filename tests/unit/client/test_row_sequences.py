@@ -8,7 +8,7 @@ from sluice_client.reading.repeats import WithoutRepeats
 from sluice_client.reading.row_batches import BatchAssembler
 from sluice_client.reading.row_sequences import RowSequences
 from sluice_client.reading.sample_pool import AGE, KEY, FetchedBlocks
-from sluice_client.reading.windows import ENDS_EPISODE, MASK
+from sluice_client.reading.window_rows import ENDS_EPISODE, MASK
 from sluice_client.wire.blocks import CONTEXT, KIND, BlockFormat
 from sluice_client.wire.layout import Field, Layout, RowKind
 from sluice_client.wire.nest import Node

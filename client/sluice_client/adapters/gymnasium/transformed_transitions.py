@@ -11,7 +11,7 @@ from sluice_client.reading.decoding import Columns
 from sluice_client.reading.episode_bounds import EpisodeLimit, ends_episode
 from sluice_client.reading.n_step import transition_returns, transition_starts
 from sluice_client.reading.transformed import TransformedWindows, Transforms
-from sluice_client.reading.windows import ENDS_EPISODE, MASK, Windows
+from sluice_client.reading.window_rows import ENDS_EPISODE, MASK, WindowRows
 from sluice_client.wire.blocks import KIND, BlockFormat
 from sluice_client.wire.layout import RowKind
 
@@ -76,9 +76,9 @@ class _TransitionRows:
     def starts(self, rows: Columns) -> np.ndarray:
         return transition_starts(self._block_format, rows, self._n_step)
 
-    def locate(self, rows: Columns, starts: np.ndarray) -> Windows:
+    def locate(self, rows: Columns, starts: np.ndarray) -> WindowRows:
         positions = starts[:, None] + self._offsets
         steps = transition_returns(rows, starts, self._n_step, gamma=1.0).steps
         mask = self._offsets <= steps[:, None]
         is_last = ends_episode(self._block_format.layout, rows, positions)
-        return Windows(starts, positions, mask, is_last & mask)
+        return WindowRows(starts, positions, mask, is_last & mask)

@@ -11,7 +11,7 @@ import numpy as np
 from sluice_client.errors import ConfigError
 from sluice_client.reading.decoding import Columns
 from sluice_client.reading.n_step import transition_returns, transition_starts
-from sluice_client.reading.windows import ENDS_EPISODE, MASK
+from sluice_client.reading.window_rows import ENDS_EPISODE, MASK
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Field, path_name
 from sluice_client.wire.nest import Node, Path

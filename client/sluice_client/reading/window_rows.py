@@ -15,7 +15,7 @@ ENDS_EPISODE = "%last"
 MASK = "%mask"
 
 
-class Windows(NamedTuple):
+class WindowRows(NamedTuple):
     """Where some windows of equal length lie, in blocks that are laid end to end.
 
     Attributes:
@@ -58,5 +58,5 @@ class WindowFinder(Protocol):
     def starts(self, rows: Columns) -> np.ndarray:
         """Returns the position in `rows` of each window's first row after the burn-in."""
 
-    def locate(self, rows: Columns, starts: np.ndarray) -> Windows:
+    def locate(self, rows: Columns, starts: np.ndarray) -> WindowRows:
         """Returns where the rows of the windows at `starts` lie."""
