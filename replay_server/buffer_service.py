@@ -1,4 +1,4 @@
-"""Puts together the parts that serve one replay buffer, and runs them in a thread of their own."""
+"""Puts together the parts that serve one replay buffer, and runs them in threads of their own."""
 
 import contextlib
 import logging
@@ -17,6 +17,9 @@ from .ingest.inbox import Inbox
 from .ingest.loop import IngestLoop
 from .ingest.pipeline import Pipeline
 from .ingest.publisher import Publisher
+from .priorities import saved
+from .priorities.service import PriorityService
+from .priorities.step_priorities import StepPriorities
 from .store import choice as store_choice
 
 _log = logging.getLogger("sluice")
@@ -54,13 +57,16 @@ def serving(
             journal_folder = folder / journal_files.FOLDER
             journal = parts.enter_context(Journal(journal_folder, buffer.capacity_steps))
         stream = connection.open_inserts()  # It ends with the connection.
-        store = store_choice.make_store(buffer, connection, stream, folder)
+        priorities = _load_priorities(buffer, folder)
+        store = store_choice.make_store(buffer, connection, stream, folder, priorities)
         flow = flow_control.for_buffer(buffer, store)
         pipeline = Pipeline(store, journal, layout=layout, silence_seconds=buffer.silence_seconds)
         publisher = Publisher(
             stream, pipeline, store, flow, buffer, run_id=run_id, settings=settings
         )
         ingest = IngestLoop(pipeline, store, flow, publisher)
+        if priorities is not None:  # It ends after ingest, which may still give it updates.
+            parts.enter_context(_serving_priorities(priorities, connection, folder, on_failure))
         inbox = parts.enter_context(Inbox(connection))
 
         def run() -> None:
@@ -70,6 +76,30 @@ def serving(
 
         with background.running("ingest", run, ask_to_finish=inbox.end, on_failure=on_failure):
             yield ingest
+
+
+def _load_priorities(buffer: BufferSpec, folder: Path | None) -> StepPriorities | None:
+    if not buffer.prioritized:
+        return None
+    earlier = saved.SavedPriorities.empty() if folder is None else saved.load(folder)
+    return StepPriorities(buffer.priority_exponent, earlier)
+
+
+@contextlib.contextmanager
+def _serving_priorities(
+    priorities: StepPriorities,
+    connection: Connection,
+    folder: Path | None,
+    on_failure: Callable[[str, Exception], None],
+) -> Iterator[None]:
+    service = PriorityService(priorities, connection, folder)
+    with (
+        Inbox(connection, connection.buffer_tables.priority_inbox) as inbox,
+        background.running(
+            "priorities", lambda: service.run(inbox), ask_to_finish=inbox.end, on_failure=on_failure
+        ),
+    ):
+        yield
 
 
 def _warn_of_unserved_journal(folder: Path) -> None:

@@ -1,11 +1,13 @@
 """Reports what a run's folder holds, and checks every checksum in it, without changing it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from replay_server.durability import identity, journal_files, snapshot_files
-from replay_server.store import block_priorities, queue_store, read_positions
+from replay_server.priorities import saved as saved_priorities
+from replay_server.store import queue_store, read_positions
 from replay_server.weights import files as weights_files
 from sluice_client.errors import ConfigError, DataError
 from sluice_client.wire.tables import TRAINING_TABLE
@@ -132,7 +134,7 @@ def _buffer_folders(run_dir: Path) -> list[Path]:
 
 
 def _check_records(run_dir: Path, problems: list[str]) -> None:
-    """Adds any damage in the run's small JSON files to `problems`."""
+    """Adds any damage in the run's small files to `problems`."""
     replay_dir = run_dir / run_folder.REPLAY
     versions = {
         replay_dir / read_positions.FILE: read_positions.VERSION,
@@ -140,13 +142,18 @@ def _check_records(run_dir: Path, problems: list[str]) -> None:
         run_dir / run_folder.STARTS: run_folder.STARTS_VERSION,
     }
     for folder in _buffer_folders(run_dir):
-        versions[folder / block_priorities.FILE] = block_priorities.VERSION
         versions[folder / queue_store.FILE] = queue_store.VERSION
-    for path, version in versions.items():
+    readers: dict[Path, Callable[[Path], object]] = {
+        path: functools.partial(storage.read_record, version=version)
+        for path, version in versions.items()
+    }
+    for folder in _buffer_folders(run_dir):
+        readers |= {folder / name: read for name, read in saved_priorities.READERS.items()}
+    for path, read in readers.items():
         if not path.exists():
             continue
         try:
-            storage.read_record(path, version)
+            read(path)
         except DataError as error:
             problems.append(str(error))
 

@@ -21,8 +21,8 @@ Selector = Literal["uniform", "fifo", "lifo", "prioritized", "max_heap", "min_he
 # What `BufferSpec.choose_block_length` aims for.
 _OWN_ROWS_PER_CONTEXT_ROW = 4
 _OWN_ROWS_PER_STACKED_FRAME = 16
-_LEAST_PRIORITIZED_LENGTH = 16
-_LEAST_UNIFORM_LENGTH = 64
+_LEAST_USUAL_LENGTH = 64
+_LARGEST_SAMPLED_BLOCK_BYTES = 512 << 10  # A reader fetches a block for each sequence of a batch.
 _EFFICIENT_BLOCK_BYTES = 64 << 10  # Enough to outweigh Reverb's cost for each item.
 _LEAST_BLOCKS_IN_TABLE = 64
 _LONGEST_USUAL_LENGTH = 256
@@ -79,7 +79,7 @@ class BufferSpec:
         frame_stack: How many rows' frames a reader joins into one observation.
         block_length: The rows that a block owns. None chooses by their size.
         read_once: Whether sampling a block removes it.
-        prioritized: Whether blocks are drawn by priority, and not uniformly.
+        prioritized: Whether steps are drawn by priority, and not uniformly.
         priority_exponent: The power to which priorities are raised.
         feeds_normalization_table: Whether each block also goes to `normalization_table`.
         journaled: Whether messages are saved, when the server has a folder.
@@ -147,19 +147,34 @@ class BufferSpec:
         length = min(self._efficient_block_length(row_bytes), to_stay_small, to_be_sendable)
         return max(length, 1)
 
-    def _efficient_block_length(self, row_bytes: int) -> int:
-        to_outweigh_context = max(
+    def choose_sampled_block_length(self, row_bytes: int) -> int:
+        """Like `choose_block_length`, but shorter for large rows that are sampled.
+
+        A varied batch is then cheaper to fetch, but more of the buffer's memory is context.
+        """
+        length = self.choose_block_length(row_bytes)
+        if self.block_length is not None or self.read_once:
+            return length
+        that_fit = _LARGEST_SAMPLED_BLOCK_BYTES // max(row_bytes, 1)
+        return min(length, max(that_fit, self._length_to_outweigh_context))
+
+    @property
+    def _length_to_outweigh_context(self) -> int:
+        return max(
             _OWN_ROWS_PER_CONTEXT_ROW * self.context_rows,
             _OWN_ROWS_PER_STACKED_FRAME * (self.frame_stack - 1),
         )
-        if self.prioritized:  # Rows that share a block share a priority, so blocks stay short.
-            return max(_LEAST_PRIORITIZED_LENGTH, to_outweigh_context)
+
+    def _efficient_block_length(self, row_bytes: int) -> int:
+        least = max(_LEAST_USUAL_LENGTH, self._length_to_outweigh_context)
+        if self.prioritized:  # A block is often fetched for the sake of one step.
+            return least
         to_outweigh_item = _EFFICIENT_BLOCK_BYTES // max(row_bytes, 1)
         to_leave_many_blocks = self.capacity_steps // _LEAST_BLOCKS_IN_TABLE
         # In a huge table, the cost of each item is memory too, so its blocks may be longer.
         longest = max(self.capacity_steps // _BLOCKS_IN_HUGE_TABLE, _LONGEST_USUAL_LENGTH)
         length = min(to_outweigh_item, to_leave_many_blocks, longest)
-        return max(length, _LEAST_UNIFORM_LENGTH, to_outweigh_context)
+        return max(length, least)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

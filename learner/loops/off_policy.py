@@ -114,9 +114,9 @@ class OffPolicyLoop:
         """Makes the updates, yields their losses, and then hands the new policy to the actors."""
         progress = self._progress
         self._coordinator.stopwatch.switch("training")
-        block_keys = batches.pop(KEY, None)  # Only prioritized replay has them.
+        keys = batches.pop(KEY, None)  # Only prioritized replay has them.
         schedules = {}
-        if block_keys is not None:
+        if keys is not None:
             exponent = self._importance_exponent()
             relative_probabilities = batches.pop(RELATIVE_PROBABILITY).numpy()
             batches["weight"] = targets.importance_weights(relative_probabilities, exponent)
@@ -128,8 +128,8 @@ class OffPolicyLoop:
         # The caller checks here that the losses and weights are finite, before anything is sent.
         yield losses | schedules
 
-        if block_keys is not None:
-            stream.update_priorities(block_keys.numpy()[:updates], np.abs(errors))
+        if keys is not None:
+            stream.update_priorities(keys.numpy()[:updates], np.abs(errors))
         self._coordinator.set_policy(self._trainer.policy.serialize())
         self._coordinator.stopwatch.switch("waiting")
 

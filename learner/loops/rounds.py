@@ -14,8 +14,15 @@ import tensorflow as tf
 from sluice_client.errors import Unavailable
 from sluice_client.network.shards import Shards
 from sluice_client.reading.decoding import Columns
-from sluice_client.reading.priority_sender import PrioritySender
-from sluice_client.reading.sample_pool import WindowExtractor
+from sluice_client.reading.distributions import Distribution, Prioritized, Uniform
+from sluice_client.reading.priority_client import PriorityClient
+from sluice_client.reading.random_windows import RandomWindows, Selection
+from sluice_client.reading.sample_pool import (
+    KEY,
+    RELATIVE_PROBABILITY,
+    SamplePool,
+    WindowExtractor,
+)
 from sluice_client.reading.watched_table import ServerChanged, WatchedTable
 from sluice_client.reading.window_reader import WindowReader
 from sluice_client.wire.blocks import BlockFormat
@@ -69,14 +76,15 @@ class RoundStream:
         table = WatchedTable(
             self._shards, TRAINING_TABLE, lambda state: state.block_format == block_format
         )
-        self._reader = WindowReader.for_table(
-            table,
-            block_format,
-            extractor,
-            read_once=False,
-            with_probabilities=config.replay.prioritized,
-            rng=rng,
-        )
+        self._priorities = PriorityClient(self._shards)
+        distribution: Distribution = Uniform()
+        labels: tuple[str, ...] = ()
+        if config.replay.prioritized:
+            distribution = Prioritized(self._priorities, block_format.context)
+            labels = (KEY, RELATIVE_PROBABILITY)
+        selection = Selection(agent_config.batch_size)
+        source = RandomWindows(table, block_format, extractor, distribution, selection, rng)
+        self._reader = WindowReader(source, SamplePool(block_format, extractor, labels))
         self._blank_example = self._reader.blank()
         example_bytes = sum(array.nbytes for array in self._blank_example.values())
         self.updates_per_round = group_size(
@@ -84,7 +92,6 @@ class RoundStream:
             agent_config.updates_per_publish,
             _MOST_ROUND_BYTES,
         )
-        self._priority_sender = PrioritySender(self._shards)
         self._closed = threading.Event()
         self._rounds: Iterator[dict[str, tf.Tensor]] | None = None
 
@@ -93,7 +100,7 @@ class RoundStream:
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
-        self._priority_sender.close()
+        self._priorities.close()
         self._shards.close()
 
     def next_round(self) -> dict[str, tf.Tensor] | None:
@@ -113,9 +120,9 @@ class RoundStream:
         any_column = next(iter(batches.values()))
         return batches if len(any_column) else None
 
-    def update_priorities(self, block_keys: np.ndarray, priorities: np.ndarray) -> None:
-        """Sends new priorities for the blocks that examples came from. It does not wait."""
-        self._priority_sender.send(block_keys, priorities)
+    def update_priorities(self, keys: np.ndarray, priorities: np.ndarray) -> None:
+        """Sends new priorities for the steps that examples start at. It does not wait."""
+        self._priorities.send(keys, priorities)
 
     def _sample_rounds(self) -> Iterator[Columns]:
         """Yields the batches of each round, or none for a round that cannot be filled.

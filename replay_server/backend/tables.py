@@ -26,6 +26,9 @@ _INBOX = TableConfig(
 # Holds only the latest item, such as the server's state or the policy.
 _CONTROL = TableConfig(max_size=1, sampler="lifo")
 _UNBOUNDED = 2**31 - 1  # Blocks can be short, so the store holds the capacity, in steps.
+_UNIFORM = TableConfig(max_size=_UNBOUNDED, sampler="uniform")
+# A block's priority is the sum of its steps', each of which has been raised to the exponent.
+_PRIORITIZED = TableConfig(max_size=_UNBOUNDED, sampler="prioritized", priority_exponent=1.0)
 # If a table is read in order, its size says which blocks are left. Readers shuffle them anyway.
 _READ_ONCE = TableConfig(max_size=_UNBOUNDED, sampler="fifo", max_times_sampled=1)
 # A block's priority is its serial number, so one that a reader puts back is first again.
@@ -73,12 +76,17 @@ def describe(tables: Sequence[Any]) -> list[bytes]:
 
 def _buffer_tables(buffer: BufferSpec, signature: bytes | None = None) -> list[Any]:
     names = tables_of(buffer.name)
-    return [
+    tables = [
         _table(names.blocks, _block_table_config(buffer), signature),
         _table(names.inbox, _INBOX),
         _table(names.state, _CONTROL),
         _table(names.episode_log, _CONTROL),
     ]
+    if buffer.prioritized:
+        tables += [_table(names.priority_inbox, _INBOX), _table(names.priority_replies, _CONTROL)]
+    if buffer.newest_steps:
+        tables.append(_table(names.newest_blocks, _UNIFORM))
+    return tables
 
 
 def _block_table_config(buffer: BufferSpec) -> TableConfig:
@@ -86,11 +94,7 @@ def _block_table_config(buffer: BufferSpec) -> TableConfig:
         return _QUEUE
     if buffer.read_once:
         return _READ_ONCE
-    return TableConfig(
-        max_size=_UNBOUNDED,
-        sampler="prioritized" if buffer.prioritized else "uniform",
-        priority_exponent=buffer.priority_exponent,
-    )
+    return _PRIORITIZED if buffer.prioritized else _UNIFORM
 
 
 def _signature(block_format: BlockFormat) -> bytes:

@@ -12,15 +12,20 @@ from sluice_client.wire.blocks import CONTEXT, INDEX, KIND, PADDING, SOURCE, Blo
 from sluice_client.wire.layout import RowKind
 from sluice_client.wire.message import Message
 
+from ..store.interface import RowNotes
+
+NOTES_BYTES = 12  # What a packed row has for its arrival number and its priority.
+
 
 class BlockBuilder:
     """Converts between a message's columns, packed rows and a block's columns.
 
-    A packed row is the row's kind, in one byte, and then the bytes of each of its fields.
+    A packed row is the row's kind, in one byte, the bytes of each of its fields, and its notes.
 
     Attributes:
         block_format: The format of the blocks that it builds.
         row_bytes: The size of one packed row.
+        notes: Those of the block that was built last.
 
     Raises:
         DataError: NumPy cannot hold a field of the layout.
@@ -33,7 +38,8 @@ class BlockBuilder:
         try:
             # NumPy numbers these fields itself, since it cannot take every name that a layout can.
             parts = [("", field.dtype, field.shape) for field in fields]
-            self._row_dtype = np.dtype([("", "uint8", ()), *parts])
+            notes = [("arrival", "int64", ()), ("priority", "float32", ())]
+            self._row_dtype = np.dtype([("", "uint8", ()), *parts, *notes])
             self._columns = {
                 field.name: np.zeros((block_format.rows, *field.shape), field.dtype)
                 for field in block_format.fields
@@ -41,18 +47,27 @@ class BlockBuilder:
         except (ValueError, OverflowError) as error:
             raise DataError(f"one of its fields has an impossible shape: {error}") from None
         self.row_bytes = self._row_dtype.itemsize
-        self._parts = list(zip(self._names, self._row_dtype.names or (), strict=True))
+        self.notes = RowNotes(
+            arrivals=np.zeros(block_format.rows, np.int64),
+            priorities=np.zeros(block_format.rows, np.float32),
+        )
+        self._parts = list(zip(self._names, self._row_dtype.names or (), strict=False))
         self._columns[CONTEXT][: block_format.context] = True
         self._filled = range(block_format.rows)  # The positions that may not be padding.
 
-    def pack(self, message: Message, envs: slice) -> np.ndarray:
-        """Returns the rows of some of a message's environments, as bytes: [envs, calls, bytes]."""
+    def pack(self, message: Message, arrivals: np.ndarray, envs: slice) -> np.ndarray:
+        """Returns the rows of some of a message's environments, as bytes: [envs, calls, bytes].
+
+        `arrivals` has the arrival numbers of all of the message's rows, as [calls, envs].
+        """
         columns = {KIND: message.kinds, **message.columns}
         calls, env_count = message.kinds[:, envs].shape
         packed = np.empty((env_count, calls, self.row_bytes), np.uint8)
         rows = packed.view(self._row_dtype)[..., 0].T  # [calls, envs]
         for name, part in self._parts:
             rows[part] = columns[name][:, envs]
+        rows["arrival"] = arrivals[:, envs]
+        rows["priority"] = np.nan if message.priorities is None else message.priorities[:, envs]
         return packed
 
     def build(
@@ -76,6 +91,8 @@ class BlockBuilder:
             self._columns[name][start:end] = rows[part]
         self._columns[INDEX][start:end] = np.arange(end_index - len(rows), end_index)
         self._columns[SOURCE][:] = source
+        self.notes.arrivals[start:end] = rows["arrival"]
+        self.notes.priorities[start:end] = rows["priority"]
         return self._columns
 
     def _pad(self, start: int, end: int) -> None:
@@ -83,4 +100,5 @@ class BlockBuilder:
             for name in self._names:
                 self._columns[name][start:end] = 0
             self._columns[INDEX][start:end] = PADDING
+            self.notes.arrivals[start:end] = 0
             self._columns[KIND][start:end] = RowKind.IDLE.value

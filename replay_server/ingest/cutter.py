@@ -20,7 +20,7 @@ from sluice_client.wire.message import Message
 from sluice_core.once_log import OnceLog
 
 from ..store.interface import Block
-from .block_builder import BlockBuilder
+from .block_builder import NOTES_BYTES, BlockBuilder
 from .open_block import OVERHEAD_BYTES, OpenBlock
 
 _PACKED_BYTES_AT_ONCE = 4 << 20
@@ -32,7 +32,7 @@ _WRITER_OVERHEAD_BYTES = 500
 
 def least_bytes(block_format: BlockFormat, envs: int) -> int:
     """The memory in which a cutter keeps every window of a writer with this many environments."""
-    packed_row_bytes = block_format.layout.row_bytes + 1
+    packed_row_bytes = block_format.layout.row_bytes + 1 + NOTES_BYTES
     env_bytes = (block_format.context + 1) * packed_row_bytes + 2 * OVERHEAD_BYTES
     return round((_WRITER_OVERHEAD_BYTES + envs * env_bytes) / _SHARE_AFTER_FREEING)
 
@@ -89,6 +89,7 @@ class Cutter:
         self._can_replace_blocks = can_replace_blocks
         self._keeps_order = keeps_order
         self._block_ids = itertools.count()
+        self._arrived_rows = 0
         self._writers: dict[int, _Writer] = {}  # The one whose rows are oldest comes first.
         self._left_writers: dict[int, None] = {}  # In the order in which they left.
         self._left_writers_bytes = 0
@@ -178,9 +179,17 @@ class Cutter:
     def _packed_rows(self, message: Message) -> Iterator[np.ndarray]:
         """Yields each environment's rows. It packs a few at a time, not to copy a huge message."""
         calls, envs = message.kinds.shape
+        arrivals = self._number_rows(message)
         envs_at_once = max(_PACKED_BYTES_AT_ONCE // (calls * self._builder.row_bytes), 1)
         for first in range(0, envs, envs_at_once):
-            yield from self._builder.pack(message, slice(first, first + envs_at_once))
+            yield from self._builder.pack(message, arrivals, slice(first, first + envs_at_once))
+
+    def _number_rows(self, message: Message) -> np.ndarray:
+        """Gives the stored rows their arrival numbers, call by call. Returns [calls, envs]."""
+        counts = is_stored(message.kinds).cumsum().reshape(message.kinds.shape)
+        arrivals = counts + (self._arrived_rows - 1)
+        self._arrived_rows += int(counts[-1, -1])
+        return arrivals
 
     def _free_memory(self) -> Iterator[Block]:
         """Ends the longest open blocks, and if that is not enough, drops the oldest context."""

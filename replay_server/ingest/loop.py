@@ -16,6 +16,9 @@ from .publisher import Publisher
 
 _PUBLISH_SECONDS = 0.1
 _SYNC_SECONDS = 1.0
+# Rows do not wait longer than this for their blocks to fill, unless cutting them takes long.
+_SHOW_ROWS_SECONDS = 0.2
+_MOST_SHARE_OF_TIME_FOR_SHOWING = 1 / 20
 # A server may have dozens of buffers, so one that nobody has used for a while publishes less often.
 _IDLE_AFTER_SECONDS = 3.0
 _IDLE_PUBLISH_SECONDS = 2.0
@@ -52,6 +55,7 @@ class IngestLoop:
         self._published_at = 0.0
         self._received_at = -_IDLE_AFTER_SECONDS
         self._released_at = 0.0
+        self._show_rows_at = 0.0  # By the clock.
         pipeline.restore(self._now)
         store.finish_restoring()
         store.commit()
@@ -166,9 +170,20 @@ class IngestLoop:
         self._pipeline.sync(self._now)
         self._store.save(final=final)
 
+    def _show_new_rows_if_due(self) -> None:
+        """Stores partial blocks, which fuller ones replace, so that readers soon see every row."""
+        began = time.monotonic()
+        if began >= self._show_rows_at:
+            self._pipeline.make_all_available()
+            took = time.monotonic() - began
+            pause = max(_SHOW_ROWS_SECONDS, took / _MOST_SHARE_OF_TIME_FOR_SHOWING)
+            self._show_rows_at = began + pause
+
     def _publish(self) -> None:
         if self._flow.state().room_steps == 0:  # Writers wait for readers, who may need these rows.
             self._pipeline.make_all_available()
+        elif self._store.can_replace_blocks:
+            self._show_new_rows_if_due()
         self.state = self._publisher.publish(self._answers, stopping=self.stopping)
         self._published_at = self._now
         self._pipeline.publish_soon = False

@@ -81,6 +81,7 @@ class OpenBlock:
             columns=list(columns.values()),
             steps=np.count_nonzero(own_kinds == RowKind.STEP.value),
             rows=RowRange(self._source, self._next_index - self.own_rows, self._next_index - 1),
+            notes=self._builder.notes,
         )
         self._emitted_id = block.id
         self._emitted_rows = self.own_rows

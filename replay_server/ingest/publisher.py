@@ -111,5 +111,6 @@ class Publisher:
             episode_events=self._pipeline.episode_log.event_count,
             stopping=stopping,
             flow=self._flow.state(),
+            contents=self._store.contents,
             answers=answers,
         )

@@ -8,7 +8,8 @@ The one kind is `MemoryStore` (`memory_store.py`), which keeps all its blocks in
 with the help of:
 
 - `ledger.py`, which decides which blocks to evict;
-- `block_priorities.py`, which keeps their priorities across restarts;
+- `block_requests.py`, which compresses them for Reverb;
+- `newest_blocks.py`, which decides which also belong in the table of the newest steps;
 - `read_positions.py`, which keeps the normalization table from repeating itself after a restart;
 - `sizing.py`, which sizes them and checks that they will fit;
 - `budget.py`, which limits the memory that they, and the rows that wait for them, may take.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sluice_client.wire import chunks, reverb_protocol
+from sluice_client.wire import arrivals, chunks, reverb_protocol
 from sluice_client.wire.blocks import BlockFormat
 
 from .interface import Block
@@ -19,12 +19,10 @@ class BlockRequest(NamedTuple):
     """The insertion of one block.
 
     Attributes:
-        key: The key of its chunk, and of its item in each table.
         serialized: An `InsertRequest`. Several can be joined into one.
         stored_bytes: The size of the block's compressed columns.
     """
 
-    key: int
     serialized: bytes
     stored_bytes: int
 
@@ -41,6 +39,8 @@ class BlockRequests:
         no_rows = [np.zeros((0, *field.shape), field.dtype) for field in block_format.fields]
         chunks.add_whole_item(request, no_rows, [""])
         chunk = request.chunks[0]
+        chunks.add_tensor(chunk, np.zeros(0, arrivals.DTYPE))
+        chunk.tensor_count += 1
         chunk.range.end = block_format.rows - 1
         chunk.uncompressed_size = block_format.nbytes
         for tensor in chunk.data.tensors:
@@ -48,15 +48,16 @@ class BlockRequests:
         for column in request.items[0].trajectory.columns:
             column.slices[0].length = block_format.rows
         self._template = request.SerializeToString()
+        self._no_arrivals = np.zeros(block_format.rows, arrivals.DTYPE)
 
-    def make(self, block: Block, tables: Sequence[str], priority: float) -> BlockRequest:
-        """Compresses a block into a request, with an item of this priority for each table."""
+    def make(self, block: Block, key: int, tables: Sequence[str], priority: float) -> BlockRequest:
+        """Compresses a block into a request, with an item of this key in each table."""
         request = reverb_protocol.InsertRequest.FromString(self._template)
-        key = chunks.new_key()
         chunk = request.chunks[0]
         chunk.key = key
         chunk.range.episode = block.id  # By this, a reader puts a queue's blocks in order.
-        contents = list(map(chunks.compress, block.columns))
+        numbers = self._no_arrivals if block.notes is None else block.notes.arrivals
+        contents = list(map(chunks.compress, [*block.columns, arrivals.to_differences(numbers)]))
         for tensor, content in zip(chunk.data.tensors, contents, strict=True):
             tensor.content = content
         item = request.items[0]
@@ -68,4 +69,4 @@ class BlockRequests:
         for table in tables[1:]:
             request.items.append(item)
             request.items[-1].table = table
-        return BlockRequest(key, request.SerializeToString(), sum(map(len, contents)))
+        return BlockRequest(request.SerializeToString(), sum(map(len, contents)))

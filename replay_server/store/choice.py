@@ -9,8 +9,7 @@ from sluice_client.wire.layout import Layout
 from sluice_core.replay_spec import BufferSpec
 
 from . import sizing
-from .block_priorities import BlockPriorities
-from .interface import Store
+from .interface import Priorities, Store
 from .memory_store import MemoryStore
 from .queue_position import QueuePosition
 from .queue_store import QueueStore
@@ -29,7 +28,11 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
 
 
 def make_store(
-    buffer: BufferSpec, connection: Connection, stream: InsertStream, folder: Path | None
+    buffer: BufferSpec,
+    connection: Connection,
+    stream: InsertStream,
+    folder: Path | None,
+    priorities: Priorities | None,
 ) -> Store:
     """Makes the empty store for a buffer.
 
@@ -38,12 +41,12 @@ def make_store(
         connection: To this server's own Reverb.
         stream: Carries inserts over that connection.
         folder: Where the store saves what the journal cannot restore. With None, it saves nothing.
+        priorities: Is told of the blocks, if the buffer is prioritized.
     """
     if buffer.is_queue:
         position = QueuePosition()
         blocks = MemoryStore(connection, stream, buffer, None, None, on_read=position.record_read)
         return QueueStore(blocks, position, folder)
-    priorities = BlockPriorities(folder) if buffer.prioritized else None
     read_positions = None
     if folder is not None and buffer.feeds_normalization_table:
         read_positions = ReadPositions(folder)

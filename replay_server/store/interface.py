@@ -11,6 +11,7 @@ import numpy as np
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.commands import PutBack
 from sluice_client.wire.layout import Layout
+from sluice_client.wire.state import Contents
 
 
 class RowRange(NamedTuple):
@@ -27,6 +28,18 @@ class RowRange(NamedTuple):
     last: int
 
 
+class RowNotes(NamedTuple):
+    """What the server knows of a block's rows besides their columns. Padding has no notes.
+
+    Attributes:
+        arrivals: Each row's place among all the rows that the buffer has had since the start.
+        priorities: The priority that each row's writer gave it, or NaN.
+    """
+
+    arrivals: np.ndarray
+    priorities: np.ndarray
+
+
 class Block(NamedTuple):
     """A run of one environment's rows, to be stored as one item.
 
@@ -36,6 +49,7 @@ class Block(NamedTuple):
         columns: One array for each of the `BlockFormat`'s fields, with rows on the first axis.
         steps: How many of its own rows are steps, and not resets or padding.
         rows: Which rows it owns.
+        notes: Those of its rows. A block that is only read once may have none.
     """
 
     id: int
@@ -43,6 +57,7 @@ class Block(NamedTuple):
     columns: Sequence[np.ndarray]
     steps: int
     rows: RowRange
+    notes: RowNotes | None = None
 
 
 class Plan(NamedTuple):
@@ -55,6 +70,28 @@ class Plan(NamedTuple):
 
     block_format: BlockFormat
     open_block_bytes: int
+
+
+class Priorities(Protocol):
+    """Keeps a priority for each step of the blocks that a store tells it of."""
+
+    def plan(self, block_format: BlockFormat) -> None:
+        """Prepares for blocks of this format."""
+
+    def add(self, block: Block, key: int) -> float:
+        """Notes a block that is about to be inserted, and returns the priority for its item."""
+
+    def record_inserted(self) -> None:
+        """Notes that the table has every block that was added."""
+
+    def remove(self, keys: Sequence[int]) -> None:
+        """Forgets blocks that have been deleted from the table."""
+
+    def update_blocks(self, priorities: dict[int, float]) -> None:
+        """Gives all the steps of each block one priority, by the block's key."""
+
+    def finish_restoring(self) -> None:
+        """Notes that later blocks have no rows from before the start."""
 
 
 class Store(Protocol):
@@ -96,6 +133,10 @@ class Store(Protocol):
     def table_bytes(self) -> dict[str, int]:
         """How many bytes those steps take, by the table's name."""
 
+    @property
+    def contents(self) -> Contents:
+        """What readers must know to draw from it."""
+
     def plan(self, layout: Layout) -> Plan:
         """Prepares the empty store for such rows. Raises `ConfigError` if they would not fit."""
 
@@ -118,7 +159,7 @@ class Store(Protocol):
         """Takes back a block that a reader did not use, and returns whether it could."""
 
     def update_priorities(self, priorities: dict[int, float]) -> None:
-        """Gives blocks new priorities, by the keys that readers saw. Ignores unknown keys."""
+        """Gives whole blocks new priorities, as readers of release 0.1 do. Ignores unknown keys."""
 
     def save(self, *, final: bool) -> None:
         """Saves what the journal cannot restore. It may put that off, unless the call is final.

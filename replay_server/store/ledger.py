@@ -47,6 +47,9 @@ class Ledger:
         self._entries: collections.OrderedDict[int, _Entry] = collections.OrderedDict()  # By id.
         self._replaced_keys: list[int] = []
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     @property
     def is_full(self) -> bool:
         """Whether its blocks have reached the capacity, or their memory its limit."""

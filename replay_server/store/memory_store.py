@@ -9,19 +9,21 @@ from collections.abc import Callable, Sequence
 from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, retry
+from sluice_client.wire import chunks
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.commands import PutBack
 from sluice_client.wire.layout import Layout
-from sluice_client.wire.tables import NORMALIZATION_TABLE
+from sluice_client.wire.state import Contents
+from sluice_client.wire.tables import NORMALIZATION_TABLE, tables_of
 from sluice_core.once_log import OnceLog
 from sluice_core.replay_spec import BufferSpec
 
 from .. import process_memory
 from . import budget, sizing
-from .block_priorities import BlockPriorities
 from .block_requests import BlockRequests
-from .interface import Block, Plan
+from .interface import Block, Plan, Priorities
 from .ledger import Ledger, ReadBlock
+from .newest_blocks import NewestBlocks
 from .read_positions import ReadPositions
 
 _SEND_BYTES = 1 << 20  # `put` sends this much at once, which Reverb takes while more is cut.
@@ -32,14 +34,14 @@ _POLL_SECONDS = 0.5
 class MemoryStore:
     """A `Store` that fills the buffer's table and, if the buffer asks, the normalization table.
 
-    A block goes to both tables in one request, so that they share its memory. Only ingest's thread
-    calls the store.
+    A block goes to both tables, and to that of the newest steps, in one request, so that they share
+    its memory. Only ingest's thread calls the store.
 
     Args:
         connection: To this server's own Reverb.
         stream: Carries inserts over that connection.
         buffer: The buffer to hold.
-        priorities: The blocks' priorities, or None if the buffer is sampled uniformly.
+        priorities: The steps' priorities, or None if the buffer is sampled uniformly.
         read_positions: How far the normalization table was read before a restart, or None if that
             table is not fed or the buffer is not saved.
         on_read: Is told of the blocks that readers have taken out of a table that is read once.
@@ -57,7 +59,7 @@ class MemoryStore:
         connection: Connection,
         stream: InsertStream,
         buffer: BufferSpec,
-        priorities: BlockPriorities | None,
+        priorities: Priorities | None,
         read_positions: ReadPositions | None,
         *,
         on_read: Callable[[list[ReadBlock]], None] = lambda blocks: None,
@@ -78,6 +80,9 @@ class MemoryStore:
         if buffer.feeds_normalization_table:
             self._ledgers[NORMALIZATION_TABLE] = Ledger(buffer.capacity_steps, read_once=True)
         self._table_names = list(self._ledgers)
+        self._arrived_rows = 0
+        self._newest = NewestBlocks(buffer.newest_steps or 0)
+        self._newest_table = tables_of(buffer.name).newest_blocks
         self._has_read_once_table = any(ledger.read_once for ledger in self._ledgers.values())
         self._once_log = OnceLog()
 
@@ -106,6 +111,16 @@ class MemoryStore:
         """How many bytes each table's blocks take, compressed."""
         return {table: ledger.bytes for table, ledger in self._ledgers.items()}
 
+    @property
+    def contents(self) -> Contents:
+        """How many blocks its tables hold, and how far their rows have been numbered."""
+        return Contents(
+            blocks=len(self._ledgers[self._table]),
+            arrived_rows=self._arrived_rows,
+            newest_steps=self._newest.rows,
+            newest_blocks=len(self._newest),
+        )
+
     def plan(self, layout: Layout) -> Plan:
         """Prepares the empty store for such rows. Raises `ConfigError` if memory would run out."""
         block_format = sizing.plan_blocks(self._buffer, layout)
@@ -113,6 +128,8 @@ class MemoryStore:
         self._block_format = block_format
         self._requests = BlockRequests(block_format)
         self._blocks_between_commits = max(_COMMIT_BYTES // block_format.nbytes, 1)
+        if self._priorities is not None:
+            self._priorities.plan(block_format)
         for ledger in self._ledgers.values():
             ledger.limit_memory(limits.table_bytes, budget.block_overhead_bytes(block_format))
         return Plan(block_format, limits.open_block_bytes)
@@ -138,6 +155,8 @@ class MemoryStore:
         """Notes that later blocks are new, so that no reader can have had their rows."""
         if self._read_positions is not None:
             self._read_positions.finish_restoring()
+        if self._priorities is not None:
+            self._priorities.finish_restoring()
 
     def commit(self) -> None:
         """Waits until the tables hold what was put, less what was evicted or replaced."""
@@ -146,6 +165,8 @@ class MemoryStore:
         wait = Wait("Reverb to take new blocks")
         while not self._stream.wait(_POLL_SECONDS):
             wait.check()
+        if self._priorities is not None:
+            self._priorities.record_inserted()
         # Calls are retried, because one outlasts its deadline if this process is suspended in it.
         tables = retry(self._connection.tables, wait) if self._has_read_once_table else {}
         for table, ledger in self._ledgers.items():
@@ -157,6 +178,7 @@ class MemoryStore:
             elif evicted_keys and ledger.read_once:
                 self._warn_of_overflow(table)
             self._delete(table, ledger.take_replaced() + evicted_keys, wait)
+        self._delete(self._newest_table, self._newest.evict(self._arrived_rows), wait)
 
     def clear(self) -> None:
         """Waits until the tables are empty."""
@@ -174,37 +196,37 @@ class MemoryStore:
         self._empty_table(self._table)
 
     def update_priorities(self, priorities: dict[int, float]) -> None:
-        """Waits until the buffer's table has the new priorities of the blocks that it holds."""
-        if self._priorities is None:
-            return
-        applied = self._priorities.update(priorities)
-        if applied:
-            call = functools.partial(self._connection.prioritize, self._table, applied)
-            retry(call, Wait("Reverb to take new priorities"))
+        """Gives all the steps of each block one priority, by the block's key."""
+        if self._priorities is not None:
+            self._priorities.update_blocks(priorities)
 
     def save(self, *, final: bool) -> None:
-        """Saves the priorities if that is due and, at the final call, the read positions.
-
-        The blocks are restored from the journal.
-        """
-        if self._priorities is not None:
-            self._priorities.save(final=final)
+        """Saves the read positions at the final call. The blocks are restored from the journal."""
         if final and self._read_positions is not None:
             self._save_read_positions(self._read_positions)
 
     def _add_to_request(self, block: Block, tables: Sequence[str]) -> None:
-        priorities = self._priorities if self._table in tables else None
-        priority = 1.0 if priorities is None else priorities.initial(block.rows)
-        if self._buffer.is_queue:  # Its table gives out the lowest first.
-            priority = block.id
-        request = self._requests.make(block, tables, priority)
-        if priorities is not None:
-            priorities.add(request.key, block.rows, priority)
-        for table in tables:
-            self._ledgers[table].add(block, request.key, request.stored_bytes)
+        key = chunks.new_key()
+        priority = self._priority_for(block, key) if self._table in tables else 1.0
+        ledgers = [self._ledgers[table] for table in tables]
+        if block.notes is not None:
+            last_row = self._block_format.context + block.rows.last - block.rows.first
+            last_arrival = int(block.notes.arrivals[last_row])
+            self._arrived_rows = max(self._arrived_rows, last_arrival + 1)
+            if self._newest.rows:
+                self._newest.add(key, last_arrival)
+                tables = [*tables, self._newest_table]
+        request = self._requests.make(block, key, tables, priority)
+        for ledger in ledgers:
+            ledger.add(block, key, request.stored_bytes)
         self._unsent.append(request.serialized)
         self._unsent_bytes += len(request.serialized)
         self._unsent_items += len(tables)
+
+    def _priority_for(self, block: Block, key: int) -> float:
+        if self._buffer.is_queue:  # Its table gives out the lowest first.
+            return block.id
+        return 1.0 if self._priorities is None else self._priorities.add(block, key)
 
     def _send(self) -> None:
         if self._unsent:
@@ -239,8 +261,10 @@ class MemoryStore:
         if not keys:
             return
         retry(functools.partial(self._connection.delete, table, keys), wait)
-        if self._priorities is not None and table == self._table:
-            self._priorities.remove(keys)
+        if table == self._table:
+            self._delete(self._newest_table, self._newest.remove(keys), wait)
+            if self._priorities is not None:
+                self._priorities.remove(keys)
 
     def _warn_of_memory(self, ledger: Ledger) -> None:
         self._once_log.warn(

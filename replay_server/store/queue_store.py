@@ -19,6 +19,7 @@ from sluice_client.wire import reverb_protocol
 from sluice_client.wire.blocks import CONTEXT, KIND, BlockFormat
 from sluice_client.wire.commands import PutBack
 from sluice_client.wire.layout import Layout, RowKind
+from sluice_client.wire.state import Contents
 from sluice_core.runs import storage
 
 from .interface import Block, Plan
@@ -74,6 +75,11 @@ class QueueStore:
     def unread_steps(self) -> int:
         """The steps that the journal must keep, however far they exceed the capacity."""
         return sum(self.table_steps.values())
+
+    @property
+    def contents(self) -> Contents:
+        """How many blocks it holds."""
+        return self._blocks.contents
 
     def plan(self, layout: Layout) -> Plan:
         """Prepares the empty store for such rows. Raises `ConfigError` if they would not fit."""

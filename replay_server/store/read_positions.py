@@ -143,4 +143,5 @@ def without_first_rows(block: Block, count: int, block_format: BlockFormat) -> B
         columns=list(columns.values()),
         steps=np.count_nonzero(own_kinds == RowKind.STEP.value),
         rows=block.rows._replace(first=block.rows.first + count),
+        notes=None,  # It is read once, and only sampling needs them.
     )

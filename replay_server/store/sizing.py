@@ -6,6 +6,8 @@ Reverb has no limit in bytes, so this is checked before anything is stored. A bl
 
 import math
 
+import msgspec
+
 from sluice_client.errors import ConfigError
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Layout
@@ -28,9 +30,13 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
     block_format = BlockFormat(
         layout,
         context=buffer.context_rows,
-        length=buffer.choose_block_length(layout.row_bytes),
+        length=buffer.choose_sampled_block_length(layout.row_bytes),
         frame_stack=buffer.frame_stack,
     )
+    limit, limited_by = limit_bytes()
+    if estimate_bytes(buffer, block_format) > limit:  # Longer blocks repeat fewer rows.
+        longer = buffer.choose_block_length(layout.row_bytes)
+        block_format = msgspec.structs.replace(block_format, length=longer)
     if block_format.nbytes > MAX_MESSAGE_BYTES:
         fix = (
             "Lower replay.block_length, or leave it unset."
@@ -43,7 +49,6 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
             f"limit is {MAX_MESSAGE_BYTES}. {fix}"
         )
     needed = estimate_bytes(buffer, block_format)
-    limit, limited_by = limit_bytes()
     if buffer.check_memory and needed > limit:
         beside = " with replay.open_blocks_mb" if buffer.open_blocks_mb else ""
         raise ConfigError(

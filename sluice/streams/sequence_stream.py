@@ -172,7 +172,7 @@ class SequenceStream:
         self._reader.take_rollout(count, self._stride, queue_as_batches)
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
-        """Gives each sequence's block a new priority: the mean, if its key comes several times.
+        """Gives each sequence's first step a new priority: the last, if a key comes several times.
 
         It does not wait for the server. It raises a `SluiceError`, and changes nothing, if the
         table is not prioritized, if any priority is negative or NaN, or if the keys have been cast
@@ -188,7 +188,7 @@ class SequenceStream:
         return SequenceReader(
             self._addresses,
             self._table,
-            WithoutFlowControl(self._make_extractor, rng),
+            WithoutFlowControl(self._make_extractor, rng, self._batch_size),
             sequence_length=self._length,
             timeout_seconds=self._timeout_seconds,
         )

@@ -100,8 +100,9 @@ class Connection:
 
     def prioritize(self, table: str, priorities: dict[int, float]) -> None:
         """Sets items' priorities, by key. Check them first: a negative one wedges the table."""
-        updates = [{"key": key, "priority": value} for key, value in priorities.items()]
-        request = reverb_protocol.MutateRequest(table=table, updates=updates)
+        request = reverb_protocol.MutateRequest(table=table)
+        for key, priority in priorities.items():
+            request.updates.add(key=key, priority=priority)
         self._call("MutatePriorities", request.SerializeToString(), _MUTATE_TIMEOUT_SECONDS)
 
     def checkpoint(self) -> str:

@@ -1,26 +1,23 @@
-"""Reads shuffled batches of windows from the blocks in a server's table.
+"""Reads batches of windows from the blocks in a server's table.
 
 A block is a run of one environment's rows (time steps), stored as one Reverb item. A window is a
-sequence of rows that a reader takes from a block. The data passes through these modules in order:
+sequence of rows that a reader takes from a block. A reader combines three parts:
 
-1. `block_samplers` chooses blocks and fetches them, once `watched_table` has checked their server.
-2. `decoding` turns them into NumPy columns.
-3. `sample_pool` shuffles their windows into batches.
-4. A `WindowExtractor`, as in `row_sequences` or `trajectories`, gives each window its fields.
+1. A `WindowExtractor`, as in `row_sequences` or `trajectories`, says where windows start in a block
+   and gives each its fields.
+2. A `WindowSource` fetches blocks, once `watched_table` has checked their server, and chooses among
+   their windows. There are two:
+   - `random_windows` samples. It has `fetch_sizes` say how many blocks, `block_drawer` get them,
+     one of the `distributions` weigh their windows, and `weighted_draws` choose.
+   - `every_window` reads each window once. It gets its blocks from `block_samplers`, which
+     `repeats` and `queue_sampler` wrap for a queue.
+3. `sample_pool` copies the chosen windows into batches, until they expire.
 
-`window_reader` joins those steps. `sequence_reader` adds connecting, waiting and priorities,
-and makes its network calls in a `call_thread`, where Ctrl-C cannot reach them.
-`hosted_reader` keeps one through a fork, and `row_batches` makes a user's nest of its columns.
+`window_reader` joins those, and one of the `plans` picks them for a user's reader.
+`sequence_reader` adds connecting, waiting, a ratio's `allowance` and the `priority_client`, and
+makes its network calls in a `call_thread`, where Ctrl-C cannot reach them. `hosted_reader` keeps
+one through a fork. `buffer_reader` makes a user's nest of its columns, and `mix` joins several.
+
 For a user's on-policy learner, `rollout_reader` takes the place of the pool and `window_reader`.
-
-A new way to choose blocks is a `BlockSampler`, and a new way to choose windows is a change to
-`SamplePool`. For a user's reader, one of the `plans` makes both. For Sluice's off-policy learner,
-`WindowReader.for_table` does. The on-policy learner, and so PPO, uses neither: it takes whole
-rollouts with `Connection.fetcher`.
-
-For flow control, `allowance` keeps a reader to a ratio, and `warm_up`, `repeats` and
-`queue_sampler` are samplers that wrap another.
-
-Within one server, the Reverb table's own sampler decides the odds of each block. The server
-chooses that in `replay_server/backend/tables.py`.
+Sluice's own takes whole rollouts with `Connection.fetcher`.
 """

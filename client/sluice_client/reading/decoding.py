@@ -12,6 +12,7 @@ import numpy as np
 from sluice_client.errors import DataError
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.chunks import decompress_into
+from sluice_client.wire.layout import Field
 
 Columns = dict[str, np.ndarray]  # Arrays by field name, which share their first axis.
 
@@ -24,18 +25,24 @@ class BlockDecoder:
     """Decompresses up to `capacity` blocks end to end, into buffers that it can use again.
 
     For large rows, the first touch of fresh memory costs more than all else in reading them.
-    The columns that are named in `without` are skipped.
+    The columns that are named in `without` are skipped. Those in `appended` follow the format's own
+    in a chunk.
     """
 
     def __init__(
-        self, block_format: BlockFormat, capacity: int, without: Sequence[str] = ()
+        self,
+        block_format: BlockFormat,
+        capacity: int,
+        without: Sequence[str] = (),
+        appended: Sequence[Field] = (),
     ) -> None:
+        self.capacity = capacity
         self._block_rows = block_format.rows
         self._block_count = 0
         # Both are keyed by the column's position in a chunk.
         self._fields = {
             position: field
-            for position, field in enumerate(block_format.fields)
+            for position, field in enumerate([*block_format.fields, *appended])
             if field.name not in without
         }
         self._buffers = {

@@ -1,4 +1,4 @@
-"""Chooses the parts of a reader: how it fetches blocks, and what it makes of them.
+"""Chooses the parts of a reader: where its windows come from, and what its batches are given.
 
 A block is a run of rows (time steps of one environment), and a window is a sequence of rows that a
 reader takes out of a block.
@@ -13,14 +13,15 @@ import numpy as np
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.state import ServerState
 
-from .block_samplers import BlockSampler, ReadOnceSampler, WithReplacementSampler
+from .block_samplers import BlockSampler, ReadOnceSampler
+from .distributions import Distribution
+from .every_window import EveryWindow
 from .queue_sampler import QueueSampler
+from .random_windows import RandomWindows, Selection
 from .repeats import WithoutRepeats
-from .sample_pool import SamplePool, WindowExtractor
+from .sample_pool import AGE, KEY, RELATIVE_PROBABILITY, WindowExtractor, WindowSource
 from .server_changes import is_prioritized, is_read_once
-from .warm_up import AfterWarmUp
 from .watched_table import WatchedTable
-from .window_reader import sampler_for
 
 
 class Shortage(NamedTuple):
@@ -30,8 +31,18 @@ class Shortage(NamedTuple):
     advice: str
 
 
+class Target(NamedTuple):
+    """A table that is to be read, whose server knows the format of its blocks."""
+
+    table: WatchedTable
+    state: ServerState
+    block_format: BlockFormat
+    extractor: WindowExtractor
+    distribution: Distribution  # It is used unless the table is read once.
+
+
 class ReadingPlan(Protocol):
-    """Makes the parts of one reader, given the state of a server that knows its blocks' format."""
+    """Makes the parts of one reader."""
 
     @property
     def extractor(self) -> Callable[[BlockFormat], WindowExtractor]:
@@ -39,15 +50,13 @@ class ReadingPlan(Protocol):
 
     @property
     def rng(self) -> np.random.Generator:
-        """Shuffles the windows, and shares the draws among shards."""
+        """Makes the reader's random choices."""
 
-    def sampler(
-        self, table: WatchedTable, block_format: BlockFormat, state: ServerState
-    ) -> BlockSampler:
-        """Makes the part that fetches blocks."""
+    def source(self, target: Target) -> WindowSource:
+        """Makes the part that fetches blocks and chooses windows in them."""
 
-    def pool(self, table: str, block_format: BlockFormat, state: ServerState) -> SamplePool:
-        """Makes the part that turns them into batches."""
+    def labels(self, table: str, state: ServerState) -> tuple[str, ...]:
+        """Names the columns that a `SamplePool` is to add to each batch."""
 
     def shortage(self, state: ServerState) -> Shortage:
         """Says why there may be no batch."""
@@ -59,19 +68,17 @@ class WithoutFlowControl:
 
     extractor: Callable[[BlockFormat], WindowExtractor]
     rng: np.random.Generator
+    batch_size: int
 
-    def sampler(
-        self, table: WatchedTable, block_format: BlockFormat, state: ServerState
-    ) -> BlockSampler:
-        """Makes the sampler that suits the table."""
-        read_once = is_read_once(state, table.name)
-        return sampler_for(table, block_format, read_once=read_once, rng=self.rng)
+    def source(self, target: Target) -> WindowSource:
+        """Makes the source that suits the table."""
+        if is_read_once(target.state, target.table.name):
+            return _each_once(target, self.rng)
+        return _at_random(target, Selection(self.batch_size), self.rng)
 
-    def pool(self, table: str, block_format: BlockFormat, state: ServerState) -> SamplePool:
-        """Makes a pool that gives keys only if the table is prioritized."""
-        has_keys = is_prioritized(state, table)
-        extractor = self.extractor(block_format)
-        return SamplePool(block_format, extractor, self.rng, with_probabilities=has_keys)
+    def labels(self, table: str, state: ServerState) -> tuple[str, ...]:
+        """Names keys and probabilities, if the table is prioritized."""
+        return (KEY, RELATIVE_PROBABILITY) if is_prioritized(state, table) else ()
 
     def shortage(self, state: ServerState) -> Shortage:
         """Says that the table has too few steps."""
@@ -88,36 +95,28 @@ class WithFlowControl:
         batch_rows: About how many rows one batch uses up, and at least as many as it has windows.
             The reader takes no more than that from a queue at once, so that the rest stays saved on
             the server, and is there for others.
+        batch_size: The windows in a batch.
+        newest: Draw only from so many of the buffer's newest steps. None draws from all.
     """
 
     extractor: Callable[[BlockFormat], WindowExtractor]
     rng: np.random.Generator
     batch_rows: int
-    batch_size: int = 1
+    batch_size: int
     newest: int | None = None
 
-    def sampler(
-        self, table: WatchedTable, block_format: BlockFormat, state: ServerState
-    ) -> BlockSampler:
-        """Makes the sampler that suits the buffer's flow control."""
-        sampler: BlockSampler
-        if state.flow.is_queue:
-            most_blocks = max(self.batch_rows // block_format.length, 1)
-            sampler = ReadOnceSampler(table, block_format, most_blocks)
-            sampler = WithoutRepeats(sampler, block_format.rows)
-            extractor = self.extractor(block_format)
-            return QueueSampler(sampler, block_format, extractor, self.batch_rows)
-        if state.read_once:
-            return ReadOnceSampler(table, block_format)
-        sampler = WithReplacementSampler(table, block_format, self.rng, self.batch_rows)
-        if state.flow.warmup_steps > 1:
-            return AfterWarmUp(sampler, table)
-        return sampler
+    def source(self, target: Target) -> WindowSource:
+        """Makes the source that suits the buffer's flow control."""
+        if target.state.flow.is_queue:
+            return self._in_order(target)
+        if target.state.read_once:
+            return _each_once(target, self.rng)
+        selection = Selection(self.batch_size, self.newest, awaits_warm_up=True)
+        return _at_random(target, selection, self.rng)
 
-    def pool(self, table: str, block_format: BlockFormat, state: ServerState) -> SamplePool:
-        """Makes a pool that always gives keys, and shuffles unless the buffer is a queue."""
-        rng = None if state.flow.is_queue else self.rng
-        return SamplePool(block_format, self.extractor(block_format), rng, with_probabilities=True)
+    def labels(self, table: str, state: ServerState) -> tuple[str, ...]:
+        """Names keys and ages, and probabilities if the table is prioritized."""
+        return (KEY, AGE, RELATIVE_PROBABILITY) if is_prioritized(state, table) else (KEY, AGE)
 
     def shortage(self, state: ServerState) -> Shortage:
         """Names whichever of the warm-up and the ratio the buffer has."""
@@ -128,3 +127,22 @@ class WithFlowControl:
         if flow.slack_samples is not None:
             awaited += " or, if it does, to get the further rows that samples_per_insert requires"
         return Shortage(awaited, "Check that its writers run, or call flush() on them.")
+
+    def _in_order(self, target: Target) -> WindowSource:
+        block_format = target.block_format
+        most_blocks = max(self.batch_rows // block_format.length, 1)
+        sampler: BlockSampler = ReadOnceSampler(target.table, block_format, most_blocks)
+        sampler = WithoutRepeats(sampler, block_format.rows)
+        sampler = QueueSampler(sampler, block_format, target.extractor, self.batch_rows)
+        return EveryWindow(sampler, block_format, target.extractor, rng=None)
+
+
+def _each_once(target: Target, rng: np.random.Generator) -> WindowSource:
+    sampler = ReadOnceSampler(target.table, target.block_format)
+    return EveryWindow(sampler, target.block_format, target.extractor, rng)
+
+
+def _at_random(target: Target, selection: Selection, rng: np.random.Generator) -> WindowSource:
+    return RandomWindows(
+        target.table, target.block_format, target.extractor, target.distribution, selection, rng
+    )

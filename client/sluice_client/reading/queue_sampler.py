@@ -20,9 +20,9 @@ from sluice_client.waiting import Wait, retry
 from sluice_client.wire import chunks, commands, reverb_protocol
 from sluice_client.wire.blocks import CONTEXT, BlockFormat
 
-from .block_samplers import BlockSampler
+from .block_samplers import BlockSampler, FetchedBlocks
 from .decoding import Columns
-from .sample_pool import FetchedBlocks, WindowExtractor
+from .sample_pool import WindowExtractor
 
 _PUT_BACK_SECONDS = 10.0
 # One that is being filled, one that an interrupt returned to the pool, and one that was read ahead.
@@ -53,8 +53,6 @@ class QueueSampler:
         extractor: Finds the windows that the pool will find.
         batch_size: The windows in a batch.
     """
-
-    read_once = True
 
     def __init__(
         self,

@@ -8,9 +8,8 @@ import collections
 
 from sluice_client.wire.blocks import CONTEXT, INDEX, PADDING, SOURCE
 
-from .block_samplers import BlockSampler
+from .block_samplers import BlockSampler, FetchedBlocks
 from .decoding import Columns
-from .sample_pool import FetchedBlocks
 
 _REMEMBERED_SOURCES = 1 << 17
 _REMEMBERED_RUNS = 1024  # Of each source. A run ends where another reader took a block.
@@ -25,8 +24,6 @@ class WithoutRepeats:
         sampler: Takes blocks from a table that is read once.
         block_rows: The rows in a block, with its context and padding.
     """
-
-    read_once = True
 
     def __init__(self, sampler: BlockSampler, block_rows: int) -> None:
         self._sampler = sampler

@@ -1,9 +1,10 @@
-"""Shuffles the windows of fetched blocks into batches, with no I/O.
+"""Copies the windows that have been chosen from some blocks into batches, with no I/O.
 
 A row is one time step of one environment, a block is a run of rows, and a window is a sequence of
 rows inside a block.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -13,20 +14,16 @@ from sluice_client.wire.blocks import BlockFormat
 
 from .decoding import Columns
 
-# The two columns that a pool can add to each window, for prioritized replay. No field can have
-# these names, because `path_name` escapes a percent sign.
-KEY = "%key"  # The key of the window's block, by which its priority is updated.
-AGE = "%age"  # How many rows the buffer was given after the window's first.
-RELATIVE_PROBABILITY = "%relative_probability"  # See `FetchedBlocks`.
+# The *labels*, which are columns that a pool can add to each window. No field can have these names,
+# because `path_name` escapes a percent sign.
+KEY = "%key"  # Names the window's first row, by which its priority is updated.
+AGE = "%age"  # How many rows the buffer was given after that one.
+# How many times as likely the window was to be drawn as it is under uniform sampling.
+RELATIVE_PROBABILITY = "%relative_probability"
 
-
-class FetchedBlocks(NamedTuple):
-    """The blocks that one fetch brought from a table."""
-
-    rows: Columns  # The rows of all the blocks, end to end.
-    keys: Sequence[int]  # Each block's key in the table.
-    # How many times as likely each block was to be drawn as it is under uniform sampling.
-    relative_probabilities: Sequence[float]
+_LABEL_DTYPES = {KEY: np.int64, AGE: np.int64, RELATIVE_PROBABILITY: np.float64}
+# A copy has a fixed cost for each column, so small batches are copied several at a time.
+_BYTES_COPIED_AT_ONCE = 512 << 10
 
 
 class WindowExtractor(Protocol):
@@ -43,64 +40,84 @@ class WindowExtractor(Protocol):
         """Returns copies of the windows that begin at `starts`, stacked along the first axis."""
 
 
+class Windows(NamedTuple):
+    """The windows that have been chosen from one fetch of blocks, in the order of handing out.
+
+    Attributes:
+        rows: The rows of the blocks, end to end.
+        starts: Where in those each window starts.
+        labels: `KEY`, `AGE` and `RELATIVE_PROBABILITY`, each with a value for each window.
+        expires_at: The time after which they are too stale to hand out.
+    """
+
+    rows: Columns
+    starts: np.ndarray
+    labels: Columns
+    expires_at: float = math.inf
+
+
+class WindowSource(Protocol):
+    """Fetches blocks from a table and chooses windows in them, for one thread at a time."""
+
+    def draw(self, wanted: int) -> Windows | None:
+        """Waits for some blocks, and returns their windows. None means that it found none.
+
+        It may give more or fewer than are `wanted`. The rows are valid until the next call.
+        Raises `Unavailable` if no server answers, and `ServerChanged` if one has other blocks.
+        """
+
+
 class _Stock(NamedTuple):
     """The windows that a pool holds. It is replaced whole, so no interrupt can split a change."""
 
-    unused_starts: np.ndarray  # Of the windows that have not been copied out of their blocks.
-    batch_parts: tuple[Columns, ...]  # The copies, which make up the next batch.
-    batch_size: int  # How many windows those parts have.
+    windows: Windows
+    copied: int = 0  # How many of those have been copied out of their blocks.
+    parts: tuple[Columns, ...] = ()  # Copies, from which the next batches are cut.
+    used: int = 0  # How many windows at the start of the parts have been handed out.
+    ready: int = 0  # How many come after those.
+
+
+_NO_STOCK = _Stock(Windows(rows={}, starts=np.zeros(0, np.int64), labels={}))
 
 
 class SamplePool:
-    """Hands out each window of the blocks that it is given exactly once, shuffled or in order.
+    """Hands out each window that it is given once, in order, unless it expires first.
 
-    So if blocks are drawn uniformly, all windows in the table are equally likely, whether their
-    block is long or short. To make a batch, call `fill_batch`, then `refill` and `fill_batch` in
-    turn until the batch is full, and then `pop_batch`. Any thread may call `put_back` at any time,
-    and the other methods are for one thread at a time.
+    To make a batch, call `fill_batch`, then `refill` and `fill_batch` in turn until the batch is
+    full, and then `pop_batch`. Any thread may call `put_back` at any time, and the other methods
+    are for one thread at a time.
 
     Args:
         block_format: The format of the blocks.
-        extractor: Finds and copies the windows.
-        rng: Shuffles them. With None they stay in order.
-        with_probabilities: Add the columns `KEY` and `RELATIVE_PROBABILITY` to each batch.
+        extractor: Copies the windows.
+        labels: The labels to add to each batch.
     """
 
     def __init__(
-        self,
-        block_format: BlockFormat,
-        extractor: WindowExtractor,
-        rng: np.random.Generator | None,
-        *,
-        with_probabilities: bool = False,
+        self, block_format: BlockFormat, extractor: WindowExtractor, labels: Sequence[str] = ()
     ) -> None:
         self._block_format = block_format
         self._extractor = extractor
-        self._rng = rng
-        self._with_probabilities = with_probabilities
-        self._rows: Columns = {}
-        self._per_block: Columns = {}
-        self._stock = _Stock(np.zeros(0, np.int64), batch_parts=(), batch_size=0)
+        self._labels = labels
+        self._stock = _NO_STOCK
         self._returned: list[Columns] = []  # Batches that were put back, and are not yet in stock.
+        self._windows_copied_at_once = 0  # Going by the size of the last ones.
 
     @property
     def held(self) -> int:
         """The number of windows that the pool was given and has not handed out."""
         stock = self._stock
-        return len(stock.unused_starts) + stock.batch_size + sum(map(_size, self._returned))
+        uncopied = len(stock.windows.starts) - stock.copied
+        return uncopied + stock.ready + sum(map(_size, self._returned))
 
-    def refill(self, fetched: FetchedBlocks) -> int:
-        """Replaces the pool's blocks, and returns how many windows the new ones have.
+    def refill(self, windows: Windows) -> None:
+        """Gives the pool more windows. Call it only after `fill_batch` has returned False."""
+        self._stock = self._stock._replace(windows=windows, copied=0)
 
-        Call it only after `fill_batch` has returned False, when the old blocks are used up.
-        """
-        self._rows = fetched.rows
-        self._per_block = self._per_block_columns(fetched)
-        starts = self._extractor.starts(fetched.rows)
-        if self._rng is not None:
-            starts = self._rng.permutation(starts)
-        self._stock = self._stock._replace(unused_starts=starts)
-        return len(starts)
+    def drop_if_expired(self, now: float) -> None:
+        """Drops all that it holds, if the latest windows expired before `now`."""
+        if now > self._stock.windows.expires_at:
+            self._stock = _NO_STOCK
 
     def change_format(self, block_format: BlockFormat, extractor: WindowExtractor) -> None:
         """Expects blocks of another format from the next `refill` on, and keeps what it holds.
@@ -112,34 +129,42 @@ class SamplePool:
         self._extractor = extractor
 
     def fill_batch(self, size: int) -> bool:
-        """Copies unused windows into the next batch, and returns whether it has `size` of them.
+        """Copies windows for the next batch, and returns whether it has `size` of them.
 
         After False the pool no longer reads its blocks, so their memory can be used again.
         """
         while self._returned:
             self._restock_first_returned()
-        unused_starts, parts, batch_size = self._stock
-        missing = size - batch_size
-        if missing > 0 and len(unused_starts):
-            starts = unused_starts[:missing]
-            part = self._gather(self._rows, self._per_block, starts)
-            batch_size += len(starts)
-            self._stock = _Stock(unused_starts[missing:], (*parts, part), batch_size)
-        return batch_size >= size
+        stock = self._stock
+        if stock.ready < size and stock.copied < len(stock.windows.starts):
+            count = size - stock.ready
+            if not stock.ready:
+                count *= max(self._windows_copied_at_once // size, 1)
+            part = self._copy(stock.windows, slice(stock.copied, stock.copied + count))
+            count = _size(part)
+            parts = (*stock.parts, part)
+            stock = _Stock(
+                stock.windows, stock.copied + count, parts, stock.used, stock.ready + count
+            )
+            self._stock = stock
+        return stock.ready >= size
 
     def pop_batch(self, size: int) -> Columns | None:
         """Hands out the next batch, with `size` windows at most. Returns None if it has none."""
-        unused_starts, parts, batch_size = self._stock
-        if not parts:
+        windows, copied, parts, used, ready = self._stock
+        if not ready:
             return None
-        batch = parts[0]
+        copies = parts[0]
         if len(parts) > 1:
-            batch = {name: np.concatenate([part[name] for part in parts]) for name in batch}
-        stock = _Stock(unused_starts, (), 0)
-        if batch_size > size:  # Some were put back, or gathered for a larger batch that failed.
-            rest = {name: column[size:] for name, column in batch.items()}
-            stock = _Stock(unused_starts, (rest,), batch_size - size)
-            batch = {name: column[:size] for name, column in batch.items()}
+            parts = _without_first(used, parts)
+            copies = {name: np.concatenate([part[name] for part in parts]) for name in copies}
+            used = 0
+        end = used + size
+        batch = {name: column[used:end] for name, column in copies.items()}
+        if ready > size:
+            stock = _Stock(windows, copied, (copies,), end, ready - size)
+        else:
+            stock = _Stock(windows, copied)
         self._stock = stock  # Last, since an interrupt in any call after it would drop the batch.
         return batch
 
@@ -151,7 +176,7 @@ class SamplePool:
         """Drops the windows that it holds, and returns how many they were."""
         count = self.held
         self._returned = []
-        self._stock = _Stock(np.zeros(0, np.int64), batch_parts=(), batch_size=0)
+        self._stock = _NO_STOCK
         return count
 
     def blank_batch(self) -> Columns:
@@ -161,32 +186,32 @@ class SamplePool:
             field.name: np.zeros((block_format.rows, *field.shape), field.dtype)
             for field in block_format.fields
         }
-        block = FetchedBlocks(rows, keys=[0], relative_probabilities=[1.0])
         start = block_format.frame_stack - 1  # The earlier frames of its stack lie before it.
-        return self._gather(rows, self._per_block_columns(block), np.array([start]))
+        labels: Columns = {name: np.zeros(1, dtype) for name, dtype in _LABEL_DTYPES.items()}
+        return self._copy(Windows(rows, np.array([start]), labels), slice(1))
 
     def _restock_first_returned(self) -> None:
         batch = self._returned[0]
-        unused_starts, parts, batch_size = self._stock
-        self._stock = _Stock(unused_starts, (batch, *parts), batch_size + _size(batch))
+        windows, copied, parts, used, ready = self._stock
+        parts = (batch, *_without_first(used, parts))
+        self._stock = _Stock(windows, copied, parts, 0, ready + _size(batch))
         del self._returned[0]  # This is not a call, so no interrupt can come before it.
 
-    def _gather(self, rows: Columns, per_block: Columns, starts: np.ndarray) -> Columns:
-        """Copies the windows at `starts`, each with its block's values of `per_block`."""
-        windows = self._extractor.gather(rows, starts)
-        if not per_block:
-            return windows
-        block_numbers = starts // self._block_format.rows
-        return windows | {name: values[block_numbers] for name, values in per_block.items()}
+    def _copy(self, windows: Windows, chosen: slice) -> Columns:
+        copies = self._extractor.gather(windows.rows, windows.starts[chosen])
+        for name in self._labels:
+            copies[name] = windows.labels[name][chosen].copy()
+        copied_bytes = max(sum(column.nbytes for column in copies.values()), 1)
+        self._windows_copied_at_once = _BYTES_COPIED_AT_ONCE * _size(copies) // copied_bytes
+        return copies
 
-    def _per_block_columns(self, fetched: FetchedBlocks) -> Columns:
-        if not self._with_probabilities:
-            return {}
-        return {
-            KEY: np.array(fetched.keys, np.uint64).view(np.int64),
-            AGE: np.zeros(len(fetched.keys), np.int64),
-            RELATIVE_PROBABILITY: np.array(fetched.relative_probabilities),
-        }
+
+def _without_first(count: int, parts: tuple[Columns, ...]) -> tuple[Columns, ...]:
+    """Leaves out the first `count` windows, which are all in the first part."""
+    if not count:
+        return parts
+    rest = {name: column[count:] for name, column in parts[0].items()}
+    return (rest, *parts[1:])
 
 
 def _size(batch: Columns) -> int:

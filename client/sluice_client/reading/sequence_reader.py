@@ -18,14 +18,16 @@ from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE, confi
 
 from . import queue_sampler
 from .allowance import SampleAllowance
-from .block_samplers import BlockSampler, ReadOnceSampler
+from .block_samplers import ReadOnceSampler
 from .call_thread import CallThread
 from .decoding import Columns
+from .distributions import Distribution, Prioritized, Uniform
+from .every_window import EveryWindow
 from .keys import whole_keys
-from .plans import ReadingPlan
-from .priority_sender import PrioritySender
+from .plans import ReadingPlan, Target
+from .priority_client import PriorityClient
 from .rollout_reader import RolloutReader, too_few_sequences
-from .sample_pool import RELATIVE_PROBABILITY
+from .sample_pool import RELATIVE_PROBABILITY, SamplePool, WindowSource
 from .server_changes import describe_change, is_prioritized, is_read_once
 from .watched_table import ServerChanged, WatchedTable
 from .window_reader import WindowReader
@@ -84,11 +86,11 @@ class SequenceReader:
         self._closed = threading.Event()
         self._opening = threading.Lock()
         self._windows: WindowReader | None = None
-        self._sampler: BlockSampler | None = None  # That of `_windows`.
+        self._source: WindowSource | None = None  # That of `_windows`.
         self._rollouts: RolloutReader | None = None
         self._allowance: SampleAllowance | None = None
         self._shards = Shards(addresses, buffer)
-        self._priority_sender = PrioritySender(self._shards)
+        self._priorities = PriorityClient(self._shards)
         self._call_thread = CallThread()
         try:
             state = self._await_server()
@@ -126,7 +128,7 @@ class SequenceReader:
             if unread:
                 _log.warning("%d sequences taken from %s were never read.", unread, self._table)
         self._call_thread.close()
-        self._priority_sender.close()
+        self._priorities.close()
         self._shards.close()
 
     def await_format(self) -> BlockFormat:
@@ -219,18 +221,18 @@ class SequenceReader:
         return self._call_thread.run(call)
 
     def update_priorities(self, keys: Any, priorities: Any) -> None:
-        """Queues new priorities for the blocks with these keys, as `PrioritySender.send` does.
+        """Queues new priorities for the steps with these keys, as `PriorityClient.send` does.
 
         Raises `ConfigError` if the table is not prioritized, and `DataError` if the keys were cast.
         """
         if not self.prioritized:
             key = config_key(self._table, "prioritized")
             raise ConfigError(f"{self._table} has no priorities. Set {key} on the server.")
-        self._priority_sender.send(whole_keys(keys), priorities)
+        self._priorities.send(whole_keys(keys), priorities)
 
     def _put_back_unread(self, windows: WindowReader, unused: int) -> int:
         """Returns how many held or `unused` sequences could not go back to their table."""
-        sampler = self._sampler
+        sampler = self._source.sampler if isinstance(self._source, EveryWindow) else None
         if not isinstance(sampler, queue_sampler.QueueSampler):
             return windows.held + unused
 
@@ -297,17 +299,25 @@ class SequenceReader:
         block_format = state.block_format
         if block_format is None:
             return
-        table = self._watched_table(block_format)
         with self._opening:
-            if self._windows is None:
-                pool = self._plan.pool(self._table, block_format, state)
-                self._sampler = self._plan.sampler(table, block_format, state)
-                self._windows = WindowReader(self._sampler, pool)
-            elif block_format != self._state.block_format:
-                extractor = self._plan.extractor(block_format)
-                self._sampler = self._plan.sampler(table, block_format, state)
-                self._windows.change_format(self._sampler, block_format, extractor)
+            if self._windows is None or block_format != self._state.block_format:
+                self._fit_windows(state, block_format)
             self._state = state
+
+    def _fit_windows(self, state: ServerState, block_format: BlockFormat) -> None:
+        extractor = self._plan.extractor(block_format)
+        distribution: Distribution = Uniform()
+        if self.prioritized:
+            distribution = Prioritized(self._priorities, block_format.context)
+        table = self._watched_table(block_format)
+        self._source = self._plan.source(
+            Target(table, state, block_format, extractor, distribution)
+        )
+        if self._windows is None:
+            pool = SamplePool(block_format, extractor, self._plan.labels(self._table, state))
+            self._windows = WindowReader(self._source, pool)
+        else:
+            self._windows.change_format(self._source, block_format, extractor)
 
     def _watched_table(self, block_format: BlockFormat) -> WatchedTable:
         def is_expected(state: ServerState) -> bool:

@@ -34,6 +34,7 @@ class WatchedTable:
         self.name = name
         self._is_expected = is_expected
         self._checked_starts: dict[Connection, bytes] = {}
+        self._checked_server_ids: dict[Connection, int] = {}
 
     def sizes(self) -> dict[Connection, int]:
         """Returns how many blocks each shard holds, for those that are serving.
@@ -44,8 +45,31 @@ class WatchedTable:
         answers = self.shards.each(self._size)
         sizes = {shard: size for shard, size in answers.items() if size is not None}
         if not sizes:
-            raise ServerChanged(f"The server at {self.shards.address} is restoring its replay.")
+            raise self._restoring_error()
         return sizes
+
+    def states(self) -> dict[Connection, ServerState]:
+        """Returns the latest state of each shard that is serving and knows its blocks' format.
+
+        Its figures may be a tenth of a second old. Raises as `sizes` does.
+        """
+        answers = self.shards.each(control.read_server)
+        serving = {shard: state for shard, state in answers.items() if state is not None}
+        if not serving:
+            raise self._restoring_error()
+        states = {shard: state for shard, state in serving.items() if state.block_format}
+        for shard, state in states.items():
+            if self._checked_server_ids.get(shard) != state.server_id:
+                self._check(shard, state)
+        return states
+
+    def _restoring_error(self) -> ServerChanged:
+        return ServerChanged(f"The server at {self.shards.address} is restoring its replay.")
+
+    def _check(self, shard: Connection, state: ServerState) -> None:
+        if not self._is_expected(state):
+            raise ServerChanged(f"The server at {shard.address} has restarted with other blocks.")
+        self._checked_server_ids[shard] = state.server_id
 
     def _size(self, shard: Connection) -> int | None:
         """Returns None while the shard is restoring."""
@@ -57,7 +81,6 @@ class WatchedTable:
             return None
         if state.block_format is None:
             return 0
-        if not self._is_expected(state):
-            raise ServerChanged(f"The server at {shard.address} has restarted with other blocks.")
+        self._check(shard, state)
         self._checked_starts[shard] = table.start_id
         return table.size

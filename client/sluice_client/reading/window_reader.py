@@ -1,33 +1,20 @@
-"""Joins a sampler of blocks to a sample pool, to give batches of windows to any thread."""
+"""Joins a source of windows to a sample pool, to give batches to any thread."""
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
-
-import numpy as np
-from typing_extensions import Self
 
 from sluice_client.interrupt_safe import Notifier
 from sluice_client.wire.blocks import BlockFormat
 
-from .block_samplers import BlockSampler, ReadOnceSampler, WithReplacementSampler
 from .decoding import Columns
-from .sample_pool import SamplePool, WindowExtractor
-from .watched_table import WatchedTable
+from .sample_pool import SamplePool, WindowExtractor, WindowSource
 
 _CHECK_SECONDS = 0.1  # A signal that another thread received is handled this much later at most.
 
 FetchRunner: TypeAlias = Callable[[Callable[[], bool]], bool]
-
-
-def sampler_for(
-    table: WatchedTable, block_format: BlockFormat, *, read_once: bool, rng: np.random.Generator
-) -> BlockSampler:
-    """Makes the sampler that suits a table."""
-    if read_once:
-        return ReadOnceSampler(table, block_format)
-    return WithReplacementSampler(table, block_format, rng)
 
 
 def _fetch_here(fetch: Callable[[], bool]) -> bool:
@@ -35,36 +22,20 @@ def _fetch_here(fetch: Callable[[], bool]) -> bool:
 
 
 class WindowReader:
-    """Takes batches of windows from a pool, and refills the pool from a sampler when it runs out.
+    """Takes batches of windows from a pool, and refills the pool from a source when it runs out.
 
     Several threads may call `take`, as each iterator over a dataset has one of its own. A thread
-    that finds the pool used up claims it, and then has the sampler and the pool to itself,
-    without the lock. The others wait for its blocks and fetch none themselves, because a sampler
+    that finds the pool used up claims it, and then has the source and the pool to itself,
+    without the lock. The others wait for its blocks and fetch none themselves, because a source
     writes every fetch into the same memory. At other times the lock guards the pool.
     """
 
-    def __init__(self, sampler: BlockSampler, pool: SamplePool) -> None:
-        self._sampler = sampler
+    def __init__(self, source: WindowSource, pool: SamplePool) -> None:
+        self._source = source
         self._pool = pool
         self._lock = threading.Lock()
         self._is_pool_claimed = False
         self._released = Notifier()
-
-    @classmethod
-    def for_table(
-        cls,
-        table: WatchedTable,
-        block_format: BlockFormat,
-        extractor: WindowExtractor,
-        *,
-        read_once: bool,
-        with_probabilities: bool = False,
-        rng: np.random.Generator,
-    ) -> Self:
-        """Makes a reader of `table`. `SamplePool` describes the other arguments."""
-        sampler = sampler_for(table, block_format, read_once=read_once, rng=rng)
-        pool = SamplePool(block_format, extractor, rng, with_probabilities=with_probabilities)
-        return cls(sampler, pool)
 
     @property
     def held(self) -> int:
@@ -76,7 +47,7 @@ class WindowReader:
         return self._pool.blank_batch()
 
     def change_format(
-        self, sampler: BlockSampler, block_format: BlockFormat, extractor: WindowExtractor
+        self, source: WindowSource, block_format: BlockFormat, extractor: WindowExtractor
     ) -> None:
         """Goes on with blocks of another format, and keeps the windows that it holds.
 
@@ -84,24 +55,26 @@ class WindowReader:
         """
         with self._pool_to_oneself():
             self._pool.change_format(block_format, extractor)
-            self._sampler = sampler
+            self._source = source
 
     def take(
         self, count: int, *, accept_fewer: bool = False, run_fetch: FetchRunner = _fetch_here
     ) -> Columns | None:
         """Returns a batch of `count` windows, or None if the table cannot fill one yet.
 
-        It waits while blocks are fetched, and raises as `WatchedTable.sizes` does. After None
-        or an error, the windows that were gathered so far are kept for the next call.
+        It waits while blocks are fetched, and raises as `WindowSource.draw` does. After None
+        or an error, the windows that were gathered so far are kept for the next call, unless they
+        expire. None expires during a call, or a slow fetch might never fill a batch.
 
         Args:
             accept_fewer: Return a smaller batch when the table runs out, if there is any window.
             run_fetch: Is given each fetch to call, which it may do in another thread.
         """
-        while (batch := self._take_held(count)) is None:
+        began = time.monotonic()
+        while (batch := self._take_held(count, began)) is None:
             has_enough = run_fetch(lambda: self._fetch_until_pool_holds(count))
             if not has_enough:
-                return self._take_held(count, accept_fewer=accept_fewer)
+                return self._take_held(count, began, accept_fewer=accept_fewer)
         return batch
 
     def put_back(self, batch: Columns) -> None:
@@ -113,13 +86,14 @@ class WindowReader:
         with self._pool_to_oneself():
             return self._pool.drain()
 
-    def _take_held(self, count: int, *, accept_fewer: bool = False) -> Columns | None:
+    def _take_held(self, count: int, now: float, *, accept_fewer: bool = False) -> Columns | None:
         """Does as `take` does, but starts no fetch. It does wait for one that is under way."""
         batch = None
         try:
             while True:
                 with self._lock:
                     if not self._is_pool_claimed:
+                        self._pool.drop_if_expired(now)
                         if self._pool.fill_batch(count) or accept_fewer:
                             batch = self._pool.pop_batch(count)
                         return batch
@@ -133,13 +107,15 @@ class WindowReader:
         """Refills the pool until it has a batch ready. Returns False if the table runs out."""
         with self._pool_to_oneself():
             while not self._pool.fill_batch(count):
-                if not self._refill():
+                windows = self._source.draw(wanted=count - self._pool.held)
+                if windows is None:
                     return False
+                self._pool.refill(windows)
         return True
 
     @contextlib.contextmanager
     def _pool_to_oneself(self) -> Iterator[None]:
-        """Claims the pool and the sampler, once no other thread has them, without a lock held."""
+        """Claims the pool and the source, once no other thread has them, without a lock held."""
         while not self._try_to_claim():
             self._await_release()
         try:
@@ -157,12 +133,3 @@ class WindowReader:
 
     def _await_release(self) -> None:
         self._released.wait_for(lambda: not self._is_pool_claimed, _CHECK_SECONDS)
-
-    def _refill(self) -> bool:
-        """Gives the pool new blocks, and returns whether it is worth trying for the batch again."""
-        fetched = self._sampler.fetch()
-        if fetched is None:
-            return False
-        window_count = self._pool.refill(fetched)
-        # Blocks with no window leave a read-once table, but any other could give them for ever.
-        return window_count > 0 or self._sampler.read_once

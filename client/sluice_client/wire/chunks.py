@@ -81,17 +81,22 @@ def fill_chunk(chunk: Any, columns: Sequence[np.ndarray], episode: int = 0, star
     chunk.tensor_count = len(columns)
     chunk.uncompressed_size = sum(column.nbytes for column in columns)
     for column in columns:
-        number = _numbers_by_dtype.get(column.dtype)
-        if number is None:
-            number = _DTYPE_NUMBERS[column.dtype.name]
-            _numbers_by_dtype[column.dtype] = number
-        tensor = chunk.data.tensors.add(dtype=number)
-        for size in column.shape:
-            tensor.shape.dim.add(size=size)
-        if number == _STRING:
-            tensor.strings.extend(s.encode() if isinstance(s, str) else s for s in column.flat)
-        else:
-            tensor.content = compress(column)
+        add_tensor(chunk, column)
+
+
+def add_tensor(chunk: Any, column: np.ndarray) -> None:
+    """Appends a column to a chunk's tensors, and leaves the chunk's counts to the caller."""
+    number = _numbers_by_dtype.get(column.dtype)
+    if number is None:
+        number = _DTYPE_NUMBERS[column.dtype.name]
+        _numbers_by_dtype[column.dtype] = number
+    tensor = chunk.data.tensors.add(dtype=number)
+    for size in column.shape:
+        tensor.shape.dim.add(size=size)
+    if number == _STRING:
+        tensor.strings.extend(s.encode() if isinstance(s, str) else s for s in column.flat)
+    else:
+        tensor.content = compress(column)
 
 
 def compress(column: np.ndarray) -> bytes:

@@ -1,6 +1,7 @@
-"""Encodes and decodes updates of blocks' priorities.
+"""Checks priorities, and decodes the updates that readers of release 0.1 send.
 
-An update goes to the server's inbox table, as messages of rows do, but it is never journaled.
+Those readers give one priority to a whole block (a run of time steps, stored as one item), and send
+it to the server's inbox table. Later ones use `priority_exchange.py`.
 """
 
 import numpy as np

@@ -47,6 +47,15 @@ class Flow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     has_samples: bool = True  # A reader that asked now would be allowed to.
 
 
+class Contents(msgspec.Struct, frozen=True, kw_only=True):
+    """What a reader must know of a buffer to draw from it."""
+
+    blocks: int = 0  # In the buffer's own table.
+    arrived_rows: int = 0  # The arrival number that the next row gets.
+    newest_steps: int = 0  # So many of the newest rows are also in the table `newest_blocks`.
+    newest_blocks: int = 0  # The blocks in that table.
+
+
 class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     """What a server publishes about itself, and about one of its buffers and its writers."""
 
@@ -72,6 +81,7 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     cohorts: tuple[Any, ...] = ()  # Always empty. Clients of release 0.1 need the key.
     stopping: bool  # Whether the server is shutting down.
     flow: Flow = Flow()
+    contents: Contents | None = None  # A server of release 0.1 does not publish it.
     answers: Answers | None = None  # To clients' commands, which release 0.1 does not take.
 
     @property

@@ -40,20 +40,26 @@ class BufferTables(NamedTuple):
         inbox: Takes its clients' messages.
         state: Has the latest `ServerState` that the server has published of it.
         episode_log: Has the results of its writers' episodes.
+        priority_inbox: If it is prioritized, takes its readers' updates and questions.
+        priority_replies: If it is prioritized, has the latest replies to those questions.
+        newest_blocks: If it has `newest_steps`, shares the blocks that hold those.
     """
 
     blocks: str
     inbox: str
     state: str
     episode_log: str
+    priority_inbox: str
+    priority_replies: str
+    newest_blocks: str
 
 
 def tables_of(buffer: str) -> BufferTables:
     """Returns the names of the tables of the buffer with this name."""
+    names = BufferTables(buffer, *(f"sluice/{buffer}/{role}" for role in BufferTables._fields[1:]))
     if buffer == TRAINING_TABLE:
-        return BufferTables(TRAINING_TABLE, INBOX, SERVER_STATE, EPISODE_LOG)
-    prefix = f"sluice/{buffer}"
-    return BufferTables(buffer, f"{prefix}/inbox", f"{prefix}/state", f"{prefix}/episode_log")
+        return names._replace(inbox=INBOX, state=SERVER_STATE, episode_log=EPISODE_LOG)
+    return names
 
 
 def config_key(table: str, setting: str) -> str:
@@ -75,9 +81,10 @@ def tables_without_data(tables: Collection[str]) -> set[str]:
     hidden: set[str] = set()
     for buffer in buffers_among(tables):
         hidden.update(WEIGHTS_TABLES)
+        own = tables_of(buffer)
+        hidden.update([own.priority_inbox, own.priority_replies, own.newest_blocks])
         if buffer == TRAINING_TABLE:
             hidden.update(CONTROL_TABLES)
         else:
-            own = tables_of(buffer)
             hidden.update([own.inbox, own.state, own.episode_log])
     return hidden

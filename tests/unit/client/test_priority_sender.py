@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sluice_client.reading.priority_sender import PrioritySender, mean_by_block
 
 from sluice_client.errors import DataError, Unavailable
-from sluice_client.reading.priority_sender import PrioritySender, mean_by_block
 from sluice_client.wire import chunks, priorities
 from sluice_client.wire.tables import TRAINING_TABLE, tables_of
 
