@@ -2,27 +2,19 @@
 
 import logging
 import os
-from pathlib import Path
 
-import msgspec
-
-from sluice_client.errors import SluiceError
-from sluice_core.config import loader
-from sluice_core.config.schema import Config
 from sluice_core.monitoring import prometheus
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
-from sluice_core.runs import run_folder, storage
 
 from .entry import check_installation, spec_for
+from .saved_config import keep_config, usual_config
 from .server import Server
 
 _log = logging.getLogger("sluice")
 
 _DEFAULT_PORT = 8008
-# The config of a server whose folder has none from a learner, such as one on a host of its own.
-_SERVER_CONFIG = f"{run_folder.REPLAY}/server_config.yaml"
 # How long a server that is told to stop waits for its writers to flush and leave.
 _GRACE_SECONDS = 3.0
 _SUPERVISED_GRACE_SECONDS = 20.0
@@ -52,7 +44,7 @@ def _define(flags: Flags) -> None:
 
 
 def _run(flags: Flags, stop: StopRequest) -> int:
-    config = config_flags.load_run_config(flags, flags.run_dir, _usual_config(flags.run_dir))
+    config = config_flags.load_run_config(flags, flags.run_dir, usual_config(flags.run_dir))
     check_installation(config, has_run_dir=flags.run_dir is not None)
     # Snapshots use TensorFlow, which would claim the GPUs.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -66,35 +58,13 @@ def _run(flags: Flags, stop: StopRequest) -> int:
         prometheus.serving(flags.metrics_port, server.figures),
     ):
         if flags.run_dir is not None:
-            _keep_config(flags.run_dir, config)
+            keep_config(flags.run_dir, config)
         server.serve(stop, until_done=exits_with_learner, grace_seconds=grace_seconds)
         if stop.is_set():
             # A server that has just restarted does not know of the actors that hold steps for it.
             # Its supervisor does, and confirms the stop when they have gone.
             stop.confirmed.wait(grace_seconds)
     return 0
-
-
-def _usual_config(run_dir: Path | None) -> loader.Source:
-    """Returns the config for a start without `--config`: the saved one, or else every default."""
-    if run_dir is not None:
-        for name in (run_folder.CONFIG, _SERVER_CONFIG):  # The learner's first, as both must agree.
-            if (run_dir / name).exists():
-                return run_dir / name
-    return {}
-
-
-def _keep_config(run_dir: Path, config: Config) -> None:
-    """Saves the config for a start without `--config`, unless the folder has a learner's."""
-    if (run_dir / run_folder.CONFIG).exists():
-        return
-    if config.agent is None:  # Once it is in a file, the default would count as asked for.
-        replay = msgspec.structs.replace(config.replay, warmup_steps=config.reader_warmup_steps)
-        config = msgspec.structs.replace(config, replay=replay)
-    try:
-        storage.write_atomically(run_dir / _SERVER_CONFIG, loader.to_yaml(config).encode())
-    except SluiceError as error:  # A server can serve what it has from a full disk.
-        _log.warning("%s The next start will need --config.", error)
 
 
 COMMAND = cli.Command("Runs a replay server. It needs no config.", _define, _run)

@@ -5,7 +5,8 @@ called steps here (`steps.py`). The modules convert between the two in this orde
 
 - Export: `journal` -> `episode_sorter` and `rows_to_steps` -> a format's `write`. A `Writer`'s
   rows are not made into steps: they go through `user_rows` instead.
-- Import: a format's `Reader` and `columns` -> `steps_to_rows` -> `upload`.
+- Import: `checking` opens a format's `Reader` with `columns` -> `steps_to_rows` -> `upload`. A
+  `Writer`'s rows go from `numpy_format.RowReader` straight to `upload`.
 
 Start with `exporting.py` or `importing.py`, each of which drives one direction.
 """

@@ -3,14 +3,16 @@
 import dataclasses
 import logging
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from sluice_client.errors import ConfigError
-from sluice_client.wire.layout import Field
+from sluice_client.wire.layout import Field, Layout
 from sluice_core.envs.task import Task
+from sluice_core.spaces.leaves import Leaf
 
 from .steps import array_name, is_info
 
@@ -103,9 +105,14 @@ class Column:
 
 def of_task(task: Task) -> list[Column]:
     """A column for each field of the task's rows."""
-    field_spaces = {leaf.field.name: leaf.space for leaf in task.observations}
-    field_spaces["action"] = task.action_space
-    return [Column(field, field_spaces.get(field.name)) for field in task.layout.fields]
+    return of_layout(task.layout, task.observations, task.action_space)
+
+
+def of_layout(layout: Layout, observations: Sequence[Leaf], action_space: Any) -> list[Column]:
+    """A column for each field of the rows of an environment with these spaces."""
+    field_spaces = {leaf.field.name: leaf.space for leaf in observations}
+    field_spaces["action"] = action_space
+    return [Column(field, field_spaces.get(field.name)) for field in layout.fields]
 
 
 def _is_outside(space: Any, values: np.ndarray) -> np.ndarray:

@@ -59,7 +59,9 @@ def export_dataset(
         sorter = _read_journals(run_dirs, buffer, file_format, scratch, read)
         is_rows = sorter.layout.alignment == "nest"
         if is_rows:
-            numpy_format.write_arrays(staged, user_rows.batches(sorter, written), written)
+            batches = user_rows.batches(sorter, written)
+            description = user_rows.description(sorter.layout)
+            numpy_format.write_arrays(staged, batches, written, description)
         else:
             if buffer == TRAINING_TABLE:
                 spaces = run_spaces.of_run(run_dirs[0], settings, sorter.layout)

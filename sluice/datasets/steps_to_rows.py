@@ -11,33 +11,31 @@ import numpy as np
 from sluice_client.wire.blocks import KIND
 from sluice_client.wire.layout import Layout, RowKind
 
+from .message_rows import MessageRows, most_rows
 from .steps import NEXT_PREFIX, Steps, array_name, ends_episode, is_observation, row_dtype
 
-# Saved replay knows a dataset by a hash of its messages. With other limits, a dataset that it
-# has had would be taken for a new one.
-_MESSAGE_BYTES = 2 << 20
-_MESSAGE_ROWS = 16_384
 
-
-def message_rows(batches: Iterable[Steps], layout: Layout) -> Iterator[np.ndarray]:
-    """Yields the rows of each message to send, as a structured array.
+def message_rows(batches: Iterable[Steps], layout: Layout) -> Iterator[MessageRows]:
+    """Yields the rows of each message to send, all as one stream.
 
     Messages end in the same places however the steps are batched, so a dataset gives the same
     messages in either format.
     """
     dtype = row_dtype(layout)
-    rows_per_message = max(min(_MESSAGE_BYTES // dtype.itemsize, _MESSAGE_ROWS), 1)
+    rows_per_message = most_rows(dtype)
     message_bytes = rows_per_message * dtype.itemsize
     pending = bytearray()
+    first_row = 0
     previous = None
     for steps in batches:
         pending += _rows(steps, _starts_episode(steps, previous), layout, dtype).tobytes()
         previous = steps
         while len(pending) >= message_bytes:
-            yield np.frombuffer(pending[:message_bytes], dtype)
+            yield MessageRows(0, first_row, np.frombuffer(pending[:message_bytes], dtype))
             del pending[:message_bytes]
+            first_row += rows_per_message
     if pending:
-        yield np.frombuffer(pending, dtype)
+        yield MessageRows(0, first_row, np.frombuffer(pending, dtype))
 
 
 def _starts_episode(steps: Steps, previous: Steps | None) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""Sends a dataset's rows (time steps) to a replay server, as a writer with one environment.
+"""Sends a dataset's rows (time steps) to a replay server, with a writer for each of its streams.
 
-The writer's id is a hash of the rows, and messages always end in the same places. The server
-remembers each writer's last message and drops duplicates. So a second import adds nothing, and an
-interrupted one carries on.
+The writers' ids come from a hash of the rows, and messages always end in the same places. The
+server remembers each writer's last message and drops duplicates. So a second import adds nothing,
+and an interrupted one carries on.
 """
 
 import contextlib
@@ -21,10 +21,11 @@ from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait
 from sluice_client.wire import message
 from sluice_client.wire.blocks import KIND
-from sluice_client.wire.layout import Layout, RowKind
+from sluice_client.wire.layout import IS_LAST, Layout, RowKind
 from sluice_client.wire.state import WriterState
 from sluice_client.writing.outbox import Outbox
 
+from .message_rows import MessageRows
 from .progress import Progress
 
 _QUIET_SECONDS = 5.0  # A wait is logged once it has lasted this long.
@@ -32,32 +33,53 @@ _QUIET_SECONDS = 5.0  # A wait is logged once it has lasted this long.
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """What an upload will send: as which writer, each message's steps, and how many episodes."""
+    """What an import will send.
 
-    writer: int
-    message_steps: list[int]
+    Attributes:
+        dataset_id: The hash by which a server knows the dataset.
+        message_steps: For each stream, the steps in each of its messages.
+        episodes: How many episodes begin in it or, in a `Writer`'s rows, end.
+    """
+
+    dataset_id: int
+    message_steps: list[list[int]]
     episodes: int
 
+    @property
+    def steps(self) -> int:
+        """The steps of all streams."""
+        return sum(map(sum, self.message_steps))
 
-def plan(message_rows: Iterable[np.ndarray]) -> Plan:
+    def writer_of(self, stream: int) -> int:
+        """Returns the id to send a stream as. The ids rise, so an export keeps their order."""
+        return (self.dataset_id + stream) % (1 << message.WRITER_BITS)
+
+
+def plan(messages: Iterable[MessageRows], layout: Layout, checked: Progress) -> Plan:
     """Reads through the rows of every message, to hash them and count steps and episodes."""
     digest = hashlib.sha256()
-    message_steps = []
+    is_users = layout.alignment == "nest"
+    if is_users:
+        digest.update(message.encode_layout(layout))
+    message_steps: list[list[int]] = []
     episodes = 0
-    for rows in message_rows:
+    for part in messages:
+        rows = part.rows
         digest.update(len(rows).to_bytes(8, "little") + rows.tobytes())
-        message_steps.append(_count_steps(rows))
-        episodes += np.count_nonzero(rows[KIND] == RowKind.RESET.value)
-    writer = int.from_bytes(digest.digest(), "little") % (1 << message.WRITER_BITS)
-    return Plan(writer, message_steps, episodes)
-
-
-def _count_steps(rows: np.ndarray) -> int:
-    return np.count_nonzero(rows[KIND] == RowKind.STEP.value)
+        if is_users:  # Transitions are one stream with no gap, and their hash is a released one.
+            digest.update(np.array([part.stream, part.first_row], "<i8").tobytes())
+            episodes += np.count_nonzero(rows[IS_LAST])
+        else:
+            episodes += np.count_nonzero(rows[KIND] == RowKind.RESET.value)
+        if part.stream == len(message_steps):
+            message_steps.append([])
+        message_steps[-1].append(part.steps)
+        checked.add(part.steps)
+    return Plan(int.from_bytes(digest.digest(), "little"), message_steps, episodes)
 
 
 class Upload:
-    """Sends one dataset to one server. Use it as a context manager, from one thread.
+    """Sends one stream of a dataset to one server. Use it as a context manager, from one thread.
 
     Its outbox has a thread that sends and resends the messages. That thread reads only
     `_heartbeat`. Each method blocks, raises `Interrupted` once `stop` is set, and raises
@@ -65,6 +87,7 @@ class Upload:
 
     Args:
         address: The server's, as HOST:PORT.
+        buffer: The name of the buffer to fill.
         writer: The id to write as, from the dataset's `Plan`.
         layout: The fields of the rows.
         compatibility: Refuses a server whose config or rows differ from these.
@@ -75,6 +98,7 @@ class Upload:
     def __init__(
         self,
         address: str,
+        buffer: str,
         writer: int,
         layout: Layout,
         compatibility: CompatibilityCheck,
@@ -82,12 +106,13 @@ class Upload:
         stop: threading.Event,
     ) -> None:
         self._address = address
+        self._buffer = buffer
         self._writer = writer
         self._layout = layout
         self._stop = stop
         self._heartbeat: bytes | None = self._encode(sequence_number=0, steps=0, first_row=0)
         self._outbox = Outbox(
-            address, writer, compatibility, timeout_seconds, lambda: self._heartbeat
+            address, writer, compatibility, timeout_seconds, lambda: self._heartbeat, buffer
         )
         self._outbox.start()
 
@@ -98,13 +123,13 @@ class Upload:
         self._outbox.close()
 
     def received_before(self) -> WriterState:
-        """What the server has had of this dataset from earlier imports.
+        """What the server has had of this stream from earlier imports.
 
         A server lists a writer only once it has had a heartbeat from it, so this waits for that.
         """
         what = f"the server at {self._address} to answer"
         wait = Wait(what, stop=self._stop, quiet_seconds=_QUIET_SECONDS)
-        with Connection(self._address) as connection:
+        with Connection(self._address, self._buffer) as connection:
             while True:
                 with contextlib.suppress(Unavailable):
                     state = control.read_server(connection)
@@ -113,29 +138,28 @@ class Upload:
                 self._outbox.raise_if_failed()
                 wait.pause()
 
-    def send(self, message_rows: Iterable[np.ndarray], after: int, sent: Progress) -> None:
+    def send(self, messages: Iterable[MessageRows], after: int, sent: Progress) -> None:
         """Sends the messages numbered above `after`, and blocks until they are durable.
 
         Messages are numbered from 1. `sent` counts the steps of all, those skipped included.
         """
         sequence_number = 0
-        first_row = 0
-        for sequence_number, rows in enumerate(message_rows, 1):
-            sent.add(_count_steps(rows))
+        steps = 0
+        for sequence_number, part in enumerate(messages, 1):
+            sent.add(part.steps)
+            steps += part.steps
             if sequence_number > after:
-                self._outbox.put(
-                    sequence_number, self._encode(sequence_number, sent.steps, first_row, rows)
-                )
+                data = self._encode(sequence_number, steps, part.first_row, part.rows)
+                self._outbox.put(sequence_number, data)
                 self._outbox.wait_for_room(self._stop, None)
-            first_row += len(rows)
-        self.finish(sequence_number + 1, sent.steps)
+        self.finish(sequence_number + 1, steps)
 
     def finish(self, sequence_number: int, steps: int) -> None:
         """Tells the server that the writer has closed, and blocks until that is durable.
 
         Args:
             sequence_number: The number for that last message.
-            steps: All the steps of the dataset.
+            steps: All the steps of the stream.
         """
         self._heartbeat = None  # One more would bring the writer back to life.
         self._outbox.put(

@@ -17,7 +17,7 @@ from . import episode_ends
 from .array_file import ArrayFile
 from .hdf5_file import is_hdf5, open_hdf5
 from .npz_file import open_npz
-from .version import VERSION, VERSION_ARRAY
+from .version import VERSION_ARRAY, check_version
 
 _log = logging.getLogger("sluice")
 
@@ -56,8 +56,7 @@ class Reader:
             self._columns[NEXT_PREFIX + name] = self._columns[name]
         with _open(path) as file:
             present = file.names()
-            if VERSION_ARRAY in present:
-                self._check_version(file)
+            check_version(file, path)
             self._stored_names = self._find_arrays(present)
             self._length = self._common_length(file)
             markers = self._find_markers(file, present)
@@ -95,15 +94,6 @@ class Reader:
                 kept = self._kept[span]
                 if kept.any():
                     yield {name: array[kept] for name, array in steps.items()}
-
-    def _check_version(self, file: ArrayFile) -> None:
-        shape, _ = file.header(VERSION_ARRAY)
-        version = f"of shape {shape}" if shape else next(file.read(VERSION_ARRAY, 1)).item()
-        if version != VERSION:
-            raise ConfigError(
-                f"{self._path} has format {version}, and this release reads {VERSION}. "
-                "Upgrade Sluice."
-            )
 
     def _find_arrays(self, present: list[str]) -> dict[str, str]:
         """Maps each wanted array that the file has to its name there, which may be a synonym."""

@@ -17,14 +17,20 @@ from .version import VERSION, VERSION_ARRAY
 
 def write(path: Path, batches: Iterable[Steps], written: Progress) -> None:
     """Writes the steps to a new file at `path`, and counts them in `written`."""
-    write_arrays(path, written.follow(batches), written)
+    write_arrays(path, written.follow(batches), written, description={})
 
 
-def write_arrays(path: Path, batches: Iterable[dict[str, np.ndarray]], written: Progress) -> None:
+def write_arrays(
+    path: Path,
+    batches: Iterable[dict[str, np.ndarray]],
+    written: Progress,
+    description: dict[str, np.ndarray],
+) -> None:
     """Joins the batches' arrays by name, in a new file. Each batch must count itself in `written`.
 
     A zip file takes one array at a time, so each array first grows in a scratch file beside
-    `path`. Raises `Interrupted` if the user asks to stop.
+    `path`. Raises `Interrupted` if the user asks to stop. The arrays of `description` are about the
+    whole file, and are written as they are.
     """
     with contextlib.ExitStack() as stack:
         scratch_files: dict[str, IO[bytes]] = {}
@@ -37,8 +43,9 @@ def write_arrays(path: Path, batches: Iterable[dict[str, np.ndarray]], written: 
                     scratch_files[name] = scratch
                 scratch_files[name].write(array.tobytes())
         archive = stack.enter_context(zipfile.ZipFile(path, "x"))
-        with archive.open(f"{VERSION_ARRAY}.npy", "w") as member:
-            npy.write_array(member, np.array(VERSION))
+        for name, array in ({VERSION_ARRAY: np.array(VERSION)} | description).items():
+            with archive.open(f"{name}.npy", "w") as member:
+                npy.write_array(member, array)
         for name, scratch_file in scratch_files.items():
             # Closing each scratch file once it is copied gives its disk space back.
             with scratch_file, archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -168,7 +168,7 @@ def test_a_writers_rows_are_exported_exactly_by_environment_under_their_own_name
         "data/a%2Fb/reward": DEMOS["a/b"]["reward"],
         "last": DEMOS_END,
     }
-    assert set(arrays) == {*written, "stream", "row_number", "sluice_version"}
+    assert set(arrays) == {*written, "stream", "row_number", "sluice_version", "sluice_nest"}
     for name, by_time in written.items():
         expected = np.concatenate([by_time[:, 0], by_time[:, 1]])
         assert (arrays[name].dtype, arrays[name].shape) == (expected.dtype, expected.shape)

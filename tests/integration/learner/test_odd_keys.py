@@ -11,7 +11,8 @@ from learner.algorithms import registry
 from learner.progress.counters import Progress
 from learner.saving import state
 from learner.saving.export import Export
-from sluice.datasets import importing
+from sluice.datasets import checking
+from sluice.datasets.columns import of_task
 from sluice_core.config import loader
 from sluice_core.envs.task import make_task
 from sluice_core.evaluation import episodes
@@ -64,8 +65,7 @@ def test_a_dataset_gives_each_key_its_own_values_back(tmp_path, run_dir, keys, o
     dataset = export(run_dir, tmp_path / output)
     if output == "steps-v0":
         assert dataset[0].observations.keys() == dataset.observation_space.keys()
-    name = str(tmp_path / output)
-    (steps,) = importing.open_and_check(name, task, threading.Event(), again=False).batches
+    (steps,) = checking.open_steps(tmp_path / output, of_task(task), task.env)
     for number, leaf in enumerate(task.observations):
         array = steps[leaf.field.name.replace("observation", "observations", 1)]
         np.testing.assert_array_equal(array, np.full((3, 2), number / 64))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.lib import format as npy
 
-from sluice.datasets import importing
+from sluice.datasets import checking, columns
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
 from sluice_core.envs.task import make_task
@@ -23,7 +23,12 @@ IS_LAST = STEP % 20 == 19
 
 def checked(path, **changes):
     task = make_task(loader.load(tiny("sac", **changes)))
-    return importing.open_and_check(str(path), task, threading.Event(), again=False)
+    return checking.check(checking.open_dataset(str(path), task), threading.Event())
+
+
+def batches(path):
+    task = make_task(loader.load(tiny("sac")))
+    return checking.open_steps(path, columns.of_task(task), task.env)
 
 
 def counts(path, **changes):
@@ -59,16 +64,16 @@ def save_hdf5(folder, arrays, name="d4rl.hdf5"):
     ],
 )
 def test_no_step_leads_from_one_marked_episode_into_the_next(tmp_path, save, more):
-    dataset = checked(save(tmp_path, sixty_steps(**more)))
-    assert (dataset.steps, dataset.episodes) == (57, 3)
-    (steps,) = dataset.batches
+    path = save(tmp_path, sixty_steps(**more))
+    assert counts(path) == (57, 3)
+    (steps,) = batches(path)
     assert steps["rewards"].tolist() == STEP[~IS_LAST].tolist()
     assert not steps["terminals"].any()
 
 
 def test_a_marked_episode_that_terminated_keeps_its_last_step(tmp_path):
     path = save_npz(tmp_path, sixty_steps(episode_terminals=IS_LAST, terminals=STEP == 19))
-    (steps,) = checked(path).batches
+    (steps,) = batches(path)
     assert steps["rewards"][steps["terminals"]].tolist() == [19]
     assert steps["rewards"][steps["timeouts"]].tolist() == [38, 58]
 
@@ -82,8 +87,8 @@ def test_a_warning_names_each_array_that_is_not_used(tmp_path, caplog):
 
 
 def test_an_hdf5_file_gives_the_steps_of_its_npz_file_whatever_its_name(tmp_path):
-    expected = checked(save_npz(tmp_path, by_hand(12))).plan
-    assert checked(save_hdf5(tmp_path, by_hand(12), "steps.data")).plan == expected
+    expected = checked(save_npz(tmp_path, by_hand(12)))
+    assert checked(save_hdf5(tmp_path, by_hand(12), "steps.data")) == expected
 
 
 def test_episodes_that_only_a_jump_of_the_observation_ends_are_counted(tmp_path):

@@ -1,6 +1,7 @@
 """Converting between replay's rows and a dataset's steps, in both directions."""
 
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice.datasets import rows_to_steps, steps_to_rows, upload
+from sluice.datasets.progress import Progress
 from sluice.datasets.steps import row_dtype
 from sluice_client.wire.blocks import INDEX, KIND
 from sluice_client.wire.layout import FIRST, LAST, MID, Field, Layout, RowKind
@@ -60,7 +62,7 @@ def steps_of(layout, rows, splits=()):
     return {name: np.concatenate([batch[name] for batch in batches]) for name in names}
 
 
-def rows_of(steps, splits=()):
+def messages_of(steps, splits=()):
     length = len(steps["rewards"])
     bounds = [0, *(split for split in splits if split < length), length]
     batches = [
@@ -68,6 +70,15 @@ def rows_of(steps, splits=()):
         for start, end in itertools.pairwise(bounds)
     ]
     return list(steps_to_rows.message_rows(batches, GYMNASIUM))
+
+
+def rows_of(steps, splits=()):
+    return [part.rows for part in messages_of(steps, splits)]
+
+
+def plan_of(steps, splits=()):
+    progress = Progress("Checked", threading.Event())
+    return upload.plan(messages_of(steps, splits), GYMNASIUM, progress)
 
 
 def as_lists(steps):
@@ -153,12 +164,12 @@ def test_a_step_that_begins_elsewhere_starts_a_new_episode(splits):
 
 @pytest.mark.parametrize("splits", [(), (1, 16_383, 30_000)])
 def test_a_dataset_keeps_the_writer_id_by_which_saved_replay_knows_it(splits):
-    plan = upload.plan(rows_of(chain_of_steps(40_000), splits))
-    assert plan.message_steps == [16_383, 16_384, 7233]
-    assert plan.writer == 69_605_683_422_556  # As release 0.1.0 computed it.
+    plan = plan_of(chain_of_steps(40_000), splits)
+    assert plan.message_steps == [[16_383, 16_384, 7233]]
+    assert plan.writer_of(0) == 69_605_683_422_556  # As release 0.1.0 computed it.
 
 
 def test_a_dataset_that_differs_in_one_value_gets_another_writer_id():
     other = chain_of_steps(5)
     other["rewards"][4] += 1
-    assert upload.plan(rows_of(other)).writer != upload.plan(rows_of(chain_of_steps(5))).writer
+    assert plan_of(other).writer_of(0) != plan_of(chain_of_steps(5)).writer_of(0)
