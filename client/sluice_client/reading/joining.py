@@ -14,7 +14,7 @@ from sluice_client.wire.layout import path_name
 class BatchJoiner:
     """Joins batches whose `data` is like that of a first one. Any thread may use it.
 
-    Fields are matched by their paths, so the order of a dict's keys does not count. A joined batch
+    Fields are matched by their names, so the order of a dict's keys does not count. A joined batch
     has the containers of the first.
 
     Args:
@@ -25,9 +25,10 @@ class BatchJoiner:
     def __init__(self, buffer: str, first: Batch) -> None:
         self._first_buffer = buffer
         self._fields = _describe_fields(first)
-        self._structure = Structure(first.data)
-        self._build = nest.builder(self._structure.node)
-        self._checked_buffers = {buffer}  # A buffer's reader never changes its fields.
+        self._build = nest.builder(flatten(first.data)[0])
+        # For each buffer that has been checked, how to find its leaves, and where each of the first
+        # batch's fields is among them. A buffer's reader never changes its fields.
+        self._matches: dict[str, tuple[Structure, list[int]]] = {}
 
     def join(self, parts: Mapping[str, Batch]) -> Batch:
         """Returns the examples of each buffer's part in turn, as one batch of new arrays.
@@ -35,11 +36,8 @@ class BatchJoiner:
         Parts with fewer time steps than the longest are padded with zeros, which `mask` shows.
         Raises `ConfigError` if a part differs from the first batch in a field, dtype or shape.
         """
-        for buffer, part in parts.items():
-            if buffer not in self._checked_buffers:
-                self._check(buffer, part)
         batches = list(parts.values())
-        leaves = [self._structure.leaves(batch.data) for batch in batches]
+        leaves = [self._leaves(buffer, part) for buffer, part in parts.items()]
         data = self._build([_concatenate(arrays) for arrays in zip(*leaves, strict=True)])
         others = {
             name: _concatenate([getattr(batch, name) for batch in batches])
@@ -48,7 +46,15 @@ class BatchJoiner:
         }
         return Batch(data=data, **others)
 
-    def _check(self, buffer: str, part: Batch) -> None:
+    def _leaves(self, buffer: str, part: Batch) -> list[np.ndarray]:
+        """Returns the arrays of a part's `data`, in the order of the first batch's."""
+        if buffer not in self._matches:
+            self._matches[buffer] = self._match(buffer, part)
+        structure, places = self._matches[buffer]
+        leaves = structure.leaves(part.data)
+        return [leaves[place] for place in places]
+
+    def _match(self, buffer: str, part: Batch) -> tuple[Structure, list[int]]:
         fields = _describe_fields(part)
         for name in sorted(self._fields.keys() | fields.keys()):
             expected = self._fields.get(name, "absent")
@@ -59,7 +65,8 @@ class BatchJoiner:
                     f"{expected} in {self._first_buffer}, but {found} in {buffer}. Write the same "
                     "fields, dtypes and shapes to both, or give each a reader of its own."
                 )
-        self._checked_buffers.add(buffer)
+        names = list(fields)
+        return Structure(part.data), [names.index(name) for name in self._fields]
 
 
 def _describe_fields(batch: Batch) -> dict[str, str]:

@@ -18,9 +18,9 @@ def join(first, second):
     return BatchJoiner("a", first).join({"a": first, "b": second})
 
 
-def test_fields_are_matched_by_path_whatever_their_order():
+def test_fields_are_matched_by_name_whatever_their_order_and_containers():
     first = part({"x": np.array([1]), "y": (np.array([2]),)}, number=7)
-    second = part({"y": [np.array([4])], "x": np.array([3])}, number=8)
+    second = part({"y": {"0": np.array([4])}, "x": np.array([3])}, number=8)
     joined = join(first, second)
     np.testing.assert_equal(joined.data, {"x": [1, 3], "y": ([2, 4],)})
     assert isinstance(joined.data["y"], tuple)
