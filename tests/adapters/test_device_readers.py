@@ -61,6 +61,7 @@ def test_torch_gets_every_dtype_and_container_as_it_was_written(every_dtype, len
     assert torch.equal(batch.last, batch.data["n"] % 3 == 2)
     assert batch.mask.sum() == (8 if length is None else 24)
     assert torch.equal(batch.weight, torch.ones(8, device=device))
+    assert (batch.age.device.type, batch.age.dtype, batch.age.shape) == (device, torch.int64, (8,))
     assert isinstance(batch.key, np.ndarray) and batch.key.dtype == np.int64
 
 
@@ -81,6 +82,7 @@ def test_jax_narrows_64_bits_but_keeps_the_keys_whole(every_dtype):
         assert array.devices() == {second}
         np.testing.assert_array_equal(array, numbers.astype(dtype.replace("64", "32")), strict=True)
     assert batch.weight.devices() == batch.mask.devices() == batch.last.devices() == {second}
+    assert (batch.age.devices(), batch.age.shape) == ({second}, (8,))
     assert isinstance(batch.key, np.ndarray) and batch.key.dtype == np.int64
 
 

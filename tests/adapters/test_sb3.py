@@ -121,6 +121,7 @@ def test_samples_are_those_of_the_librarys_own_buffer_and_train_a_model(
     expected, expected_description = distinct_transitions(own)
     transitions, description = distinct_transitions(model)
     assert len(transitions) == 24
+    assert model.replay_buffer.sample_age.shape == (1200,)
     assert description == expected_description
     torch.testing.assert_close(transitions, expected)
     assert model.replay_buffer.size() == own.replay_buffer.size()

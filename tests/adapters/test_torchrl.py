@@ -38,6 +38,19 @@ def as_batch(rows, last):
     )
 
 
+def test_ages_are_passed_on_for_each_step_and_replace_no_field_of_the_rows():
+    rows, last = transitions(4)
+    batch = as_batch(rows, last)._replace(age=np.array([5, 6, 7, 8]))
+    assert to_tensordict(batch)["sample_age"].tolist() == [5, 6, 7, 8]
+    with_own = batch._replace(data=rows | {"sample_age": np.arange(4)})
+    assert to_tensordict(with_own)["sample_age"].tolist() == [0, 1, 2, 3]
+
+    pairs = {name: column.reshape(2, 2, *column.shape[1:]) for name, column in rows.items()}
+    mask = np.ones((2, 2), bool)
+    sequences = Batch(pairs, np.arange(2), np.ones(2), mask, last.reshape(2, 2), np.array([5, 7]))
+    assert to_tensordict(sequences)["sample_age"].tolist() == [[5, 5], [7, 7]]
+
+
 def dqn(gamma=GAMMA, inputs=3):
     network = torch.nn.Linear(inputs, 2)
     actor = QValueActor(network, in_keys=["observation"], action_space="categorical")
@@ -130,7 +143,7 @@ def test_sac_loss_is_the_same_for_a_rollout_of_torchrl_after_it_went_through_a_s
         writer.extend(rollout, last=rollout["next", "done"].squeeze(-1))
     with DeviceReader(Reader(service.address, buffer=buffer, batch_size=20)) as batches:
         steps = to_tensordict(batches.sample())
-    assert (steps.exclude("priority_weight") == rollout).all()
+    assert (steps.exclude("priority_weight", "sample_age") == rollout).all()
 
     network = torch.nn.Sequential(torch.nn.Linear(2, 2), NormalParamExtractor())
     parameters = TensorDictModule(network, in_keys=["observation"], out_keys=["loc", "scale"])

@@ -52,6 +52,10 @@ class SluiceReplayBuffer(ReplayBuffer):
 
     A row is one transition, before any `VecNormalize`. The arguments are those of
     Stable-Baselines3's `ReplayBuffer`, with the `n_steps` and `gamma` of its `NStepReplayBuffer`.
+
+    Attributes:
+        sample_age: The `age` of each transition of the latest sample, for which Stable-Baselines3's
+            own samples have no field. It is empty before the first.
     """
 
     location: ClassVar[tuple[list[str], str, float | None]]  # The fields of a `Location`.
@@ -86,6 +90,7 @@ class SluiceReplayBuffer(ReplayBuffer):
         self.optimize_memory_usage = False
         self.handle_timeout_termination = handle_timeout_termination
         self.gamma = gamma
+        self.sample_age = np.zeros(0, np.int64)
         self._connections: Connections | None = None
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
@@ -129,6 +134,7 @@ class SluiceReplayBuffer(ReplayBuffer):
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
         """Waits for a batch of transitions, and normalizes it by the statistics that `env` has."""
         batch = self._connect().sample(batch_size)
+        self.sample_age = batch.age
         rows = batch.data
         steps = _steps_in_first_episode(batch)
         first = np.s_[:, 0]

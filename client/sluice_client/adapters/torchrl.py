@@ -24,7 +24,8 @@ def to_tensordict(batch: Batch, *, gamma: float | None = None) -> TensorDict:
 
     Under `next`, the reward and those flags get the last axis of 1 that TorchRL expects, and the
     flags become booleans. A missing `done` is true at each episode's last row. The batch's `weight`
-    becomes `priority_weight`. With a time axis, its `mask` becomes `("collector", "mask")`.
+    becomes `priority_weight`, and its `age` becomes `sample_age` unless the rows have such a field.
+    With a time axis, its `mask` becomes `("collector", "mask")`.
 
     Args:
         batch: From a `Reader`, or from PyTorch's `DeviceReader`.
@@ -49,12 +50,17 @@ def to_tensordict(batch: Batch, *, gamma: float | None = None) -> TensorDict:
     if "discount" in steps and not has_next:
         steps["steps_to_next_obs"] = _steps_of_discount(steps["discount"], gamma)
 
-    weight = torch.as_tensor(batch.weight)
     if mask.ndim > 1:
-        weight = weight[:, None].expand(mask.shape)
         steps["collector", "mask"] = mask
-    steps["priority_weight"] = weight
+    steps["priority_weight"] = _for_each_step(batch.weight, mask)
+    steps.setdefault("sample_age", _for_each_step(batch.age, mask))
     return steps
+
+
+def _for_each_step(values: Any, mask: torch.Tensor) -> torch.Tensor:
+    """Repeats one value for each sequence along the time axis, if `mask` has one."""
+    tensor = torch.as_tensor(values)
+    return tensor[:, None].expand(mask.shape) if mask.ndim > 1 else tensor
 
 
 def _torchrl_key(key: tuple[str, ...]) -> tuple[str, ...]:
