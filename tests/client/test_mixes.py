@@ -9,11 +9,11 @@ import time
 import numpy as np
 import pytest
 
-from sluice_client import Reader, Writer
+from sluice_client import FrameStack, Reader, Writer
 from sluice_client.adapters._prefetcher import Prefetcher
 from tests.support.client_rows import write
 from tests.support.interrupts import signalled
-from tests.support.server_command import PATIENCE_SECONDS, until
+from tests.support.server_command import PATIENCE_SECONDS, Server, until
 
 DEMO = 1_000_000  # The numbers of the second buffer's rows begin here.
 
@@ -89,22 +89,57 @@ def test_a_buffer_that_the_server_lacks_is_refused_at_once(server):
         halves(server, server.new(), "missing")
 
 
+def test_whole_episodes_of_stacked_frames_are_padded_to_the_longest_of_either_buffer():
+    with Server(online={"max_episode_steps": 2}, demos={"max_episode_steps": 5}) as server:
+        write(server.address, "online", [1, 2], last=[0, 1])
+        write(server.address, "demos", [5, 6, 7], last=[0, 0, 1])
+        stack = FrameStack(2, observation="n")
+        arguments = {"batch_size": 2, "episodes": "whole", "transforms": [stack]}
+        with halves(server, "online", "demos", **arguments) as reader:
+            batch = reader.sample()
+    assert batch.data["n"].tolist() == [[[1, 1], [1, 2], [0, 0]], [[5, 5], [5, 6], [6, 7]]]
+    assert batch.mask.tolist() == [[True, True, False], [True, True, True]]
+    assert batch.last.tolist() == [[False, True, False], [False, False, True]]
+
+
 def test_priorities_reach_the_prioritized_buffer_and_leave_the_other_alone(server):
     online, demos = server.new("prioritized"), server.new()
-    write(server.address, online, np.arange(1000))
-    write(server.address, demos, DEMO + np.arange(10))
-    with halves(server, online, demos, batch_size=200) as reader:
-
-        def favours_low_numbers():
-            batch = reader.sample()
-            reader.update_priorities(batch.key, np.where(batch.data["n"] < 200, 100, 0.01))
-            return np.mean(batch.data["n"][:100] < 260) > 0.9
-
-        until(favours_low_numbers, "the priorities to show")
+    with Writer(server.address, buffer=online) as writer:
+        writer.extend({"n": np.arange(2)}, priority=[1, 3])
+    write(server.address, demos, DEMO + np.arange(2))
+    with halves(server, online, demos, batch_size=2000) as reader:
         batch = reader.sample()
-    assert np.median(batch.weight[:100]) < 0.5
-    assert (batch.weight[100:] == 1).all()
-    assert (batch.data["n"][100:] >= DEMO).all()
+        assert np.mean(batch.data["n"][:1000]) == pytest.approx(0.75, abs=0.1)
+        reader.update_priorities(batch.key[1000:], np.full(1000, 1e6))
+        reader.update_priorities(batch.key, np.where(batch.data["n"] % 2, 1, 3))
+        until(lambda: np.mean(numbers(reader)[:1000]) < 0.35, "the priorities to show")
+        write(server.address, online, [2])  # It gets the highest priority of its own buffer.
+        until(lambda: 2 in numbers(reader), "the new row")
+        batches = [reader.sample() for _ in range(150)]
+    drawn, weight = batches[-1].data["n"], batches[-1].weight
+    assert np.bincount(drawn[:1000]) / 1000 == pytest.approx([3 / 7, 1 / 7, 3 / 7], abs=0.1)
+    assert np.mean(drawn[1000:] - DEMO) == pytest.approx(0.5, abs=0.1)
+    assert weight[:1000] == pytest.approx(np.where(drawn[:1000] == 1, 7 / 3, 7 / 9), rel=0.05)
+    assert (weight[1000:] == 1).all()
+
+
+def test_each_of_two_prioritized_buffers_on_shards_takes_only_its_own_priorities():
+    buffers = {key: {"prioritized": True, "priority_exponent": 1} for key in ["online", "demos"]}
+    with Server(**buffers) as first, Server(**buffers) as second:
+        for offset, shard in [(0, first), (4, second)]:
+            write(shard.address, "online", offset + np.arange(4))
+            write(shard.address, "demos", DEMO + offset + np.arange(4))
+        shares = {"online": 0.5, "demos": 0.5}
+        with Reader([first.address, second.address], buffer=shares, batch_size=400) as reader:
+
+            def has_settled():
+                batch = reader.sample()
+                is_favoured = np.isin(batch.data["n"], [1, DEMO + 6])
+                reader.update_priorities(batch.key, np.where(is_favoured, 1, 1e-9))
+                return is_favoured.all()
+
+            until(has_settled, "the priorities to show")
+            assert numbers(reader) == [1] * 200 + [DEMO + 6] * 200
 
 
 def test_priorities_for_a_mix_of_uniform_buffers_name_the_config_keys(server):
