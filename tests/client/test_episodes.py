@@ -8,10 +8,11 @@ import pytest
 
 from sluice_client import FrameStack, Hindsight, Reader, Writer
 from tests.support.client_rows import write
-from tests.support.server_command import Server
+from tests.support.server_command import Server, until
 
 EPISODES = {"capacity_steps": 10_000, "sequence_length": 8, "max_episode_steps": 9}
 QUEUE = EPISODES | {"queue": True}
+LARGE = EPISODES | {"capacity_steps": 16_384}
 LENGTHS = [1, 10, 3, 11, 7, 2, 25, 5] * 6  # They fill several blocks.
 ENDS = np.cumsum(LENGTHS)
 NUMBERS = np.arange(1, ENDS[-1] + 4)  # The last episode has not ended.
@@ -27,6 +28,8 @@ def address():
         "short": EPISODES | {"max_episode_steps": 2},
         "goals": EPISODES | {"sequence_length": 1},
         "ranked": EPISODES | {"prioritized": True, "priority_exponent": 1},
+        "large": LARGE,
+        "large_ranked": LARGE | {"prioritized": True, "priority_exponent": 1},
         "plain": {"capacity_steps": 100, "sequence_length": 4},
         "once": {"capacity_steps": 100, "read_once": True},
         "queue": QUEUE,
@@ -122,6 +125,60 @@ def test_a_mix_of_whole_episodes_is_padded_to_the_longest_of_any_buffer(address)
     assert episodes[:200] == [(-1, -2)] * 200
     assert set(episodes[200:]) <= set(WITHIN_LIMIT)
     assert batch.mask.shape == (400, 10)
+
+
+def test_an_episodes_priority_is_set_through_its_key(address):
+    write_numbers(address, "ranked")
+    wanted = WITHIN_LIMIT[1]
+
+    def only_wanted_comes():
+        batch = reader.sample()
+        is_wanted = np.array([episode == wanted for episode in episodes_in(batch)])
+        reader.update_priorities(batch.key, is_wanted * 1.0)
+        return is_wanted.all()
+
+    with Reader(address, buffer="ranked", batch_size=500, episodes="whole") as reader:
+        until(only_wanted_comes, "the other episodes to stay out")
+
+
+def test_the_newest_episodes_are_those_whose_first_rows_are_young_enough(address):
+    with Reader(address, buffer="numbers", batch_size=500, episodes="whole", newest=60) as reader:
+        batch = reader.sample()
+    assert (batch.age == NUMBERS[-1] - batch.data["n"][:, 0]).all()
+    young = {episode for episode in WITHIN_LIMIT if NUMBERS[-1] - episode[0] < 60}
+    assert set(episodes_in(batch)) == young
+
+
+def test_a_sequence_is_as_old_as_its_first_row_after_the_burn_in(address):
+    with Reader(address, buffer="numbers", batch_size=500, sequence_length=2, burn_in=3) as reader:
+        batch = reader.sample()
+    assert (batch.age == NUMBERS[-1] - batch.data["n"][:, 3]).all()
+
+
+def test_shards_each_give_their_own_episodes(address):
+    with Server(numbers=EPISODES) as other:
+        write(other.address, "numbers", [-1, -2], np.array([False, True]))
+        addresses = [address, other.address]
+        with Reader(addresses, buffer="numbers", batch_size=500, episodes="whole") as reader:
+            episodes = {episode for _ in range(40) for episode in episodes_in(reader.sample())}
+    assert episodes == {(-1, -2), *WITHIN_LIMIT}
+
+
+@pytest.mark.parametrize("buffer", ["large", "large_ranked"])
+def test_with_hindsight_no_step_is_favoured_by_its_place_in_a_block(address, buffer):
+    places = 64  # A block owns a multiple of this many rows.
+    numbers = np.arange(13_440)
+    is_ranked = buffer == "large_ranked"
+    priorities = 1.0 + is_ranked * (numbers % 3)
+    with Writer(address, buffer=buffer) as writer:
+        writer.extend(goal_rows(numbers), numbers % 7 == 6, priorities if is_ranked else None)
+    transforms = [Hindsight(sparse_reward)]
+    with Reader(address, buffer=buffer, batch_size=32, transforms=transforms) as reader:
+        batches = list(itertools.islice(reader, 3000))
+    drawn = np.concatenate([batch.data["next_observation"]["achieved_goal"] for batch in batches])
+    for period in (3, 7, places):
+        expected = np.bincount(numbers % period, priorities) / priorities.sum()
+        np.testing.assert_allclose(np.bincount(drawn % period) / len(drawn), expected, rtol=0.15)
 
 
 def test_stacks_go_on_across_the_readers_of_a_queue(address):
