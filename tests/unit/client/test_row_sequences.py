@@ -4,10 +4,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice_client.reading.block_samplers import FetchedBlocks
 from sluice_client.reading.repeats import WithoutRepeats
 from sluice_client.reading.row_batches import BatchAssembler
 from sluice_client.reading.row_sequences import RowSequences
-from sluice_client.reading.sample_pool import AGE, KEY, FetchedBlocks
+from sluice_client.reading.sample_pool import AGE, KEY
 from sluice_client.reading.window_rows import ENDS_EPISODE, MASK
 from sluice_client.wire.blocks import CONTEXT, KIND, BlockFormat
 from sluice_client.wire.layout import Field, Layout, RowKind
@@ -95,7 +96,7 @@ class OneBlockAtATime:
         self._blocks = iter(blocks)
 
     def fetch(self):
-        return FetchedBlocks(end_to_end([next(self._blocks)]), [0], [1.0])
+        return FetchedBlocks(end_to_end([next(self._blocks)]), [0])
 
 
 def test_rows_that_a_restarted_queue_gives_again_are_dropped_and_missed_ones_are_not():
