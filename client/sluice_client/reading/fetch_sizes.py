@@ -21,9 +21,7 @@ _STRETCHES_IN_STRATUM = 1.25  # Two neighbouring strata then seldom give the sam
 # Small batches need few blocks, but successive ones should not all come from the same few.
 _LEAST_BLOCKS = 64
 _MOST_BYTES_OF_LEAST_BLOCKS = 2 << 20
-# So many draws for each block of a table find all but 5% of them, and more would be wasted.
-_DRAWS_TO_COVER_A_BLOCK = 3
-_DRAWS_TO_COVER_A_TINY_TABLES_BLOCK = 8
+_CHANCE_OF_MISSING_A_BLOCK = 0.02  # When a fetch is meant to find every block of a small table.
 _WEIGHT_OF_LATEST_FETCH = 0.25
 
 
@@ -32,7 +30,7 @@ class FetchSize(NamedTuple):
 
     Attributes:
         draws: How many times to draw a block.
-        covers_table: Whether that finds nearly every block, so that strata are not needed.
+        covers_table: Whether that should find every block, so that strata are not needed.
         strata: The windows in a batch, or in a part of one that is too large for one fetch.
         batches: How many of those to draw from the blocks, on average.
     """
@@ -92,10 +90,10 @@ class FetchSizer:
             blocks = math.ceil(strata * stratum_blocks)
             batches = 0  # That is the least, as a second would put the same strata in one batch.
         draws = math.ceil(blocks / useful_share)
-        enough = _draws_to_cover(table_blocks, self._least_blocks)
+        enough = _draws_to_cover(table_blocks)
         return FetchSize(min(draws, enough), draws >= enough, strata, batches)
 
 
-def _draws_to_cover(table_blocks: int, cheap_draws: int) -> int:
-    for_tiny_table = min(_DRAWS_TO_COVER_A_TINY_TABLES_BLOCK * table_blocks, cheap_draws)
-    return max(_DRAWS_TO_COVER_A_BLOCK * table_blocks, for_tiny_table)
+def _draws_to_cover(table_blocks: int) -> int:
+    """Returns how many uniform draws find every block, by the coupon collector's bound."""
+    return math.ceil(table_blocks * math.log(max(table_blocks, 1) / _CHANCE_OF_MISSING_A_BLOCK))

@@ -5,12 +5,15 @@ import concurrent.futures
 import queue
 import threading
 import time
+import types
 
 import numpy as np
 import pytest
 
 from sluice_client.errors import Unavailable
-from sluice_client.reading.sample_pool import FetchedBlocks, SamplePool
+from sluice_client.reading.block_samplers import FetchedBlocks
+from sluice_client.reading.every_window import EveryWindow
+from sluice_client.reading.sample_pool import SamplePool
 from sluice_client.reading.trajectories import TrajectoryExtractor
 from sluice_client.reading.window_reader import WindowReader
 from sluice_client.wire.blocks import BlockFormat
@@ -22,8 +25,7 @@ BLOCK_FORMAT = BlockFormat(NUMBERED, context=1, length=4)
 class ScriptedSampler:
     """Each fetch gives the next block of a script, or raises the next error."""
 
-    def __init__(self, script, read_once=True):
-        self.read_once = read_once
+    def __init__(self, script):
         self.script = collections.deque(script)
         self.during_fetch = lambda: None
 
@@ -34,7 +36,7 @@ class ScriptedSampler:
         entry = self.script.popleft()
         if isinstance(entry, BaseException):
             raise entry
-        return FetchedBlocks(entry, keys=[0], relative_probabilities=[1.0])
+        return FetchedBlocks(entry, keys=[0])
 
 
 class InterruptedLock:
@@ -56,7 +58,20 @@ class InterruptedLock:
 
 def reader_of(sampler):
     extractor = TrajectoryExtractor(BLOCK_FORMAT, length=2, stride=1)
-    return WindowReader(sampler, SamplePool(BLOCK_FORMAT, extractor, np.random.default_rng(0)))
+    source = EveryWindow(sampler, BLOCK_FORMAT, extractor, np.random.default_rng(0))
+    return WindowReader(source, SamplePool(BLOCK_FORMAT, extractor))
+
+
+def expiring_reader(seconds):
+    """Reads two blocks in order, whose windows expire so long after each is fetched."""
+    extractor = TrajectoryExtractor(BLOCK_FORMAT, length=2, stride=1)
+    sampler = ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4, 4]))
+    source = EveryWindow(sampler, BLOCK_FORMAT, extractor, rng=None)
+
+    def draw(wanted):
+        return source.draw(wanted)._replace(expires_at=time.monotonic() + seconds)
+
+    return WindowReader(types.SimpleNamespace(draw=draw), SamplePool(BLOCK_FORMAT, extractor))
 
 
 def pairs(count):
@@ -123,10 +138,23 @@ def test_blocks_with_no_window_do_not_end_the_reading_of_a_read_once_table():
     assert sorted(windows_of(reader.take(2))) == pairs(2)
 
 
-def test_a_sampled_table_whose_blocks_have_no_window_is_not_asked_again_and_again():
-    sampler = ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [1]) * 10, read_once=False)
-    assert reader_of(sampler).take(1) is None
-    assert len(sampler.script) == 9
+def test_the_seed_decides_the_order_of_a_read_once_table():
+    def order():
+        return windows_of(
+            reader_of(ScriptedSampler(numbered_blocks(BLOCK_FORMAT, [4] * 3))).take(11)
+        )
+
+    assert order() == order() != pairs(11)
+
+
+def test_a_reader_that_has_paused_drops_what_expired_and_fetches_anew():
+    reader = expiring_reader(seconds=0.0)
+    assert windows_of(reader.take(1)) == [(0, 1)]
+    assert windows_of(reader.take(1)) == [(3, 4)]
+
+
+def test_a_batch_that_takes_longer_to_fill_than_its_windows_last_is_filled_all_the_same():
+    assert windows_of(expiring_reader(seconds=0.0).take(7)) == pairs(7)
 
 
 def test_the_lock_is_free_during_a_fetch():
