@@ -35,7 +35,7 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
             peer="cpprb, in one process",
             ours=transitions["as_numpy"],
             theirs=transitions["cpprb"],
-            goal=0.5,
+            goal=0.8,
         ),
         Comparison(
             work="Sampling batches of 128 sequences of 100, sequences/s",
@@ -83,6 +83,8 @@ def _measure(length: int, batch_size: int, rounds: int, seconds: float) -> dict[
                 for name, make_batches in readers.items():
                     rates[name].append(sequences_per_second(make_batches(), batch_size, seconds))
                 if length == _TRANSITION_LENGTH:
-                    (line,) = peers.run("cpprb_buffer", _STORED_STEPS, batch_size, seconds)
+                    (line,) = peers.run(
+                        "cpprb_buffer", _STORED_STEPS, batch_size, seconds, "uniform"
+                    )
                     rates["cpprb"].append(line["per_second"])
     return rates

@@ -2,7 +2,7 @@
 
 from absl import app, flags
 
-from . import client, end_to_end, frames, growth, reading, writing
+from . import client, end_to_end, frames, growth, reading, sampling, writing
 from .tables import Comparison, print_table
 
 # Each part is given --rounds and --seconds, and returns its rows of the table.
@@ -10,6 +10,7 @@ _PARTS = {
     "writing": writing.compare,
     "reading": reading.compare,
     "client": client.compare,
+    "sampling": sampling.compare,
     "frames": frames.compare,
     "growth": growth.compare,
     "ppo": end_to_end.compare_ppo,

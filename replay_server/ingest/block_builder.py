@@ -9,7 +9,7 @@ import numpy as np
 
 from sluice_client.errors import DataError
 from sluice_client.wire.blocks import CONTEXT, INDEX, KIND, PADDING, SOURCE, BlockFormat
-from sluice_client.wire.layout import RowKind
+from sluice_client.wire.layout import IS_LAST, RowKind
 from sluice_client.wire.message import Message
 
 from ..store.interface import RowNotes
@@ -94,6 +94,21 @@ class BlockBuilder:
         self.notes.arrivals[start:end] = rows["arrival"]
         self.notes.priorities[start:end] = rows["priority"]
         return self._columns
+
+    def ends_episode(self, packed: bytearray) -> bool:
+        """Whether a `Writer` marked the last of these rows as the last of its episode."""
+        part = dict(self._parts).get(IS_LAST)
+        return part is not None and bool(np.frombuffer(packed, self._row_dtype)[part][-1])
+
+    def mark_episode_end_before_rows(self) -> None:
+        """Marks the padding before the last block's first row, if it has any, as an episode's end.
+
+        A reader has no other way to tell that a `Writer`'s row begins an episode.
+        """
+        start = self._filled.start
+        if start:
+            self._columns[IS_LAST][start - 1] = True
+            self._filled = range(start - 1, self._filled.stop)
 
     def _pad(self, start: int, end: int) -> None:
         if start < end:

@@ -167,10 +167,15 @@ class Cutter:
 
     def clear(self) -> None:
         """Drops every row that it holds, so that no later block has one, even as context."""
-        self._writers.clear()
+        for writer in self._left_writers:
+            self.held_bytes -= self._writers.pop(writer).held_bytes
         self._left_writers.clear()
-        self.held_bytes = 0
         self._left_writers_bytes = 0
+        for writer, held in self._writers.items():
+            held.has_unavailable_rows = False
+            for open_block in held.open_blocks:
+                open_block.clear()
+            self._recount(writer)
 
     def has_unavailable_rows(self, writer: int) -> bool:
         """Whether the writer has sent rows since its rows were last made available."""

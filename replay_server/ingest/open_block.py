@@ -45,6 +45,7 @@ class OpenBlock:
         self._next_index = 0  # The number that the next row has, unless rows are missing.
         self._emitted_rows = 0  # How many of its own rows the block `_emitted_id` has.
         self._emitted_id: int | None = None
+        self._follows_episode_end = False  # The last row that `clear` dropped ended an episode.
 
     @property
     def held_bytes(self) -> int:
@@ -56,6 +57,7 @@ class OpenBlock:
         if first_index != self._next_index:
             yield from self.finish()
             self._keep_as_context(0)  # No window may span the missing rows.
+            self._follows_episode_end = False
             self._next_index = first_index
         length = self._builder.block_format.length
         while len(rows):
@@ -74,6 +76,8 @@ class OpenBlock:
         columns = self._builder.build(
             self._packed, self._context_rows, self._source, self._next_index
         )
+        if self._follows_episode_end:
+            self._builder.mark_episode_end_before_rows()
         own_kinds = columns[KIND][self._builder.block_format.context :]
         block = Block(
             id=next(self._block_ids),
@@ -93,6 +97,12 @@ class OpenBlock:
             yield from self.emit()
             held_rows = self._context_rows + self.own_rows
             self._keep_as_context(min(held_rows, self._builder.block_format.context))
+
+    def clear(self) -> None:
+        """Drops its rows, and remembers only whether the next one begins an episode."""
+        if self._packed:
+            self._follows_episode_end = self._builder.ends_episode(self._packed)
+        self._keep_as_context(0)
 
     def _keep_as_context(self, row_count: int) -> None:
         """Starts a new block, with this many of the last rows as its context."""

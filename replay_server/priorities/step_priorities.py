@@ -102,6 +102,9 @@ class StepPriorities:
                     del self._slots_by_arrival[arrival]
                     self._changed_slots.discard(slot)
                     self._matrix.remove(slot)
+            if not self._slots_by_key:  # The buffer has been cleared, and starts afresh.
+                self._highest = SavedPriorities.empty().highest
+                self._has_unsaved_updates = True
 
     def finish_restoring(self) -> None:
         """Notes that later blocks have no rows from before the start."""

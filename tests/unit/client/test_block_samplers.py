@@ -1,4 +1,4 @@
-"""How blocks are taken from a read-once table's shards, with lists of chunks in place of servers."""
+"""How blocks are taken from a read-once table's shards, with lists in place of servers."""
 
 import types
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice_client.errors import DataError
+from sluice_client.reading.block_samplers import FetchedBlocks
 from sluice_client.reading.rollout_reader import RolloutReader
-from sluice_client.reading.sample_pool import FetchedBlocks
 from sluice_client.wire.blocks import BlockFormat
 from tests.support.wire_examples import NUMBERED, NUMBERS_PER_ENV, numbered_blocks, windows_of
 
@@ -19,7 +19,7 @@ class ListSampler:
         self.blocks = []
 
     def fetch(self):
-        return FetchedBlocks(self.blocks.pop(), [0], [1.0]) if self.blocks else None
+        return FetchedBlocks(self.blocks.pop(), [0]) if self.blocks else None
 
 
 def reader_of(sampler, length, stride):

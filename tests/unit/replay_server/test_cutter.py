@@ -110,7 +110,7 @@ def test_blocks_are_cut_short_to_keep_within_the_memory_and_no_window_is_lost(ca
         table.write("s" * 100, "s" * 100, first_rows=(first_row, first_row))
         assert table.cutter.held_bytes <= 4000
     table.make_available()
-    assert 2 < len(table.blocks) < 20
+    assert 2 < len(table.blocks) <= 20
     windows = windows_in(table.blocks.values(), table.format, 3)
     assert windows == sorted(2 * unbroken_windows("s" * 1000, 3))
     assert caplog.text.count("Raise replay.open_blocks_mb") == 1

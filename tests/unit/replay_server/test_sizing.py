@@ -40,8 +40,8 @@ def test_blocks_grow_with_a_huge_table_of_small_steps(capacity, row_bytes, lengt
     ("changes", "context", "length"),
     [
         ({"block_length": 5}, 1, 5),
-        ({"prioritized": True}, 1, 16),
-        ({"prioritized": True, "frame_stack": 4}, 4, 48),
+        ({"prioritized": True}, 1, 64),
+        ({"prioritized": True, "frame_stack": 8}, 8, 112),
         ({"longest_sequence": 40}, 40, 160),
     ],
 )
@@ -49,6 +49,20 @@ def test_blocks_have_the_context_of_a_sequence_and_outweigh_it(changes, context,
     buffer = buffer_with(**{"capacity_steps": 1000, "longest_sequence": 1, **changes})
     block_format = sizing.plan_blocks(buffer, LAYOUT)
     assert (block_format.context, block_format.length) == (context, length)
+
+
+@pytest.mark.parametrize(
+    ("changes", "length"),
+    [
+        ({}, 4),
+        ({"longest_sequence": 10}, 40),
+        ({"block_length": 30}, 30),
+        ({"read_once": True}, 64),
+    ],
+)
+def test_sampled_blocks_of_large_rows_are_as_short_as_their_context_allows(changes, length):
+    buffer = buffer_with(**{"capacity_steps": 100_000, "longest_sequence": 1, **changes})
+    assert buffer.choose_sampled_block_length(row_bytes=200_000) == length
 
 
 def test_a_buffer_too_large_for_memory_is_refused_unless_the_check_is_off():

@@ -103,6 +103,13 @@ def test_a_new_step_gets_its_writers_priority_or_else_the_highest_that_there_has
     assert table.values() == [2, 0.5, 7, 9, 9]
 
 
+def test_a_cleared_buffer_forgets_its_highest_priority():
+    table = Table(BlockFormat(NUMBERED, context=0, length=2))
+    table.evict(table.add(2, given=9))
+    table.add(1)
+    assert table.values() == [1]
+
+
 def test_the_last_of_several_priorities_counts_and_none_is_zero():
     table = Table()
     table.add(2)
@@ -131,13 +138,14 @@ def test_the_key_of_an_evicted_step_changes_nothing_even_when_its_place_is_used_
     evicted = table.add(2)
     old_keys = list(table.keys().values())
     question = table.question()
+    table.add(1)
     table.evict(evicted)
     table.add(2)
 
     table.update([*old_keys, 0, -(2**63), 2**63 - 1], [50] * 5)
     table.add(1)
 
-    assert table.values() == [1, 1, 1]
+    assert table.values() == [1, 1, 1, 1]
     assert table.priorities.answer(question).first_keys.tolist() == [UNKNOWN_BLOCK]
 
 
