@@ -137,6 +137,10 @@ class Reader:
         """
         self._source.close()
 
+    def _can_drop_batches(self) -> bool:
+        """Whether an adapter that reads ahead may throw away a batch that has gone stale."""
+        return self._source.can_drop_batches
+
     def _close_with_unused(self, count_batches: Callable[[], int]) -> None:
         """Closes it for an adapter that reads ahead, whose unused batch goes back to a queue."""
         self._source.close(lambda: count_batches() * self._batch_size)

@@ -183,7 +183,7 @@ class StepPriorities:
         is_known, slots = self._matrix.update(keys, values)
         if len(slots):
             self._highest = max(self._highest, float(values[is_known].max()))
-            self._changed_slots.update(slots.tolist())
+            self._changed_slots.update(np.flatnonzero(np.bincount(slots)).tolist())
             self._has_unsaved_updates = True
 
 

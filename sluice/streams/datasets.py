@@ -7,6 +7,7 @@ import tensorflow as tf
 import tree
 
 from sluice_client.reading.decoding import Columns
+from sluice_client.reading.random_windows import FRESH_SECONDS
 from sluice_client.reading.sample_pool import KEY
 from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
 from sluice_client.wire.layout import path_name
@@ -16,7 +17,7 @@ from .direct_iteration import DirectlyIteratedDataset, TakeElement
 from .rollout_queue import RolloutQueue
 from .ungrouping import ungrouped
 
-_MOST_BATCHES_IN_GROUP = 128
+_MOST_BATCHES_IN_GROUP = 32  # Two groups lie between the reader and the learner, and go stale.
 
 
 class _Leaf(NamedTuple):
@@ -120,7 +121,7 @@ def sampled_dataset(
     outer_shape = (batches_in_group, batch_size)
     group = _Element(step_spec, outer_shape, length, prioritized=reader.prioritized)
     groups = _dataset(lambda: reader.take(batches_in_group * batch_size, group.of), group.spec)
-    return ungrouped(groups, device)
+    return ungrouped(groups, device, FRESH_SECONDS)
 
 
 @tf.autograph.experimental.do_not_convert  # `PPOLearner` makes its datasets inside a graph.

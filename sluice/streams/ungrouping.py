@@ -7,6 +7,7 @@ import collections
 import itertools
 import math
 import operator
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -20,33 +21,43 @@ from .direct_iteration import DirectlyIteratedDataset
 _FlatBatch = Sequence[tf.Tensor]  # A batch's tensors, in the order of `tf.nest.flatten`.
 
 
-def ungrouped(groups: tf.data.Dataset, device: str | None) -> tf.data.Dataset:
+def ungrouped(
+    groups: tf.data.Dataset, device: str | None, fresh_seconds: float = math.inf
+) -> tf.data.Dataset:
     """Returns the batches of an endless dataset of groups of batches, prefetched to `device`.
 
-    A loop in Python gets an iterator that splits a whole group at once. To everything else, such
-    as `map` or a `tf.function`, this is `groups.unbatch()`.
+    A loop in Python gets an iterator that splits a whole group at once, and drops the groups that
+    it holds after `fresh_seconds`. To everything else, such as `map` or a `tf.function`, this is
+    `groups.unbatch()`.
     """
     batches = prefetched(groups.prefetch(1).unbatch(), device)
     groups_on_device = prefetched(groups, device)
-    return DirectlyIteratedDataset(batches, lambda: _GroupSplitter(groups_on_device).take)
+    return DirectlyIteratedDataset(
+        batches, lambda: _GroupSplitter(groups_on_device, fresh_seconds).take
+    )
 
 
 class _GroupSplitter:
-    """Hands out the batches of one group after another.
+    """Hands out the batches of one group after another, and drops those that have gone stale.
 
     Threads may share it without a lock. Each batch is popped from a deque, which is atomic, and a
     thread that finds none there fetches a group for all of them from TensorFlow's iterator. Any
     thread may replace that iterator, but only with one that it has finished its first read of.
     """
 
-    def __init__(self, groups: tf.data.Dataset) -> None:
+    def __init__(self, groups: tf.data.Dataset, fresh_seconds: float) -> None:
+        self._fresh_seconds = fresh_seconds
         self._pack = _packer(groups.element_spec, itertools.count())
         self._groups = groups
         self._iterator = iter(groups)
         self._ready: collections.deque[_FlatBatch] = collections.deque()
+        self._read_at = math.inf  # When it last got a group, and TensorFlow began on the next.
 
     def take(self) -> Any:
         """Returns the next batch, or None at the end. It blocks if it must read a group first."""
+        if time.monotonic() > self._read_at + self._fresh_seconds:
+            self._ready.clear()
+            self._read_group()  # The one that was prefetched is about as old.
         try:
             batch = self._ready.pop()
         except IndexError:
@@ -66,6 +77,7 @@ class _GroupSplitter:
             iterator = iter(self._groups)
             group = _next_or_none(iterator)
             self._iterator = iterator
+        self._read_at = time.monotonic()
         return group
 
 

@@ -3,13 +3,14 @@ import concurrent.futures
 import subprocess
 import sys
 import threading
+import time
 
 import jax
 import numpy as np
 import pytest
 import torch
 
-from sluice_client import Reader, Writer
+from sluice_client import Buffer, Reader, Writer
 from sluice_client.adapters.jax import DeviceReader as JaxReader
 from sluice_client.adapters.torch import DeviceReader as TorchReader
 from sluice_client.nests.arrays import FIELD_DTYPES
@@ -140,6 +141,26 @@ def test_it_fetches_one_batch_ahead_and_no_more(service):
         until(lambda: batches._outcomes, "the batch ahead")
         assert read(reader) == [4, 5]
         assert read(batches, 2) == [2, 3, 6, 7]
+
+
+def test_after_a_pause_the_batch_ahead_is_drawn_again(service):
+    name = service.new()
+    write(service.address, name, [1])
+    reader = Reader(service.address, buffer=name, batch_size=2)
+    with TorchReader(reader) as batches, Buffer(service.address, name=name) as buffer:
+        assert read(batches) == [1, 1]
+        buffer.clear()
+        write(service.address, name, [2])
+        time.sleep(1)
+        assert read(batches) == [2, 2]
+
+
+def test_after_a_pause_the_batch_ahead_is_kept_if_it_is_from_a_queue(service):
+    _, reader = queue_reader(service, range(4))
+    with TorchReader(reader) as batches:
+        assert read(batches) == [0, 1]
+        time.sleep(1)
+        assert read(batches) == [2, 3]
 
 
 def test_closing_returns_the_batch_ahead_to_a_queue(service):

@@ -1,8 +1,10 @@
 """Reads one batch ahead in a thread, and moves it to a device while the caller uses the last."""
 
 import collections
+import math
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +15,7 @@ from sluice_client.errors import ConfigError
 from sluice_client.host_process.exit_hook import ExitHook
 from sluice_client.interrupt_safe import AutoResetEvent
 from sluice_client.reader import Reader
+from sluice_client.reading.random_windows import FRESH_SECONDS
 
 _CHECK_SECONDS = 0.1  # A signal that another thread received is handled this much later at most.
 _CLOSE_SECONDS = 10.0
@@ -20,6 +23,9 @@ _CLOSE_SECONDS = 10.0
 
 class Prefetcher:
     """Does for PyTorch's and JAX's `DeviceReader` all that does not depend on the framework.
+
+    The batch ahead is drawn again if the caller has paused, unless it is from a queue or counts
+    towards a ratio.
 
     An outcome is a batch, or the error that came in its place. The caller's thread owns `_wanted`
     and `_taken`, which count outcomes, and removes them from `_outcomes`. The fetching thread adds
@@ -42,6 +48,9 @@ class Prefetcher:
         self._wanted = 0
         self._taken = 0
         self._is_closed = False
+        can_drop = reader._can_drop_batches()  # noqa: SLF001
+        self._fresh_seconds = FRESH_SECONDS if can_drop else math.inf
+        self._expires_at = math.inf  # That of the latest batch.
         self._more_wanted = AutoResetEvent()
         self._arrived = AutoResetEvent()
         self._pid = os.getpid()
@@ -104,6 +113,8 @@ class Prefetcher:
             )
         if self._outcomes and isinstance(self._outcomes[0], TimeoutError):
             self._remove_outcome()  # Nobody was waiting for that batch, and it may be there by now.
+        elif self._has_stale_batch():
+            self._remove_outcome()
         self._want(1)
         while not (self._outcomes or self._is_closed):
             self._arrived.wait(_CHECK_SECONDS)
@@ -118,6 +129,10 @@ class Prefetcher:
         # No call may follow this one, here or in a caller, as an interrupt would drop the batch.
         self._remove_outcome()
         return outcome
+
+    def _has_stale_batch(self) -> bool:
+        has_batch = bool(self._outcomes) and isinstance(self._outcomes[0], Batch)
+        return has_batch and time.monotonic() > self._expires_at
 
     def _want(self, count: int) -> None:
         """Asks for `count` outcomes beyond those that were taken. Asking twice changes nothing."""
@@ -135,7 +150,9 @@ class Prefetcher:
                 self._more_wanted.wait(_CHECK_SECONDS)
                 continue
             try:
-                self._outcomes.append(self._move(next(self._reader)))
+                batch = self._move(next(self._reader))
+                self._expires_at = time.monotonic() + self._fresh_seconds
+                self._outcomes.append(batch)
             except BaseException as error:
                 self._outcomes.append(error)
             made += 1

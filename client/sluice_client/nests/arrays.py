@@ -1,5 +1,6 @@
 """Makes NumPy arrays of the leaves of a nest, whatever framework they come from."""
 
+import functools
 import typing
 from typing import Any
 
@@ -35,13 +36,19 @@ def as_numbers(path: Path, value: Any) -> np.ndarray:
             f"{leaf_name(path)} cannot be made a NumPy array ({error}). Give it as a dense array "
             "of a dtype that NumPy has, such as float32."
         ) from None
-    if array.dtype.name not in FIELD_DTYPES:
+    if not _is_field_dtype(array.dtype):
         held = type(value).__name__ if array.dtype == object and not array.ndim else array.dtype
         raise DataError(
             f"{leaf_name(path)} holds {held}, but Sluice stores only booleans, integers and "
             "floats of up to 64 bits. Convert it, or leave it out."
         )
     return array if array.dtype.isnative else array.astype(array.dtype.name)
+
+
+@functools.lru_cache
+def _is_field_dtype(dtype: np.dtype) -> bool:
+    """It is cached, since `dtype.name` takes longer than all else in `as_numbers`."""
+    return dtype.name in FIELD_DTYPES
 
 
 def cast(path: Path, array: np.ndarray, dtype: np.dtype, *, noun: str) -> np.ndarray:

@@ -96,6 +96,11 @@ class BufferReader:
         """Whether the buffer draws by priority."""
         return self._hosted.get().prioritized
 
+    @property
+    def can_drop_batches(self) -> bool:
+        """Whether a batch can be thrown away without losing rows or upsetting a ratio."""
+        return self._hosted.get().can_drop_batches
+
     def take(self, count: int) -> Batch | None:
         """Waits for a batch of `count` examples. Returns None once the reader has been closed.
 

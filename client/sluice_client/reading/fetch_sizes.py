@@ -14,10 +14,13 @@ import numpy as np
 from sluice_client.wire.blocks import BlockFormat
 
 MOST_BYTES = 1 << 30  # Of the blocks of one fetch, once they are decompressed.
-MOST_BATCHES = 75  # From one fetch, on average. New steps cannot show before the next.
+MOST_BATCHES = 85  # From one fetch, on average. New steps cannot show before the next.
 
 _STRETCH_ROWS = 64
-_STRETCHES_IN_STRATUM = 1.25  # Two neighbouring strata then seldom give the same stretch.
+# Two neighbouring strata can give the same stretch. At this length, one in eight does.
+_STRETCHES_IN_STRATUM = 1.125
+# A fetch may give a few windows twice, as independent draws from a buffer of usual size do.
+_MOST_DRAWS_PER_WINDOW = 1.2
 # Small batches need few blocks, but successive ones should not all come from the same few.
 _LEAST_BLOCKS = 64
 _MOST_BYTES_OF_LEAST_BLOCKS = 2 << 20
@@ -84,7 +87,7 @@ class FetchSizer:
         stratum_blocks = stratum_windows / self._mean.windows
         blocks = max(math.ceil(self._batch_size * stratum_blocks), self._least_blocks)
         strata = self._batch_size
-        batches = min(blocks * self._mean.windows / strata, MOST_BATCHES)
+        batches = min(_MOST_DRAWS_PER_WINDOW * blocks * self._mean.windows / strata, MOST_BATCHES)
         if min(blocks, table_blocks * useful_share) > self.most_blocks:
             strata = max(min(int(self.most_blocks / stratum_blocks), wanted), 1)
             blocks = math.ceil(strata * stratum_blocks)

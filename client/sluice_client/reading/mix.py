@@ -82,6 +82,11 @@ class MixReader:
         self._exit_hook = ExitHook(self.close)
         call_in_forked_child(self, MixReader._leave_drafts_to_parent)
 
+    @property
+    def can_drop_batches(self) -> bool:
+        """Whether a batch can be thrown away without losing rows or upsetting a ratio."""
+        return all(reader.can_drop_batches for reader in self._readers.values())
+
     def take(self, count: int) -> Batch | None:
         """Waits for a batch of `count` examples. Returns None once the reader has been closed.
 

@@ -93,7 +93,7 @@ class RandomWindows:
         self._has_warned = False
 
     def draw(self, wanted: int) -> Windows | None:
-        """Returns up to 90 batches, or None if the table has no window or is warming up."""
+        """Returns up to 96 batches, or None if the table has no window or is warming up."""
         fetch = self._fetch(wanted)
         if fetch is None or not len(fetch.starts):
             return None

@@ -131,6 +131,11 @@ class SequenceReader:
         self._priorities.close()
         self._shards.close()
 
+    @property
+    def can_drop_batches(self) -> bool:
+        """Whether a batch can be thrown away without losing rows or upsetting a ratio."""
+        return not self.read_once and self._allowance is None
+
     def await_format(self) -> BlockFormat:
         """Waits until a server knows the format of its blocks, and returns that.
 
@@ -160,14 +165,11 @@ class SequenceReader:
             until_empty: Do not wait for more steps to be written. Return a smaller batch when the
                 table runs out, and after that None.
         """
-        wait = self._wait_for_steps()
-        try:
-            batch = self._take_when_reachable(count, accept_fewer=until_empty)
-            while batch is None and not until_empty:
-                wait.pause()
-                batch = self._take_when_reachable(count, accept_fewer=False)
-        except Interrupted:
-            return None
+        batch = None
+        if self._windows is not None and self._allowance is None:
+            batch = self._windows.take_held(count)  # Most calls need no more than this.
+        if batch is None:
+            batch = self._await_batch(count, until_empty=until_empty)
         if batch is None:
             return None
         if self._allowance is not None:
@@ -242,6 +244,17 @@ class SequenceReader:
 
         sampler.stop()
         return self._call_thread.run(put_back)
+
+    def _await_batch(self, count: int, *, until_empty: bool) -> Columns | None:
+        wait = self._wait_for_steps()
+        try:
+            batch = self._take_when_reachable(count, accept_fewer=until_empty)
+            while batch is None and not until_empty:
+                wait.pause()
+                batch = self._take_when_reachable(count, accept_fewer=False)
+        except Interrupted:
+            return None
+        return batch
 
     def _take_when_reachable(self, count: int, *, accept_fewer: bool) -> Columns | None:
         """Waits for a server to answer, but not for its table to fill."""

@@ -4,8 +4,8 @@ import numpy as np
 
 # A fetch with more mass than usual must give more batches, or its windows would be slighted. The
 # limits keep the batches of one fetch under 100.
-_LEAST_SHARE_OF_BATCHES = 0.8
-_MOST_SHARE_OF_BATCHES = 1.2
+_LEAST_SHARE_OF_BATCHES = 0.75
+_MOST_SHARE_OF_BATCHES = 1.12
 
 
 def batch_count(usual_batches: float, relative_mass: float, rng: np.random.Generator) -> int:
@@ -33,12 +33,17 @@ def stratified(masses: np.ndarray, batches: int, size: int, rng: np.random.Gener
     in the same random order, so any `size` successive positions are from different strata too.
     """
     count = batches * size
-    points = (np.arange(count) + rng.random(count)) / count
+    points = rng.random(count)
+    points += np.arange(count)
+    points /= count
     by_stratum = _positions(masses, points).reshape(size, batches)
-    return rng.permuted(by_stratum, axis=1)[rng.permutation(size)].T
+    rng.permuted(by_stratum, axis=1, out=by_stratum)
+    return by_stratum[rng.permutation(size)].T
 
 
 def _positions(masses: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Lays the masses end to end from 0 to 1, and returns the one that each point falls in."""
+    if masses.min() == masses.max():
+        return np.minimum(points * len(masses), len(masses) - 1).astype(np.intp)
     ends = np.cumsum(masses)
     return np.searchsorted(ends[:-1], points * ends[-1], side="right")

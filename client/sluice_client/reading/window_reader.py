@@ -77,6 +77,10 @@ class WindowReader:
                 return self._take_held(count, began, accept_fewer=accept_fewer)
         return batch
 
+    def take_held(self, count: int) -> Columns | None:
+        """Returns a batch if that needs no fetch. It does wait for one that is under way."""
+        return self._take_held(count, time.monotonic())
+
     def put_back(self, batch: Columns) -> None:
         """Takes back a batch that did not reach its reader, to hand its windows out again."""
         self._pool.put_back(batch)
@@ -87,7 +91,7 @@ class WindowReader:
             return self._pool.drain()
 
     def _take_held(self, count: int, now: float, *, accept_fewer: bool = False) -> Columns | None:
-        """Does as `take` does, but starts no fetch. It does wait for one that is under way."""
+        """Does as `take_held` does, with the windows that have not expired by `now`."""
         batch = None
         try:
             while True:

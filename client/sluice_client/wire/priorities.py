@@ -22,7 +22,7 @@ def is_update(data: bytes) -> bool:
 def check(priorities: np.ndarray) -> None:
     """Raises `DataError` if any priority is negative, NaN or too large."""
     valid = (priorities >= 0) & (priorities <= _LARGEST)
-    if not valid.all():
+    if np.count_nonzero(valid) < valid.size:
         raise DataError(
             f"a priority must be a number from 0 to {_LARGEST:g}, but one is "
             f"{priorities[~valid][0]}, so none of this update was applied"

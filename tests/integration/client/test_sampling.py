@@ -13,6 +13,7 @@ PLAIN = {"capacity_steps": 200_000, "sequence_length": 2}
 BUFFERS = {
     "plain": PLAIN,
     "prioritized": PLAIN | {"prioritized": True},
+    "episodes": PLAIN | {"max_episode_steps": 10},
     "recent": PLAIN | {"newest_steps": 2000},
 }
 # A buffer for each size of row, with its number of rows. Zeros take little room on the server.
@@ -124,6 +125,22 @@ def test_cleared_steps_stop_coming_after_100_batches_or_a_second(address, buffer
         read(reader, batches)
         time.sleep(seconds)
         assert min(read(reader, 100)) >= 50_000
+
+
+@pytest.mark.parametrize(("rows_before", "expected"), [(3, {3, 6}), (2, {3, 6}), (4, {6})])
+def test_after_a_clear_an_open_writers_episodes_come_unless_they_were_cut(
+    address, rows_before, expected
+):
+    numbers = np.arange(9)
+    is_last = numbers % 3 == 2
+    with Writer(address, buffer="episodes") as writer, Buffer(address, name="episodes") as control:
+        writer.extend({"n": numbers[:rows_before]}, is_last[:rows_before])
+        writer.flush()
+        control.clear()
+        writer.extend({"n": numbers[rows_before:]}, is_last[rows_before:])
+    with Reader(address, buffer="episodes", batch_size=100, episodes="whole") as reader:
+        episodes = reader.sample().data["n"].tolist()
+    assert set(map(tuple, episodes)) == {(first, first + 1, first + 2) for first in expected}
 
 
 @pytest.mark.parametrize("buffer", ["plain", "prioritized"])

@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tf_agents.trajectories import Trajectory
 
 from sluice import ReplayServer, SequenceStream, SluiceError
 from sluice.streams.ungrouping import ungrouped
+from sluice_client import Buffer
 from sluice_core.tf_data import from_batches
 from tests.support import steps
 
@@ -45,6 +47,18 @@ def test_windows_are_equally_likely_in_long_and_short_blocks(server):
     statistic = ((observed - observed.mean()) ** 2 / observed.mean()).sum()
     assert tfp.distributions.Chi2(np.float64(len(observed) - 1)).cdf(statistic) < 1 - 1e-6
     assert np.mean(np.array(drawn) >= 10_000) == pytest.approx(100 / 1300, rel=0.15)
+
+
+def test_a_loop_over_a_dataset_that_has_paused_does_not_come_back_to_old_draws():
+    with ReplayServer() as server, Buffer(server.address) as buffer:
+        steps.write(server, steps.episodes([100]))
+        with SequenceStream(server, sequence_length=2, batch_size=8) as stream:
+            batches = iter(stream.as_dataset())
+            next(batches)
+            buffer.clear()
+            steps.write(server, steps.episodes([100], first_number=1000))
+            time.sleep(1)
+            assert all(np.min(next(batches).observation["number"]) >= 1000 for _ in range(100))
 
 
 def test_a_batch_is_not_a_handful_of_blocks(server):

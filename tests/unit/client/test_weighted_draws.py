@@ -30,7 +30,7 @@ def test_stratified_batches_repeat_no_position_while_there_are_enough():
 
 
 @pytest.mark.parametrize(
-    ("usual", "relative_mass", "mean"), [(2.5, 1, 2.5), (10, 1.1, 11), (75, 9, 90), (0, 1, 1)]
+    ("usual", "relative_mass", "mean"), [(2.5, 1, 2.5), (10, 1.1, 11), (85, 9, 95.2), (0, 1, 1)]
 )
 def test_a_fetch_gives_batches_in_proportion_to_its_mass_within_limits(usual, relative_mass, mean):
     rng = np.random.default_rng(0)
