@@ -44,7 +44,7 @@ class Reader:
             `max_episode_steps`, and leaves longer episodes out.
         transforms: Any `FrameStack`s, and a `Hindsight`, in any order.
         newest: Draw only from so many of the buffer's newest steps. None draws from all.
-        seed: Seeds the shuffle. The server's own draws cannot be seeded.
+        seed: Seeds the reader's part of the draws. The server's part cannot be seeded.
         timeout_seconds: How long to wait for the server, or for a batch. None waits for ever, and
             logs what it waits for.
 

@@ -4,7 +4,8 @@ A block is a run of one environment's rows (time steps), stored as one Reverb it
 sequence of rows that a reader takes from a block. A reader combines three parts:
 
 1. A `WindowExtractor`, as in `row_sequences` or `trajectories`, says where windows start in a block
-   and gives each its fields.
+   and gives each its fields. For a `Reader`, `row_recipe` makes one of `row_sequences` or
+   `whole_episodes`, and `transformed` wraps that with `frame_stacks` and `relabelling`.
 2. A `WindowSource` fetches blocks, once `watched_table` has checked their server, and chooses among
    their windows. There are two:
    - `random_windows` samples. It has `fetch_sizes` say how many blocks, `block_drawer` get them,
