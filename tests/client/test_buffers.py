@@ -26,7 +26,7 @@ def test_each_buffer_has_its_own_layout_and_is_restored_after_a_crash(run_dir):
             stats = demos.stats()
         assert length(server.address, "training_table") == 0
         write(server.address, "training_table", [7])  # It still has no warm-up.
-        assert sampled(server.address, "training_table", draws=1) == {7}
+        assert sampled(server.address, "training_table") == {7}
     assert stats.pop("bytes") > 0
     assert stats == {
         "rows": 1,
@@ -145,7 +145,7 @@ def test_a_writer_goes_on_after_a_timeout_and_each_row_arrives_once(run_dir):
 
             until(has_flushed, "a flush")
         assert length(server.address, "training_table") == 20
-        assert sampled(server.address, "training_table", draws=100) == set(range(20))
+        assert sampled(server.address, "training_table") == set(range(20))
 
 
 def test_an_error_in_a_with_block_does_not_cut_short_the_wait_for_the_server(run_dir, monkeypatch):
@@ -170,7 +170,7 @@ def test_writers_that_start_together_agree_on_one_layout_even_across_shards():
             list(threads.map(Writer.add, writers, rows))
         for writer in writers:
             writer.close()
-        assert sampled(both, "training_table", draws=300) == {0, 1, 2}
+        assert sampled(both, "training_table") == {0, 1, 2}
 
 
 def test_a_buffer_that_is_cleared_takes_another_layout_after_a_restart(run_dir):
@@ -184,7 +184,7 @@ def test_a_buffer_that_is_cleared_takes_another_layout_after_a_restart(run_dir):
             server.stop()
             server.start()
             writer.add({"n": 0.5})
-        assert sampled(server.address, "training_table", draws=1) == {0.5}
+        assert sampled(server.address, "training_table") == {0.5}
 
 
 def test_a_buffer_that_would_not_fit_in_memory_refuses_the_first_row_at_once():
@@ -204,11 +204,11 @@ def test_writers_spread_over_shards_and_a_reader_and_a_buffer_see_them_all():
                 writer.add({"n": number})
                 writer.flush()
         assert [length(address, "training_table") for address in both] == [1, 1]
-        assert sampled(both, "training_table", draws=100) == {0, 1}
+        assert sampled(both, "training_table") == {0, 1}
         with Buffer(both) as buffer:
             assert len(buffer) == 2
             buffer.clear()
             assert len(buffer) == 0
         second.kill()
         write(both, "training_table", [5])
-        assert sampled(both, "training_table", draws=10) == {5}
+        assert sampled(both, "training_table") == {5}

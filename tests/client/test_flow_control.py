@@ -129,7 +129,7 @@ def test_a_stalled_buffer_stalls_no_other(server):
     with Writer(server.address, buffer=queue, timeout_seconds=SOON) as stalled:
         taken = add_until_held_back(stalled)
         write(server.address, other, range(20))
-        assert sampled(server.address, other, draws=100) == set(range(20))
+        assert sampled(server.address, other) == set(range(20))
         with Reader(server.address, buffer=queue, batch_size=taken) as reader:
             assert read(reader) == list(range(taken))
 

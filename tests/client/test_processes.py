@@ -47,7 +47,7 @@ def test_forked_workers_use_their_parents_objects_and_nobody_has_to_close(server
     command = [sys.executable, "-c", FORKING_SCRIPT, server.address, buffer]
     subprocess.run(command, check=True, timeout=PATIENCE_SECONDS)
     assert length(server.address, buffer) == 6
-    assert sampled(server.address, buffer, draws=600) == set(range(6))
+    assert sampled(server.address, buffer) == set(range(6))
 
 
 def test_a_script_that_ends_right_after_its_first_row_does_not_lose_it(server):

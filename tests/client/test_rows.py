@@ -26,7 +26,7 @@ def test_a_server_with_no_config_gives_back_the_few_rows_that_it_was_given():
             writer.add({"n": number})
         writer.flush()
         assert length(server.address, "training_table") == 5
-        assert sampled(server.address, "training_table", draws=50) == set(range(5))
+        assert sampled(server.address, "training_table") == set(range(5))
 
 
 def test_a_nest_comes_back_in_its_own_containers_names_and_dtypes(server):
@@ -142,7 +142,7 @@ def test_a_first_row_that_cannot_be_stored_does_not_set_the_layout(server):
         with pytest.raises(ValueError, match=r"m has shape \(4, 2\), but it must have \(3, 2\)"):
             writer.extend({"n": np.zeros((3, 2)), "m": np.zeros((4, 2))})
         writer.add({"n": np.array([1, 2])})
-    assert sampled(server.address, buffer, draws=20) == {1, 2}
+    assert sampled(server.address, buffer) == {1, 2}
 
 
 def test_a_later_writer_takes_the_buffers_dtypes_and_is_refused_other_fields_at_once(server):
@@ -153,7 +153,7 @@ def test_a_later_writer_takes_the_buffers_dtypes_and_is_refused_other_fields_at_
         with pytest.raises(ValueError, match="m is absent here, but int8 of shape"):
             second.add({"n": 2.0})
         second.add({"m": 0, "n": 2.0})
-    assert sampled(server.address, buffer, draws=200) == {1.0, 2.0}
+    assert sampled(server.address, buffer) == {1.0, 2.0}
     with Buffer(server.address, name=buffer) as handle:
         assert handle.stats()["fields"]["n"] == {"dtype": "float32", "shape": ()}
 

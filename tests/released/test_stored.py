@@ -31,6 +31,14 @@ def assert_holds(current, released, where="report"):
         assert current == released, where
 
 
+def with_relative_weights(report):
+    """The release's weights were off by a common factor, as it counted blocks and not sequences."""
+    if "weights" not in report:
+        return report
+    weights = np.array(report["weights"])
+    return report | {"weights": (weights / weights.mean()).tolist()}
+
+
 def open_whole(user, run):
     """Checks a copy of a stored run against the release's readings. Returns its saved steps."""
     user.copy(run)
@@ -38,7 +46,8 @@ def open_whole(user, run):
     assert_holds(user.inspect(run), released["inspect"])
     assert_holds(user.evaluate(f"--run_dir={run}"), released["eval"])
     if "served_replay" in released:
-        assert_holds(user.served_replay(run), released["served_replay"])
+        served = with_relative_weights(user.served_replay(run))
+        assert_holds(served, with_relative_weights(released["served_replay"]))
     if "exported_replay" not in released:
         return set()
     arrays = user.exported_replay(run)

@@ -24,7 +24,7 @@ _MOST_DRAWS_PER_WINDOW = 1.2
 # Small batches need few blocks, but successive ones should not all come from the same few.
 _LEAST_BLOCKS = 64
 _MOST_BYTES_OF_LEAST_BLOCKS = 2 << 20
-_CHANCE_OF_MISSING_A_BLOCK = 0.02  # When a fetch is meant to find every block of a small table.
+_CHANCE_OF_MISSING_A_BLOCK = 1e-4  # When a fetch is meant to find every block of a small table.
 _WEIGHT_OF_LATEST_FETCH = 0.25
 
 

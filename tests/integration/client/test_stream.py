@@ -50,7 +50,7 @@ def test_windows_are_equally_likely_in_long_and_short_blocks(server):
 
 
 def test_a_loop_over_a_dataset_that_has_paused_does_not_come_back_to_old_draws():
-    with ReplayServer() as server, Buffer(server.address) as buffer:
+    with ReplayServer({}) as server, Buffer(server.address) as buffer:
         steps.write(server, steps.episodes([100]))
         with SequenceStream(server, sequence_length=2, batch_size=8) as stream:
             batches = iter(stream.as_dataset())

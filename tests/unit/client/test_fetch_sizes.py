@@ -33,7 +33,7 @@ def test_small_batches_come_from_64_blocks_if_those_are_cheap():
 
 def test_a_small_table_is_fetched_whole_and_no_more_often_than_that_needs():
     size = FetchSizer(block_format(100, 64), batch_size=256).size(10, wanted=256)
-    assert size == FetchSize(63, covers_table=True, strata=256, batches=85)
+    assert size == FetchSize(116, covers_table=True, strata=256, batches=85)
 
 
 def test_blocks_that_turn_out_short_or_to_have_few_windows_are_fetched_in_larger_numbers():

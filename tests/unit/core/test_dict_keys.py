@@ -30,7 +30,7 @@ def test_stored_keys_are_distinct_and_the_same_in_every_process(keys, stored):
 
 def test_the_layout_can_be_sent_and_a_stack_of_frames_fits_its_space():
     task = make_task(loader.load(tiny("sac", env=odd_keys("any", frame_stack=2))))
-    assert message._decode_layout(bytes(message.encode_layout(task.layout))) == task.layout
+    assert message.decode_layout(bytes(message.encode_layout(task.layout))) == task.layout
     with environments.make(task.env) as env:
         observation, _ = env.reset(seed=0)
         assert env.observation_space.contains(observation)
