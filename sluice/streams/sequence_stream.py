@@ -10,7 +10,7 @@ from sluice_client.errors import ConfigError
 from sluice_client.host_process.forks import call_in_forked_child
 from sluice_client.reading.decoding import Columns
 from sluice_client.reading.hosted_reader import HostedReader
-from sluice_client.reading.plans import WithoutFlowControl
+from sluice_client.reading.plans import SequenceStreamPlan
 from sluice_client.reading.sample_pool import KEY
 from sluice_client.reading.sequence_reader import WEIGHT, SequenceReader
 from sluice_client.reading.trajectories import TrajectoryExtractor
@@ -188,7 +188,7 @@ class SequenceStream:
         return SequenceReader(
             self._addresses,
             self._table,
-            WithoutFlowControl(self._make_extractor, rng, self._batch_size),
+            SequenceStreamPlan(self._make_extractor, rng, self._batch_size),
             sequence_length=self._length,
             timeout_seconds=self._timeout_seconds,
         )

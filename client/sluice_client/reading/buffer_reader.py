@@ -14,7 +14,7 @@ from . import buffer_settings
 from .decoding import Columns
 from .episode_bounds import EpisodeLimit
 from .hosted_reader import HostedReader
-from .plans import WithFlowControl
+from .plans import ReaderPlan
 from .row_batches import BatchAssembler
 from .sample_pool import WindowExtractor
 from .sequence_reader import SequenceReader
@@ -155,7 +155,7 @@ class BufferReader:
             self._assembler = self._recipe.assembler(block_format)
             return extractor
 
-        plan = WithFlowControl(
+        plan = ReaderPlan(
             make_extractor,
             rng,
             batch_rows=self._batch_size * self._recipe.stride,

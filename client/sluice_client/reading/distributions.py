@@ -28,8 +28,8 @@ _MOST_SHARE_OF_EFFECTIVE_STEPS = 1 / 4
 _LEAST_SHARD_MASS = 1e-30
 
 
-class Weighing(NamedTuple):
-    """What a distribution says about some drawn blocks.
+class RowMasses(NamedTuple):
+    """The masses and keys of the rows of some drawn blocks, and figures for their whole table.
 
     Attributes:
         masses: As [blocks, rows], the mass of a window that starts at each row.
@@ -46,17 +46,17 @@ class Weighing(NamedTuple):
     most_draws: float = math.inf
 
 
-class Offer(NamedTuple):
+class ShardTable(NamedTuple):
     """The table that one shard's blocks are to be drawn from.
 
     Attributes:
-        table: Its name.
+        name: Its name on the server.
         blocks: How many blocks it holds.
         steps: About how many steps those have.
         mass: Theirs in all, by which the shards share the draws.
     """
 
-    table: str
+    name: str
     blocks: int
     steps: int
     mass: float
@@ -68,12 +68,12 @@ class Distribution(Protocol):
     Both methods may wait for the shards, and raise `Unavailable` if none answers.
     """
 
-    def offers(
+    def tables(
         self, states: Mapping[Connection, ServerState], newest: float
-    ) -> dict[Connection, Offer]:
+    ) -> dict[Connection, ShardTable]:
         """Begins a fetch from the shards in these states, for so many of each one's newest rows."""
 
-    def weigh(self, blocks: DrawnBlocks, starts: np.ndarray) -> Weighing:
+    def row_masses(self, blocks: DrawnBlocks, starts: np.ndarray) -> RowMasses:
         """Ends that fetch, given its blocks and where in them the reader's windows start."""
 
 
@@ -84,29 +84,29 @@ class Uniform:
         self._first_keys: dict[Connection, int] = {}
         self._block_count = 0
 
-    def offers(
+    def tables(
         self, states: Mapping[Connection, ServerState], newest: float
-    ) -> dict[Connection, Offer]:
-        """Offers a shard's table of its newest blocks if that has enough, and else its main one."""
-        offers = {}
+    ) -> dict[Connection, ShardTable]:
+        """Chooses a shard's table of its newest blocks if that has enough, and else its main one."""
+        tables = {}
         for shard, state in states.items():
-            offer = _whole_buffer(shard, state)
+            table = _whole_buffer(shard, state)
             contents = contents_of(state)
-            if newest <= contents.newest_steps < offer.steps:
+            if newest <= contents.newest_steps < table.steps:
                 blocks = contents.newest_blocks
-                table = shard.buffer_tables.newest_blocks
-                offer = Offer(table, blocks, contents.newest_steps, mass=blocks)
-            offers[shard] = offer
+                name = shard.buffer_tables.newest_blocks
+                table = ShardTable(name, blocks, contents.newest_steps, mass=blocks)
+            tables[shard] = table
             self._first_keys[shard] = _LEAST_UNIFORM_KEY + state.server_id % _UNIFORM_KEY_RANGE
-        self._block_count = sum(offer.blocks for offer in offers.values())
-        return offers
+        self._block_count = sum(table.blocks for table in tables.values())
+        return tables
 
-    def weigh(self, blocks: DrawnBlocks, starts: np.ndarray) -> Weighing:
+    def row_masses(self, blocks: DrawnBlocks, starts: np.ndarray) -> RowMasses:
         """Gives every row the mass 1, and a key that counts up with its arrival."""
         keys = blocks.arrivals.copy()
         for shard, own in blocks.by_shard.items():
             keys[own] += self._first_keys[shard]
-        return Weighing(np.ones(keys.shape), keys, total_mass=self._block_count)
+        return RowMasses(np.ones(keys.shape), keys, total_mass=self._block_count)
 
 
 class Prioritized:
@@ -125,19 +125,19 @@ class Prioritized:
         self._context = context
         self._totals: dict[Connection, Totals] = {}
 
-    def offers(
+    def tables(
         self, states: Mapping[Connection, ServerState], newest: float
-    ) -> dict[Connection, Offer]:
-        """Offers each shard's main table, as only that is drawn from by priority."""
+    ) -> dict[Connection, ShardTable]:
+        """Chooses each shard's main table, as only that is drawn from by priority."""
         replies = self._client.ask(dict.fromkeys(states, NO_BLOCKS))
         self._totals = {shard: reply.totals for shard, reply in replies.items()}
-        offers = {shard: _whole_buffer(shard, states[shard]) for shard in replies}
+        tables = {shard: _whole_buffer(shard, states[shard]) for shard in replies}
         for shard, totals in self._totals.items():
-            if offers[shard].blocks:  # Its sum is 0 if no reader has found a sequence there.
-                offers[shard] = offers[shard]._replace(mass=max(totals.sum, _LEAST_SHARD_MASS))
-        return offers
+            if tables[shard].blocks:  # Its sum is 0 if no reader has found a sequence there.
+                tables[shard] = tables[shard]._replace(mass=max(totals.sum, _LEAST_SHARD_MASS))
+        return tables
 
-    def weigh(self, blocks: DrawnBlocks, starts: np.ndarray) -> Weighing:
+    def row_masses(self, blocks: DrawnBlocks, starts: np.ndarray) -> RowMasses:
         """Gives no mass to a block that has been evicted, or whose shard no longer answers."""
         shape = blocks.arrivals.shape
         is_start = np.zeros(shape, bool)
@@ -156,9 +156,9 @@ class Prioritized:
             self._totals[shard] = reply.totals
         _, steps, total, squares = np.sum(list(self._totals.values()), axis=0)
         if not total:
-            return Weighing(np.zeros(shape), keys, total_mass=0)
+            return RowMasses(np.zeros(shape), keys, total_mass=0)
         most_draws = _MOST_SHARE_OF_EFFECTIVE_STEPS * total**2 / squares
-        return Weighing(masses, keys, total, mean_mass=total / steps, most_draws=most_draws)
+        return RowMasses(masses, keys, total, mean_mass=total / steps, most_draws=most_draws)
 
 
 def contents_of(state: ServerState) -> Contents:
@@ -171,10 +171,10 @@ def contents_of(state: ServerState) -> Contents:
     return state.contents
 
 
-def _whole_buffer(shard: Connection, state: ServerState) -> Offer:
-    table = shard.buffer_tables.blocks
+def _whole_buffer(shard: Connection, state: ServerState) -> ShardTable:
+    name = shard.buffer_tables.blocks
     blocks = contents_of(state).blocks
-    return Offer(table, blocks, state.table_steps[table], mass=blocks)
+    return ShardTable(name, blocks, state.table_steps[name], mass=blocks)
 
 
 def _masses(reply: Reply) -> np.ndarray:

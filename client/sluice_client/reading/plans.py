@@ -63,7 +63,7 @@ class ReadingPlan(Protocol):
 
 
 @dataclasses.dataclass(frozen=True)
-class WithoutFlowControl:
+class SequenceStreamPlan:
     """The `ReadingPlan` of a `SequenceStream`, which shuffles whatever a table holds."""
 
     extractor: Callable[[BlockFormat], WindowExtractor]
@@ -88,7 +88,7 @@ class WithoutFlowControl:
 
 
 @dataclasses.dataclass(frozen=True)
-class WithFlowControl:
+class ReaderPlan:
     """The `ReadingPlan` of a `Reader`, which waits for a warm-up and keeps a queue's order.
 
     Attributes:

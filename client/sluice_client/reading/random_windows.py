@@ -21,7 +21,7 @@ from sluice_client.wire.tables import config_key
 
 from . import weighted_draws
 from .block_drawer import BlockDrawer, DrawnBlocks, ShardDraw
-from .distributions import Distribution, Weighing, contents_of
+from .distributions import Distribution, RowMasses, contents_of
 from .fetch_sizes import FetchSize, FetchSizer
 from .sample_pool import AGE, KEY, RELATIVE_PROBABILITY, WindowExtractor, Windows
 from .watched_table import WatchedTable
@@ -97,22 +97,22 @@ class RandomWindows:
         fetch = self._fetch(wanted)
         if fetch is None or not len(fetch.starts):
             return None
-        weighing = self._distribution.weigh(fetch.blocks, fetch.all_starts)
+        row_masses = self._distribution.row_masses(fetch.blocks, fetch.all_starts)
         inverse_chances = (1 / fetch.blocks.chances)[fetch.starts // self._block_format.rows]
-        masses = weighing.masses.take(fetch.starts) * inverse_chances
+        masses = row_masses.masses.take(fetch.starts) * inverse_chances
         total_mass = masses.sum()
         if not total_mass:
             return None
-        batches = self._batch_count(fetch.size, weighing, total_mass, wanted)
+        batches = self._batch_count(fetch.size, row_masses, total_mass, wanted)
         draw = weighted_draws.independent if fetch.size.covers_table else weighted_draws.stratified
         starts = fetch.starts.take(draw(masses, batches, fetch.size.strata, self._rng).ravel())
-        mean_mass = weighing.mean_mass
+        mean_mass = row_masses.mean_mass
         if self._selection.newest is not None:  # No server sums up just those windows.
             mean_mass = total_mass / inverse_chances.sum()
         labels = {
-            KEY: weighing.keys.take(starts),
+            KEY: row_masses.keys.take(starts),
             AGE: fetch.ages.take(starts),
-            RELATIVE_PROBABILITY: weighing.masses.take(starts) / mean_mass,
+            RELATIVE_PROBABILITY: row_masses.masses.take(starts) / mean_mass,
         }
         return Windows(fetch.blocks.rows, starts, labels, time.monotonic() + FRESH_SECONDS)
 
@@ -122,16 +122,16 @@ class RandomWindows:
         if not self._is_warm(states):
             return None
         newest_of_shard = self._newest / len(states)
-        offers = self._distribution.offers(states, newest_of_shard)
-        table_blocks = sum(offer.blocks for offer in offers.values())
-        table_steps = sum(offer.steps for offer in offers.values())
+        tables = self._distribution.tables(states, newest_of_shard)
+        table_blocks = sum(table.blocks for table in tables.values())
+        table_steps = sum(table.steps for table in tables.values())
         useful_share = min((self._newest + self._block_format.length) / max(table_steps, 1), 1)
         size = self._sizer.size(table_blocks, wanted, useful_share)
         self._warn_if_wasteful(size.draws * (1 - useful_share))
         arrived = {shard: contents_of(state).arrived_rows for shard, state in states.items()}
         shard_draws = {
-            shard: ShardDraw(offer.table, offer.mass, max(arrived[shard] - newest_of_shard, 0))
-            for shard, offer in offers.items()
+            shard: ShardDraw(table.name, table.mass, max(arrived[shard] - newest_of_shard, 0))
+            for shard, table in tables.items()
         }
         blocks = self._drawer.draw(shard_draws, size.draws)
         if blocks is None:
@@ -164,14 +164,14 @@ class RandomWindows:
         return np.count_nonzero(indices[:, self._block_format.context :] != PADDING, axis=1)
 
     def _batch_count(
-        self, size: FetchSize, weighing: Weighing, total_mass: float, wanted: int
+        self, size: FetchSize, row_masses: RowMasses, total_mass: float, wanted: int
     ) -> int:
-        mass_share = total_mass / weighing.total_mass
+        mass_share = total_mass / row_masses.total_mass
         relative_mass = mass_share / (self._usual_mass_share or mass_share)
         self._fetch_count += 1
         weight = max(1 / self._fetch_count, _WEIGHT_OF_LATEST_MASS)
         self._usual_mass_share += weight * (mass_share - self._usual_mass_share)
-        usual_batches = min(size.batches, max(weighing.most_draws, wanted) / size.strata)
+        usual_batches = min(size.batches, max(row_masses.most_draws, wanted) / size.strata)
         return weighted_draws.batch_count(usual_batches, relative_mass, self._rng)
 
     def _warn_if_wasteful(self, wasted_draws: float) -> None:
