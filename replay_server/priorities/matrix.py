@@ -5,9 +5,12 @@ owns. So a step can be in several blocks, and the matrix keeps all of its copies
 
 A step's priority counts only if a sequence starts there. Others, such as an episode's last row, are
 never drawn or updated, and would soon outweigh the rest. Only readers know where their sequences
-start, so they mark those rows in each block that they draw.
+start, so they mark those rows in each block that they draw. Readers with different sequences mark
+different rows. A block's sum would then depend on who drew it last, so while readers disagree, every
+block counts all the rows that it owns.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,11 +26,14 @@ _SLOT_LIMIT = 1 << 26
 _KEY_RANGE = 1 << 61
 # A block in which no reader has a sequence is still drawn now and then, for readers to come.
 _SHARE_WITHOUT_STARTS = 1e-3
+_DISAGREEMENT_SECONDS = 30.0  # Marks count again once no two have differed for so long.
+_SLOTS_SUMMED_AT_ONCE = 4096  # This bounds the memory for summing a whole matrix.
 
 _BLOCK = np.dtype(
     [
         ("is_used", "bool"),
         ("is_marked", "bool"),  # A reader has marked its starts.
+        ("draw_priority", "float64"),  # As of the latest `refresh_sums`.
         ("generation", "int64"),  # Tells a key from one of an earlier block in the same slot.
         ("source", "int64"),
         ("first_index", "int64"),  # The number, in its environment, of the row in column 0.
@@ -63,6 +69,8 @@ class PriorityMatrix:
         self._totals = np.zeros((3, 0))  # For each slot: its starts, their sum, and their squares'.
         self._free_slots: list[int] = []
         self._latest_slots: dict[int, int] = {}  # By source.
+        self._are_marks_counted = True
+        self._disagreed_at = -math.inf
 
     def add(self, rows: RowRange, context_rows: int, values: np.ndarray) -> int:
         """Returns the slot of a new block.
@@ -153,34 +161,37 @@ class PriorityMatrix:
             changed += self._copy_to_neighbours(slots, columns, direction)
         return is_known, np.concatenate(changed)
 
-    def mark_starts(self, slots: np.ndarray, is_start: np.ndarray) -> np.ndarray:
-        """Adds to the rows at which sequences start, and returns the slots that this changed."""
-        marked = self._is_start[slots] | (is_start & self._is_real(slots))
-        has_changed = (marked != self._is_start[slots]).any(axis=1)
-        has_changed |= ~self._blocks["is_marked"][slots]
-        self._is_start[slots] = marked
-        self._blocks["is_marked"][slots] = True
-        return slots[has_changed]
+    def mark_starts(self, slots: np.ndarray, is_start: np.ndarray, now: float) -> np.ndarray:
+        """Notes the rows at which one reader's sequences start in these blocks.
 
-    def sum_up(self, slots: np.ndarray) -> np.ndarray:
-        """Returns the priorities with which to draw these blocks, and counts them in `totals`."""
-        is_real = self._is_real(slots)
-        powers = np.where(is_real, self._values[slots].astype(np.float64) ** self._exponent, 0.0)
-        is_marked = self._blocks["is_marked"][slots]
-        is_own = is_real & (self._columns >= self._context)
-        is_counted = np.where(is_marked[:, None], self._is_start[slots], is_own)
-        counted = powers * is_counted
-        sums = counted.sum(axis=1)
-        self._totals[:, slots] = (is_counted.sum(axis=1), sums, (counted * counted).sum(axis=1))
-        if is_marked.all() and sums.all():
-            return sums
-        guesses = self._guess_sums(powers, own_row_counts=is_own.sum(axis=1))
-        return np.where(
-            is_marked, np.where(sums > 0, sums, guesses * _SHARE_WITHOUT_STARTS), guesses
-        )
+        If a block has other marks already, readers disagree. All marks are then dropped, and new
+        ones do not count until 30 s have passed without a disagreement.
+
+        Returns:
+            The slots whose sums this has changed, which need not be among those that were given.
+        """
+        is_start = is_start & self._is_real(slots)
+        was_marked = self._blocks["is_marked"][slots]
+        if (self._is_start[slots] != is_start)[was_marked].any():
+            return self._drop_marks(now)
+        self._is_start[slots] = is_start
+        self._blocks["is_marked"][slots] = True
+        if self._are_marks_counted:
+            return slots[~was_marked]
+        self._are_marks_counted = now - self._disagreed_at >= _DISAGREEMENT_SECONDS
+        return self._slots_summed_by_marks()
+
+    def refresh_sums(self, slots: np.ndarray) -> None:
+        """Brings `draw_priorities` and `totals` up to date with the changes to these blocks."""
+        for first in range(0, len(slots), _SLOTS_SUMMED_AT_ONCE):
+            self._refresh_sums(slots[first : first + _SLOTS_SUMMED_AT_ONCE])
+
+    def draw_priorities(self, slots: np.ndarray) -> np.ndarray:
+        """The priorities with which to draw these blocks, as of their latest `refresh_sums`."""
+        return self._blocks["draw_priority"][slots]
 
     def totals(self) -> Totals:
-        """The sums over all blocks. One that is not marked counts with the rows that it owns."""
+        """The sums over all blocks, as of the latest `refresh_sums` of each."""
         return Totals(self._exponent, *self._totals.sum(axis=1).tolist())
 
     def own_priorities(self) -> tuple[Sequence[np.ndarray], np.ndarray]:
@@ -191,6 +202,36 @@ class PriorityMatrix:
         lasts = blocks["first_index"] + blocks["end"] - 1
         is_own = self._is_real(slots) & (self._columns >= self._context)
         return (blocks["source"], firsts, lasts), self._values[slots][is_own]
+
+    def _drop_marks(self, now: float) -> np.ndarray:
+        """Drops even those that agree, so that none is left of a reader that has gone."""
+        changed = self._slots_summed_by_marks()
+        self._blocks["is_marked"] = False
+        self._are_marks_counted = False
+        self._disagreed_at = now
+        return changed
+
+    def _slots_summed_by_marks(self) -> np.ndarray:
+        if not self._are_marks_counted:
+            return np.zeros(0, np.int64)
+        return np.flatnonzero(self._blocks["is_marked"] & self._blocks["is_used"])
+
+    def _refresh_sums(self, slots: np.ndarray) -> None:
+        is_real = self._is_real(slots)
+        powers = np.where(is_real, self._values[slots].astype(np.float64) ** self._exponent, 0.0)
+        has_marks = self._blocks["is_marked"][slots] & self._are_marks_counted
+        is_own = is_real & (self._columns >= self._context)
+        is_counted = np.where(has_marks[:, None], self._is_start[slots], is_own)
+        counted = powers * is_counted
+        sums = counted.sum(axis=1)
+        self._totals[:, slots] = (is_counted.sum(axis=1), sums, (counted * counted).sum(axis=1))
+        self._blocks["draw_priority"][slots] = sums
+
+        needs_guess = ~has_marks | (sums == 0)
+        if needs_guess.any():
+            guesses = self._guess_sums(powers, own_row_counts=is_own.sum(axis=1))
+            guesses[has_marks] *= _SHARE_WITHOUT_STARTS
+            self._blocks["draw_priority"][slots[needs_guess]] = guesses[needs_guess]
 
     def _guess_sums(self, powers: np.ndarray, own_row_counts: np.ndarray) -> np.ndarray:
         """Sequences start in the context too, so a high priority there must get a block drawn."""

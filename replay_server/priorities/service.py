@@ -77,7 +77,7 @@ class PriorityService:
             return priority_exchange.NO_QUESTION
         if len(updates.keys):
             self._priorities.update(updates)
-        self._priorities.mark_starts(question)
+        self._priorities.mark_starts(question, time.monotonic())
         return question
 
     def _give_sums_to_reverb(self) -> None:

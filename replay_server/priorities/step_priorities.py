@@ -85,7 +85,9 @@ class StepPriorities:
             self._slots_by_key[key] = slot
             self._keys_and_arrivals[slot] = (key, arrival)
             self._uninserted_slots.add(slot)
-            return float(self._matrix.sum_up(np.array([slot]))[0])
+            slots = np.array([slot])
+            self._matrix.refresh_sums(slots)
+            return self._matrix.draw_priorities(slots).item()
 
     def record_inserted(self) -> None:
         """Notes that the table has every block that was added."""
@@ -123,13 +125,14 @@ class StepPriorities:
                 keys = self._matrix.own_keys(self._slots_by_key[block_key])
                 self._update(keys, np.full(len(keys), priorities[block_key]))
 
-    def mark_starts(self, question: Question) -> None:
+    def mark_starts(self, question: Question, now: float) -> None:
         """Notes where a reader's sequences start, in those of its blocks that are still current."""
         with self._lock:
             if self._fits(question):
                 slots = _look_up(self._slots_by_key, question.block_keys)
                 is_known = slots != NO_SLOT
-                changed = self._matrix.mark_starts(slots[is_known], question.is_start[is_known])
+                is_start = question.is_start[is_known]
+                changed = self._matrix.mark_starts(slots[is_known], is_start, now)
                 self._changed_slots.update(changed.tolist())
 
     def take_new_sums(self) -> dict[int, float]:
@@ -138,7 +141,8 @@ class StepPriorities:
             slots = list(self._changed_slots)
             if not slots:
                 return {}
-            sums = self._matrix.sum_up(np.array(slots)).tolist()
+            self._matrix.refresh_sums(np.array(slots))
+            sums = self._matrix.draw_priorities(np.array(slots)).tolist()
             self._changed_slots &= self._uninserted_slots
             keys = [self._keys_and_arrivals[slot][0] for slot in slots]
             return dict(zip(keys, sums, strict=True))

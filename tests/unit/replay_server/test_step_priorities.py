@@ -86,8 +86,10 @@ class Table:
         self.priorities.update(Updates(np.array(keys), np.array(values, np.float32)))
         self.sums |= self.priorities.take_new_sums()
 
-    def mark(self, starts):
-        self.priorities.mark_starts(self.question(starts))
+    def mark(self, starts, blocks=slice(None), now=0.0):
+        _, _, *columns = self.question(starts)
+        question = Question(1, 1, *(column[blocks] for column in columns))
+        self.priorities.mark_starts(question, now)
         self.sums |= self.priorities.take_new_sums()
 
 
@@ -159,17 +161,54 @@ def test_steps_keep_their_keys_and_priorities_when_their_partial_block_grows():
     assert table.values() == [3, 2, 3, 3]
 
 
-def test_a_blocks_sum_counts_only_the_rows_at_which_some_readers_sequences_start():
+def test_a_blocks_sum_counts_only_the_rows_at_which_its_readers_sequences_start():
     table = Table(exponent=0.5)
     table.add(4, given=4)
     table.add(4, given=9)
     assert list(table.sums.values()) == [8, 12]
 
-    table.mark(starts=[0, 5])
-    assert list(table.sums.values()) == [2, 3]
-    table.mark(starts=[1, 6, 7])
+    table.mark(starts=[0, 1], blocks=[0])
+    assert list(table.sums.values()) == [4, 12]
+    table.mark(starts=[0, 1, 5, 6, 7])
     assert list(table.sums.values()) == [4, 9]
     assert table.priorities.answer(table.question()).totals == (0.5, 5, 13, 35)
+
+
+def test_every_block_counts_all_its_rows_until_readers_have_not_disagreed_for_30_seconds():
+    table = Table()
+    for _ in range(3):
+        table.add(4)
+    strided = [0, 4, 8]
+    table.mark(strided)
+
+    for now in (100, 120):
+        table.mark(starts=[0, 1], blocks=[0], now=now)
+        assert list(table.sums.values()) == [4, 4, 4]
+        table.mark(strided, now=now + 1)
+
+    table.mark(strided, now=149)
+    assert list(table.sums.values()) == [4, 4, 4]
+    table.mark(strided, blocks=[0], now=150)
+    assert list(table.sums.values()) == [1, 1, 1]
+
+
+def test_a_reader_that_has_gone_leaves_no_marks_behind():
+    table = Table()
+    table.add(4)
+    table.add(4)
+    table.mark(starts=[0, 4])
+    table.mark(starts=[0, 1], blocks=[0])
+    table.mark(starts=[0, 1], blocks=[0], now=30)
+    assert list(table.sums.values()) == [2, 4]
+
+
+def test_marks_in_a_block_that_has_grown_are_no_disagreement():
+    table = Table()
+    table.add(2)
+    table.mark(starts=[0])
+    key = table.extend(2)
+    table.mark(starts=[0, 2])
+    assert table.sums[key] == 2
 
 
 def test_a_block_without_a_start_can_still_be_drawn_by_a_later_reader():
