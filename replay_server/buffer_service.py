@@ -13,6 +13,7 @@ from . import background
 from .durability import journal_files
 from .durability.journal import Journal
 from .ingest import flow_control
+from .ingest.archiver import Archiver
 from .ingest.inbox import Inbox
 from .ingest.loop import IngestLoop
 from .ingest.pipeline import Pipeline
@@ -21,6 +22,7 @@ from .priorities import saved
 from .priorities.service import PriorityService
 from .priorities.step_priorities import StepPriorities
 from .store import choice as store_choice
+from .store.interface import ArchivingStore
 
 _log = logging.getLogger("sluice")
 
@@ -58,15 +60,32 @@ def serving(
             journal = parts.enter_context(Journal(journal_folder, buffer.capacity_steps))
         stream = connection.open_inserts()  # It ends with the connection.
         priorities = _load_priorities(buffer, folder)
-        store = store_choice.make_store(buffer, connection, stream, folder, priorities)
+        archive = None if journal is None else journal.archive
+        store = parts.enter_context(
+            store_choice.open_store(
+                buffer,
+                connection,
+                stream,
+                folder,
+                priorities,
+                archive=archive,
+                on_failure=on_failure,
+            )
+        )
+        archiver = None
+        if journal is not None and isinstance(store, ArchivingStore):
+            archiver = Archiver(store, journal, buffer.capacity_steps)
         flow = flow_control.for_buffer(buffer, store)
-        pipeline = Pipeline(store, journal, layout=layout, silence_seconds=buffer.silence_seconds)
+        pipeline = Pipeline(
+            store, journal, layout=layout, silence_seconds=buffer.silence_seconds, archiver=archiver
+        )
         publisher = Publisher(
             stream, pipeline, store, flow, buffer, run_id=run_id, settings=settings
         )
         ingest = IngestLoop(pipeline, store, flow, publisher)
         if priorities is not None:  # It ends after ingest, which may still give it updates.
-            parts.enter_context(_serving_priorities(priorities, connection, folder, on_failure))
+            service = PriorityService(priorities, connection, folder, store.set_block_priorities)
+            parts.enter_context(_serving_priorities(service, connection, on_failure))
         inbox = parts.enter_context(Inbox(connection))
 
         def run() -> None:
@@ -87,12 +106,10 @@ def _load_priorities(buffer: BufferSpec, folder: Path | None) -> StepPriorities 
 
 @contextlib.contextmanager
 def _serving_priorities(
-    priorities: StepPriorities,
+    service: PriorityService,
     connection: Connection,
-    folder: Path | None,
     on_failure: Callable[[str, Exception], None],
 ) -> Iterator[None]:
-    service = PriorityService(priorities, connection, folder)
     with (
         Inbox(connection, connection.buffer_tables.priority_inbox) as inbox,
         background.running(
@@ -103,7 +120,7 @@ def _serving_priorities(
 
 
 def _warn_of_unserved_journal(folder: Path) -> None:
-    if folder.is_dir() and journal_files.segment_files(folder):
+    if journal_files.segment_files(folder) or (folder / journal_files.SPARE_INDEX).exists():
         _log.warning(
             "The replay that is saved in %s is not served, because replay.save is false or "
             "replay.read_once is true. It is left as it is.",

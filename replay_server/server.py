@@ -55,12 +55,14 @@ class Server:
 
     Raises:
         ConfigError: The port or the folder is in use, the folder holds another run's replay, or
-            the buffer would not fit in memory.
+            the buffer would not fit in memory or on the disk.
     """
 
     def __init__(self, spec: ReplaySpec, *, port: int, run_dir: Path | None, listen: str) -> None:
         if listen not in ("loopback", "all"):
             raise ConfigError(f"--listen must be loopback or all, but it is {listen!r}.")
+        if run_dir is None:
+            _refuse_buffers_on_disk(spec)
         self._spec = spec
         self._run_dir = run_dir
         self._ingests: dict[str, IngestLoop] = {}  # By the buffer's name.
@@ -240,6 +242,15 @@ class Server:
         except (Unavailable, ConfigError):  # Neither is a reason to stop serving.
             return False
         return learner is not None and learner.status in ("done", "failed")
+
+
+def _refuse_buffers_on_disk(spec: ReplaySpec) -> None:
+    for buffer in spec.buffers:
+        if buffer.storage == "disk":
+            raise ConfigError(
+                f"{buffer.key('storage')} is disk, but the server has no folder to keep it in. "
+                "Give it --run_dir (run_dir in Python)."
+            )
 
 
 def _warn_of_unserved_buffers(run_dir: Path, spec: ReplaySpec) -> None:

@@ -160,16 +160,15 @@ def _check_records(run_dir: Path, problems: list[str]) -> None:
 
 def _survey_journal(folder: Path, problems: list[str]) -> dict[str, Any]:
     """Returns the journal's size, and adds any damage in it to `problems`."""
-    segments: list[journal_files.Segment] = []
-    total_steps: int | None = 0
+    survey = journal_files.Survey(segments=[], total_steps=0, problems=[])
     if folder.is_dir():
-        segments, total_steps, damage = journal_files.survey(folder)
-        problems.extend(damage)
+        survey = journal_files.survey(folder)
+    problems.extend(survey.problems)
     return {
-        "steps": sum(segment.steps for segment in segments),
-        "bytes": sum(segment.bytes for segment in segments),
-        "segments": len(segments),
-        "total_steps": total_steps,
+        "steps": survey.archived.steps + sum(segment.steps for segment in survey.segments),
+        "bytes": survey.archived.bytes + sum(segment.bytes for segment in survey.segments),
+        "segments": len(survey.segments),
+        "total_steps": survey.total_steps,
     }
 
 

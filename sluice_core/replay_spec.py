@@ -17,6 +17,7 @@ from sluice_client.wire.tables import TRAINING_TABLE, config_key
 from .validation import Count, NonNegative, Positive, Section
 
 Selector = Literal["uniform", "fifo", "lifo", "prioritized", "max_heap", "min_heap"]
+Storage = Literal["memory", "disk"]
 
 # What `BufferSpec.choose_block_length` aims for.
 _OWN_ROWS_PER_CONTEXT_ROW = 4
@@ -96,6 +97,10 @@ class BufferSpec:
         max_episode_steps: Episodes of up to so many steps lie whole in one block.
         newest_steps: How many of the newest steps are also in a table of their own, for readers
             that want no older ones.
+        storage: Where its blocks are kept.
+        check_disk: Whether to refuse a buffer on disk for which the disk has no room.
+        is_reverb_readable: Whether Reverb's own client must be able to decode its blocks. If not,
+            they are compressed better.
     """
 
     capacity_steps: int
@@ -119,6 +124,9 @@ class BufferSpec:
     is_queue: bool = False
     max_episode_steps: int | None = None
     newest_steps: int | None = None
+    storage: Storage = "memory"
+    check_disk: bool = True
+    is_reverb_readable: bool = True
 
     def key(self, setting: str) -> str:
         """The config key of one of this buffer's settings, for a message to name."""

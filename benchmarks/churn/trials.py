@@ -154,7 +154,7 @@ def _sizes(server: CappedServer, journal: Path) -> dict[str, float]:
 def _resend_first_message(server: CappedServer, journal: Path) -> None:
     """Sends the journal's oldest message again, and waits until the server has dealt with it."""
     oldest = next(journal_files.read_all(journal, None))
-    data = bytes(oldest.records[0].message)
+    data = bytes(oldest.records[0].payload)
     writer = messages.decode_header(data).writer
     wait = Wait("the server to take a duplicate", timeout_seconds=_RETURN_SECONDS)
     with Connection(server.address) as connection, connection.open_inserts() as stream:

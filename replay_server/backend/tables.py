@@ -19,6 +19,8 @@ from sluice_core.replay_spec import BufferSpec, RateLimiterConfig, ReplaySpec, T
 
 from . import binding
 
+DRAWS_IN_TABLE = 2  # For a buffer on disk.
+
 # Writers' messages wait here for ingest. When it is full, the writers wait.
 _INBOX = TableConfig(
     max_size=64, sampler="fifo", max_times_sampled=1, rate_limiter=RateLimiterConfig(type="queue")
@@ -33,6 +35,13 @@ _PRIORITIZED = TableConfig(max_size=_UNBOUNDED, sampler="prioritized", priority_
 _READ_ONCE = TableConfig(max_size=_UNBOUNDED, sampler="fifo", max_times_sampled=1)
 # A block's priority is its serial number, so one that a reader puts back is first again.
 _QUEUE = TableConfig(max_size=_UNBOUNDED, sampler="min_heap", max_times_sampled=1)
+# A buffer on disk has only a few draws in its tables, and each is given out once.
+_DRAWS = TableConfig(
+    max_size=DRAWS_IN_TABLE,
+    sampler="fifo",
+    max_times_sampled=1,
+    rate_limiter=RateLimiterConfig(type="queue"),
+)
 
 
 class _Limits(NamedTuple):
@@ -85,11 +94,13 @@ def _buffer_tables(buffer: BufferSpec, signature: bytes | None = None) -> list[A
     if buffer.prioritized:
         tables += [_table(names.priority_inbox, _INBOX), _table(names.priority_replies, _CONTROL)]
     if buffer.newest_steps:
-        tables.append(_table(names.newest_blocks, _UNIFORM))
+        tables.append(_table(names.newest_blocks, _DRAWS if buffer.storage == "disk" else _UNIFORM))
     return tables
 
 
 def _block_table_config(buffer: BufferSpec) -> TableConfig:
+    if buffer.storage == "disk":
+        return _DRAWS
     if buffer.is_queue:
         return _QUEUE
     if buffer.read_once:

@@ -1,6 +1,7 @@
 """Writes the journal, the log of writers' messages from which a server restores its buffer.
 
-`journal_files.py` describes the files, and reads them.
+`journal_files.py` describes the files, and reads them. The older rows of a buffer on disk move from
+the journal's segments to its archive (`archive.py`).
 """
 
 import contextlib
@@ -14,7 +15,8 @@ from typing import BinaryIO, NamedTuple, Self
 from sluice_client.errors import DataError
 from sluice_core.runs import storage
 
-from . import journal_files, mark_files
+from . import journal_files, mark_files, records
+from .archive import Archive
 from .journal_files import Index, Segment, SegmentContents
 from .marks import WriterMarks
 
@@ -54,10 +56,12 @@ class Journal:
     Attributes:
         marks: How far each writer has got. The caller records each message there once it has been
             appended or restored, and the journal saves the result.
+        archive: Holds the rows from before the first message. The caller appends blocks to it.
     """
 
     def __init__(self, folder: Path, capacity_steps: int, marks: WriterMarks | None = None) -> None:
         self.marks = marks or WriterMarks()
+        self.archive = Archive(folder, capacity_steps)
         self._folder = folder
         self._capacity_steps = capacity_steps
         self._saved_capacity_steps: int | None = None  # With which steps were last written.
@@ -73,12 +77,15 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.archive.close()
         if self._file is not None:
             with contextlib.suppress(OSError):  # What matters was synced, or has been reported.
                 self._file.close()
 
     def restore(self) -> Iterator[SavedMessage]:
-        """Yields every intact message, oldest first, and sets damaged files aside.
+        """Loads `marks` and `archive`, and returns every intact message, oldest first.
+
+        The iterator also sets damaged files aside.
 
         Raises:
             ConfigError: A file cannot be read, or is from a later release.
@@ -90,12 +97,16 @@ class Journal:
             for parent in self._folder.parents[:_NEW_PARENTS]:
                 storage.sync(parent)
         index = None if is_new else self._read_index()
-        self._load_marks(index)
-        if index is not None:
-            self._first_segment_number = index.first_segment
-            self._next_segment_number = index.first_segment
-            self._delete_cleared_segments()
-        self._saved_capacity_steps = None if index is None else index.capacity_steps
+        known = index or journal_files.stand_in_for_index(self._folder)
+        self._load_marks(known)
+        self.archive.load(known.archive_files)
+        self._first_segment_number = known.first_segment
+        self._next_segment_number = known.first_segment
+        self._delete_cleared_segments()
+        self._saved_capacity_steps = known.capacity_steps
+        return self._restore_segments(index)
+
+    def _restore_segments(self, index: Index | None) -> Iterator[SavedMessage]:
         most_message_steps = 0
         # Until there are pages, no mark can be missing, and counting a message again is harmless.
         listed = index.segments if index is not None and index.mark_pages else []
@@ -104,19 +115,20 @@ class Journal:
             for position, record in enumerate(contents.records):
                 is_counted = position < synced_messages.get(contents.found.name, 0)
                 most_message_steps = max(most_message_steps, record.steps)
-                yield SavedMessage(bytes(record.message), is_counted)
+                yield SavedMessage(bytes(record.payload), is_counted)
             number, _ = journal_files.parse_segment_name(contents.found.name)
             self._next_segment_number = number + 1
             self._keep_intact_records(contents)
         kept_names = {segment.name for segment in self._segments}
         damaged_names = set(journal_files.segment_files(self._folder)) - kept_names
-        if not self._segments:
+        is_empty = not (self._segments or self.archive.numbers)
+        if is_empty:
             self._saved_capacity_steps = self._capacity_steps
-        self._write_index()
+        self._write_index_and_spare()
         for name in sorted(damaged_names):
             self._set_aside(self._folder / name)
         self._needs_sync = True
-        if self._segments:
+        if not is_empty:
             self.log_size("Restored")
             self._warn_of_surplus(most_message_steps)
 
@@ -132,7 +144,7 @@ class Journal:
                 self._file = (self._folder / name).open("xb")
                 self._segments.append(Segment(name))
                 self._next_segment_number += 1
-            self._file.write(journal_files.record_head(message, steps))
+            self._file.write(records.head(message, steps))
             self._file.write(message)
             # Readers get these rows before the next sync. If a killed server had lost them, their
             # writer would send them again, and a table that is read once would repeat them.
@@ -144,15 +156,18 @@ class Journal:
         self._needs_sync = True
 
     def clear(self) -> None:
-        """Removes every message, all at once as far as a crash can tell, and saves `marks`."""
-        with storage.saving(self._folder):
-            if self._file is not None:
-                self._file.close()
-                self._file = None
-        self._segments = []
-        self._first_segment_number = self._next_segment_number
-        self._write_index()
-        self._delete_cleared_segments()
+        """Removes every row, all at once as far as a crash can tell, and saves `marks`."""
+        self.archive.clear()
+        self._drop_segments()
+
+    def replace_messages_with_blocks(self) -> None:
+        """Makes the archive's new blocks count in place of every message, and saves `marks`.
+
+        A crash leaves either the messages or the blocks, so those must have all the same rows.
+        """
+        self.archive.commit()
+        self._drop_segments()
+        self._needs_sync = True  # The archive may have outgrown the capacity.
 
     def sync(self, present: Container[int], extra_steps: int = 0) -> None:
         """Makes `marks` and all that was appended durable, and deletes segments past the capacity.
@@ -165,15 +180,21 @@ class Journal:
         """
         if not self._needs_sync:
             return
-        evicted = (
-            self._evict_segments(self._capacity_steps + extra_steps) if self._has_new_steps else []
-        )
+        surplus_steps = self._steps() - self._capacity_steps - extra_steps
+        has_evicted_files = self._has_new_steps and self.archive.evict(surplus_steps)
+        evicted = []
+        if self._has_new_steps and not self.archive.numbers:  # Its rows are the older ones.
+            evicted = self._evict_segments(self._capacity_steps + extra_steps)
         with storage.saving(self._folder):
             self._sync_segment()
             new_pages = self.marks.fill_pages(present)
             for number, page in new_pages.items():
                 mark_files.write_page(self._folder, number, page)
-            self._write_index()
+            if has_evicted_files and not self.archive.numbers:
+                (self._folder / journal_files.SPARE_INDEX).unlink(missing_ok=True)
+            journal_files.write_index(self._folder, self._index())
+            if has_evicted_files:
+                self.archive.delete_others()
             if new_pages:
                 self._delete_forgotten_pages()
             for segment in evicted:
@@ -188,17 +209,32 @@ class Journal:
         _log.info(
             "%s replay: %d steps, %d bytes, in %s.",
             verb,
-            sum(segment.steps for segment in self._segments),
-            sum(segment.bytes for segment in self._segments),
+            self._steps(),
+            self.archive.size.bytes + sum(segment.bytes for segment in self._segments),
             self._folder,
         )
+
+    def _steps(self) -> int:
+        return self.archive.size.steps + sum(segment.steps for segment in self._segments)
+
+    def _drop_segments(self) -> None:
+        with storage.saving(self._folder):
+            if self._file is not None:
+                self._file.close()
+                self._file = None
+        self._segments = []
+        self._first_segment_number = self._next_segment_number
+        self._write_index_and_spare()
+        self._delete_cleared_segments()
+        self.archive.delete_others()
 
     def _warn_of_surplus(self, most_message_steps: int) -> None:
         """Says what writing will remove, if the journal was written with a larger capacity."""
         capacity = self._capacity_steps
-        saved_steps = sum(segment.steps for segment in self._segments)
+        saved_steps = self._steps()
         surplus = saved_steps - capacity
         usual_surplus = capacity // _SEGMENTS_PER_CAPACITY + most_message_steps  # One segment.
+        usual_surplus = max(usual_surplus, self.archive.most_steps_in_a_file)
         has_shrunk = capacity < (self._saved_capacity_steps or 0)
         if surplus <= (0 if has_shrunk else usual_surplus):
             return
@@ -235,9 +271,18 @@ class Journal:
             self._file.flush()
             os.fsync(self._file.fileno())
 
-    def _write_index(self) -> None:
+    def _write_index_and_spare(self) -> None:
+        index = self._index()
+        journal_files.write_index(self._folder, index)
+        if self.archive.numbers:
+            journal_files.write_index(self._folder, index, journal_files.SPARE_INDEX)
+        else:
+            with storage.saving(self._folder):
+                (self._folder / journal_files.SPARE_INDEX).unlink(missing_ok=True)
+
+    def _index(self) -> Index:
         growing = None if self._file is None else self._segments[-1].name
-        index = Index(
+        return Index(
             self._segments,
             self.marks.recent,
             growing,
@@ -245,8 +290,8 @@ class Journal:
             self.marks.page_numbers,
             self.marks.total_steps,
             self._first_segment_number,
+            self.archive.numbers,
         )
-        journal_files.write_index(self._folder, index)
 
     def _delete_cleared_segments(self) -> None:
         with storage.saving(self._folder):
@@ -260,11 +305,7 @@ class Journal:
             if number < self.marks.page_numbers.start:
                 mark_files.page_path(self._folder, number).unlink(missing_ok=True)
 
-    def _load_marks(self, index: Index | None) -> None:
-        if index is None:
-            found = mark_files.saved_pages(self._folder)
-            numbers = range(found[0], found[-1] + 1) if found else range(0)
-            index = Index([], {}, growing=None, mark_pages=numbers)
+    def _load_marks(self, index: Index) -> None:
         pages = {}
         for number in index.mark_pages:
             try:
@@ -302,8 +343,8 @@ class Journal:
         segment.name = journal_files.segment_name(number, revision + 1)
         parts: list[bytes | memoryview] = []
         for record in contents.records:
-            parts.append(journal_files.record_head(record.message, record.steps))
-            parts.append(record.message)
+            parts.append(records.head(record.payload, record.steps))
+            parts.append(record.payload)
         storage.write_atomically(self._folder / segment.name, b"".join(parts))
         self._segments.append(segment)
 

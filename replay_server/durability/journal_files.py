@@ -3,40 +3,33 @@
 The journal is the log of the messages that writers have sent. It is a folder of segments and an
 index. A segment is a series of records, each a message behind a head with checksums. The index
 says how much of each segment has been synced, which tells a write that a crash interrupted, and
-that is harmless, from later damage. docs/formats.md has the details.
+that is harmless, from later damage. The rows from before the first segment may be in the archive
+(`archive_files.py`), in the same folder. docs/formats.md has the details.
 """
 
 import contextlib
 import dataclasses
 import re
-import struct
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import msgspec
 
 from sluice_client.errors import ConfigError, DataError
 from sluice_core.runs import storage
 
-from . import mark_files
+from . import archive_files, mark_files, records
 from .marks import Marks
+from .records import Record
 
-VERSION = 1
+VERSION = 2  # Of the index. Version 1 had no archive.
 FOLDER = "journal"
 INDEX = "index.json"
+# A copy, kept while there is an archive, whose files do not say which messages they stand for.
+SPARE_INDEX = "index-spare.json"
 
-_MAGIC = b"SLCJ"
-_HEAD_FIELDS = struct.Struct("<4sHIII")  # Magic, version, length, steps, and the message's CRC-32.
-_CRC_BYTES = 4
-_HEAD_BYTES = _HEAD_FIELDS.size + _CRC_BYTES  # The head ends with a CRC-32 of its own.
 _SEGMENT_NAME = re.compile(r"\d+-\d+\.segment")
-
-
-class Record(NamedTuple):
-    """One message in a segment, and how many steps it has."""
-
-    message: memoryview
-    steps: int
 
 
 @dataclasses.dataclass
@@ -50,7 +43,7 @@ class Segment:
 
     def count_record(self, message_bytes: int, steps: int) -> None:
         """Adds one record to the totals."""
-        self.bytes += _HEAD_BYTES + message_bytes
+        self.bytes += records.HEAD_BYTES + message_bytes
         self.messages += 1
         self.steps += steps
 
@@ -67,7 +60,9 @@ class Index:
             known. `sluice_core/runs/saved_capacity.py` reads this too.
         mark_pages: The numbers of the pages of marks (`mark_files.py`).
         total_steps: All steps that were ever journaled, or None if `marks` has them all.
-        first_segment: Segments with lower numbers have been cleared, even if a file is left.
+        first_segment: Segments with lower numbers have been cleared or archived, even if a file
+            is left.
+        archive_files: The numbers of the archive's files. Any others are left over.
     """
 
     segments: list[Segment]
@@ -77,6 +72,23 @@ class Index:
     mark_pages: range = range(0)
     total_steps: int | None = None
     first_segment: int = 0
+    archive_files: range = range(0)
+
+
+_Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+
+
+class _IndexContent(msgspec.Struct):
+    """An `Index` as it is stored. Release 0.1.0 wrote only the keys that have no default."""
+
+    segments: list[Segment]
+    marks: list[list[_Number]]
+    growing: str | None
+    capacity_steps: _Number | None = None
+    mark_pages: tuple[_Number, _Number] = (0, 0)
+    total_steps: _Number | None = None
+    first_segment: _Number = 0
+    archive_files: tuple[_Number, _Number] = (0, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,11 +113,13 @@ class Survey(NamedTuple):
         segments: Each segment, with the totals of its intact records.
         total_steps: All steps that were ever journaled, or None if the index is damaged.
         problems: Each piece of damage, in words.
+        archived: The totals of the archive's intact blocks.
     """
 
     segments: list[Segment]
     total_steps: int | None
     problems: list[str]
+    archived: archive_files.Size = archive_files.Size()
 
 
 def segment_name(number: int, revision: int = 0) -> str:
@@ -124,38 +138,73 @@ def segment_files(folder: Path) -> list[str]:
     return [path.name for path in folder.glob("*") if _SEGMENT_NAME.fullmatch(path.name)]
 
 
-def record_head(message: bytes | memoryview, steps: int) -> bytes:
-    """The bytes that go before a message in a segment."""
-    fields = _HEAD_FIELDS.pack(_MAGIC, VERSION, len(message), steps, zlib.crc32(message))
-    return fields + _crc_bytes(fields)
-
-
-def write_index(folder: Path, index: Index) -> None:
-    """Replaces the index atomically, and blocks until it is on the disk."""
-    content = {
-        "segments": [dataclasses.asdict(segment) for segment in index.segments],
-        "marks": mark_files.to_json(index.marks),
-        "growing": index.growing,
-        "capacity_steps": index.capacity_steps,
-        "mark_pages": [index.mark_pages.start, index.mark_pages.stop],
-        "total_steps": index.total_steps,
-        "first_segment": index.first_segment,
-    }
-    storage.write_record(folder / INDEX, VERSION, content)
-
-
-def read_index(folder: Path) -> Index:
-    """Reads the index. Raises `DataError` if it is missing or damaged."""
-    content = storage.read_record(folder / INDEX, VERSION)
-    return Index(
-        segments=[Segment(**entry) for entry in content["segments"]],
-        marks=mark_files.from_json(content["marks"]),
-        growing=content["growing"],
-        capacity_steps=content.get("capacity_steps"),
-        mark_pages=range(*content.get("mark_pages", [0, 0])),
-        total_steps=content.get("total_steps"),
-        first_segment=content.get("first_segment", 0),
+def write_index(folder: Path, index: Index, name: str = INDEX) -> None:
+    """Replaces the index, or its spare, atomically, and blocks until it is on the disk."""
+    content = _IndexContent(
+        segments=index.segments,
+        marks=mark_files.to_json(index.marks),
+        growing=index.growing,
+        capacity_steps=index.capacity_steps,
+        mark_pages=(index.mark_pages.start, index.mark_pages.stop),
+        total_steps=index.total_steps,
+        first_segment=index.first_segment,
+        archive_files=(index.archive_files.start, index.archive_files.stop),
     )
+    storage.write_record(folder / name, VERSION, msgspec.to_builtins(content))
+
+
+def read_index(folder: Path, name: str = INDEX) -> Index:
+    """Reads the index, or its spare.
+
+    Raises:
+        DataError: It is missing or damaged.
+        ConfigError: It is from a later release.
+    """
+    path = folder / name
+    record = storage.read_record(path, VERSION, earliest_version=1)
+    try:
+        content = msgspec.convert(record, _IndexContent)
+        marks = mark_files.from_json(content.marks)
+        if not all(_SEGMENT_NAME.fullmatch(segment.name) for segment in content.segments):
+            raise DataError("it lists a file that is not a segment")
+    except ValueError as error:
+        raise DataError(f"{path} is malformed: {error}") from None
+    return Index(
+        segments=content.segments,
+        marks=marks,
+        growing=content.growing,
+        capacity_steps=content.capacity_steps,
+        mark_pages=range(*content.mark_pages),
+        total_steps=content.total_steps,
+        first_segment=content.first_segment,
+        archive_files=range(*content.archive_files),
+    )
+
+
+def stand_in_for_index(folder: Path) -> Index:
+    """What can be known of a journal whose index is damaged. It lists no segments."""
+    try:
+        index = read_index(folder, SPARE_INDEX)
+    except DataError:
+        pages = mark_files.saved_pages(folder)
+        return Index(
+            segments=[],
+            marks={},
+            growing=None,
+            mark_pages=_span(pages),
+            archive_files=_span(archive_files.saved_numbers(folder, archive_files.INDEX)),
+        )
+    # The oldest files may have been evicted since the spare was written.
+    saved = archive_files.saved_numbers(folder, archive_files.BLOCKS)
+    kept = [number for number in saved if number in index.archive_files]
+    stop = index.archive_files.stop
+    return dataclasses.replace(
+        index, segments=[], growing=None, archive_files=range(min(kept, default=stop), stop)
+    )
+
+
+def _span(sorted_numbers: list[int]) -> range:
+    return range(sorted_numbers[0], sorted_numbers[-1] + 1) if sorted_numbers else range(0)
 
 
 def read_all(folder: Path, index: Index | None) -> Iterator[SegmentContents]:
@@ -192,13 +241,38 @@ def survey(folder: Path) -> Survey:
         segments.append(contents.found)
         if contents.damage is not None and still_listed(folder, contents.found.name):
             problems.append(contents.damage)
+    archived = _survey_archive(folder, index or stand_in_for_index(folder), problems)
     if index is None:
-        return Survey(segments, None, problems)
+        return Survey(segments, None, problems, archived)
     problems += _damage_to_pages(folder, index.mark_pages)
     total_steps = index.total_steps
     if total_steps is None:
         total_steps = sum(mark.steps for mark in index.marks.values())
-    return Survey(segments, total_steps, problems)
+    return Survey(segments, total_steps, problems, archived)
+
+
+def _survey_archive(folder: Path, index: Index, problems: list[str]) -> archive_files.Size:
+    """Returns the totals of the archive's intact blocks, and adds any damage to `problems`."""
+    sizes = []
+    for number in index.archive_files:
+        contents = archive_files.read_file(folder, number)
+        sizes.append(archive_files.Size.of(contents.found.entries))
+        if contents.damage and is_still_archived(folder, number):
+            problems += contents.damage
+    if (folder / SPARE_INDEX).exists():
+        try:
+            read_index(folder, SPARE_INDEX)
+        except DataError as error:
+            problems.append(str(error))
+    return archive_files.Size(*map(sum, zip(*sizes, strict=True)))
+
+
+def is_still_archived(folder: Path, number: int) -> bool:
+    """Does as `still_listed` does, for a file of the archive."""
+    try:
+        return number in read_index(folder).archive_files
+    except DataError:
+        return True
 
 
 def _damage_to_pages(folder: Path, numbers: range) -> Iterator[str]:
@@ -236,10 +310,10 @@ def _read_segment(path: Path, synced: Segment | None, *, may_have_grown: bool) -
     # With no index, nothing says which bytes were synced, so all of them count.
     synced_bytes = len(data) if synced is None else synced.bytes
     end = len(data) if may_have_grown else min(synced_bytes, len(data))
-    records, first_damaged_byte = _scan(data, end, synced_bytes, path)
+    intact, first_damaged_byte = records.scan(data, end, synced_bytes, path)
     found = Segment(path.name)
-    for record in records:
-        found.count_record(len(record.message), record.steps)
+    for record in intact:
+        found.count_record(len(record.payload), record.steps)
 
     if is_missing and synced_bytes:
         problem = "is missing"
@@ -248,48 +322,9 @@ def _read_segment(path: Path, synced: Segment | None, *, may_have_grown: bool) -
     elif first_damaged_byte is not None:
         problem = f"is damaged at byte {first_damaged_byte}"
     else:
-        return SegmentContents(found, records, damage=None)
+        return SegmentContents(found, intact, damage=None)
     loss = _describe_loss(found, synced, file_bytes=len(data))
-    return SegmentContents(found, records, damage=f"{path} {problem}: {loss}")
-
-
-def _scan(data: bytes, end: int, synced_bytes: int, path: Path) -> tuple[list[Record], int | None]:
-    """The intact records that start before `end`, and where the synced bytes are first damaged."""
-    records = []
-    first_damaged_byte = None
-    offset = 0
-    while offset < end:
-        record = _record_at(data, offset, path)
-        if record is not None:
-            records.append(record)
-            offset += _HEAD_BYTES + len(record.message)
-        elif offset >= synced_bytes:
-            break  # A crash tore this write. Its writer still has it and all that follows.
-        else:
-            if first_damaged_byte is None:
-                first_damaged_byte = offset
-            next_head = data.find(_MAGIC, offset + 1, synced_bytes)
-            offset = synced_bytes if next_head < 0 else next_head
-    return records, first_damaged_byte
-
-
-def _record_at(data: bytes, offset: int, path: Path) -> Record | None:
-    """The record that starts at `offset`, or None if no intact one does."""
-    head = data[offset : offset + _HEAD_BYTES]
-    if len(head) < _HEAD_BYTES or _crc_bytes(head[:-_CRC_BYTES]) != head[-_CRC_BYTES:]:
-        return None
-    magic, version, length, steps, checksum = _HEAD_FIELDS.unpack_from(head)
-    if magic != _MAGIC:
-        return None
-    if version != VERSION:
-        raise ConfigError(
-            f"{path} has format {version}, and this release reads {VERSION}. Upgrade Sluice."
-        )
-    start = offset + _HEAD_BYTES
-    message = memoryview(data)[start : start + length]
-    if len(message) != length or zlib.crc32(message) != checksum:
-        return None
-    return Record(message, steps)
+    return SegmentContents(found, intact, damage=f"{path} {problem}: {loss}")
 
 
 def _describe_loss(found: Segment, synced: Segment | None, file_bytes: int) -> str:
@@ -301,7 +336,3 @@ def _describe_loss(found: Segment, synced: Segment | None, file_bytes: int) -> s
     # Records beyond the last sync are counted as found, though the index does not count them.
     qualifier = "at least " if file_bytes > synced.bytes else ""
     return f"{qualifier}{lost_messages} messages with {lost_steps} steps are lost, and {kept}"
-
-
-def _crc_bytes(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(_CRC_BYTES, "little")

@@ -31,14 +31,14 @@ def check(message: Message, layout: Layout) -> None:
     _check_finite(message)
 
 
-def check_restored(message: Message, layout: Layout) -> None:
-    """Like `check`, for a message from the journal, whose values were checked on arrival.
+def check_restored(saved_layout: Layout, layout: Layout) -> None:
+    """Like `check`, for rows from the journal, whose values were checked on arrival.
 
     Raises:
         ConfigError: The journal was written with another layout.
     """
-    if message.layout != layout:
-        difference = layout.difference(message.layout, "in the journal")
+    if saved_layout != layout:
+        difference = layout.difference(saved_layout, "in the journal")
         if difference:
             raise ConfigError(f"The saved replay is another run's: {difference}. {RESUME_FIX}")
 

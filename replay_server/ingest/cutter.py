@@ -8,6 +8,7 @@ nothing, but short blocks take more room in the table. Only if the context rows 
 does it drop some, and then no window (a sequence that a reader takes) spans that place.
 """
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from sluice_client.wire.layout import RowKind, is_stored
 from sluice_client.wire.message import Message
 from sluice_core.once_log import OnceLog
 
+from ..durability.archived_rows import ArchivedRows
 from ..store.interface import Block
 from .block_builder import NOTES_BYTES, BlockBuilder
 from .open_block import OVERHEAD_BYTES, OpenBlock
@@ -69,6 +71,7 @@ class Cutter:
         block_format: As given.
         limit_bytes: As given.
         held_bytes: The memory that the open blocks take.
+        arrived_rows: The arrival number that the next row gets.
 
     Raises:
         DataError: NumPy cannot hold a field of the format's layout.
@@ -89,11 +92,18 @@ class Cutter:
         self._can_replace_blocks = can_replace_blocks
         self._keeps_order = keeps_order
         self._block_ids = itertools.count()
-        self._arrived_rows = 0
+        self.arrived_rows = 0
         self._writers: dict[int, _Writer] = {}  # The one whose rows are oldest comes first.
         self._left_writers: dict[int, None] = {}  # In the order in which they left.
         self._left_writers_bytes = 0
         self._once_log = OnceLog()
+
+    @property
+    def most_waiting_rows(self) -> int:
+        """How many rows of the writers that are present can wait for their blocks at once."""
+        present = self._writers.keys() - self._left_writers.keys()
+        envs = sum(len(self._writers[writer].open_blocks) for writer in present)
+        return min(envs * self.block_format.length, self.limit_bytes // self._builder.row_bytes)
 
     def writers(self) -> list[int]:
         """The writers for which it holds anything. The one whose rows are oldest comes first."""
@@ -108,9 +118,7 @@ class Cutter:
         held = self._writers.pop(header.writer, None) or _Writer()
         self._writers[header.writer] = held
         held.has_unavailable_rows = not self._keeps_order
-        for env in range(len(held.open_blocks), len(header.first_rows)):
-            source = source_id(header.writer, env)
-            held.open_blocks.append(OpenBlock(self._builder, source, self._block_ids))
+        self._open_blocks_for(header.writer, len(header.first_rows))
         has_missing_rows = (~is_stored(message.kinds).all(axis=0)).tolist()
         for env, rows in enumerate(self._packed_rows(message)):
             open_block = held.open_blocks[env]
@@ -124,6 +132,27 @@ class Cutter:
         self._recount(header.writer)
         if self.held_bytes > self.limit_bytes:
             yield from self._free_memory()
+
+    def cut_archived(self, rows: ArchivedRows) -> Iterator[Block]:
+        """Does as `cut` does, for rows that have their arrival numbers already."""
+        self.arrived_rows = max(self.arrived_rows, int(rows.arrivals[-1, 0]) + 1)
+        with self._changing_block_of(rows) as (open_block, packed):
+            yield from open_block.add(rows.message.header.first_rows[0], packed)
+            if self._keeps_order:
+                yield from open_block.finish()
+        self._writers[rows.message.header.writer].has_unavailable_rows = not self._keeps_order
+        if self.held_bytes > self.limit_bytes:
+            yield from self._free_memory()
+
+    def take_as_context(self, rows: ArchivedRows) -> None:
+        """Lets an environment's first block repeat these rows, which a stored block has."""
+        with self._changing_block_of(rows) as (open_block, packed):
+            open_block.start_after(rows.message.header.first_rows[0], packed)
+
+    def finish_all(self) -> Iterator[Block]:
+        """Yields every open block for good, so that no later block replaces one."""
+        for writer in self.writers():
+            yield from self._finish(writer)
 
     def make_available(self, writer: int) -> Iterator[Block]:
         """Yields partial blocks with all of the writer's rows that are not in a block yet."""
@@ -181,6 +210,32 @@ class Cutter:
         """Whether the writer has sent rows since its rows were last made available."""
         return writer in self._writers and self._writers[writer].has_unavailable_rows
 
+    def _open_blocks_for(self, writer: int, envs: int) -> None:
+        open_blocks = self._writers[writer].open_blocks
+        for env in range(len(open_blocks), envs):
+            open_blocks.append(OpenBlock(self._builder, source_id(writer, env), self._block_ids))
+
+    @contextlib.contextmanager
+    def _changing_block_of(self, rows: ArchivedRows) -> Iterator[tuple[OpenBlock, np.ndarray]]:
+        """Yields the open block of the rows' environment and the packed rows, and then recounts.
+
+        It counts only that block again, as a writer may have thousands.
+        """
+        writer = rows.message.header.writer
+        env = rows.message.first_env
+        self.record_present(writer)
+        held = self._writers.pop(writer, None) or _Writer()
+        self._writers[writer] = held
+        if env >= len(held.open_blocks):
+            self._open_blocks_for(writer, env + 1)
+            self._recount(writer)
+        open_block = held.open_blocks[env]
+        bytes_before = open_block.held_bytes
+        (packed,) = self._builder.pack(rows.message, rows.arrivals, slice(None))
+        yield open_block, packed
+        held.held_bytes += open_block.held_bytes - bytes_before
+        self.held_bytes += open_block.held_bytes - bytes_before
+
     def _packed_rows(self, message: Message) -> Iterator[np.ndarray]:
         """Yields each environment's rows. It packs a few at a time, not to copy a huge message."""
         calls, envs = message.kinds.shape
@@ -192,8 +247,8 @@ class Cutter:
     def _number_rows(self, message: Message) -> np.ndarray:
         """Gives the stored rows their arrival numbers, call by call. Returns [calls, envs]."""
         counts = is_stored(message.kinds).cumsum().reshape(message.kinds.shape)
-        arrivals = counts + (self._arrived_rows - 1)
-        self._arrived_rows += int(counts[-1, -1])
+        arrivals = counts + (self.arrived_rows - 1)
+        self.arrived_rows += int(counts[-1, -1])
         return arrivals
 
     def _free_memory(self) -> Iterator[Block]:

@@ -69,6 +69,12 @@ class OpenBlock:
             if self.own_rows == length:
                 yield from self.finish()
 
+    def start_after(self, first_index: int, rows: np.ndarray) -> None:
+        """Takes the last of some packed rows, numbered from `first_index`, as its only context."""
+        self._packed = bytearray(rows.data)
+        self._next_index = first_index + len(rows)
+        self._keep_as_context(min(len(rows), self._builder.block_format.context))
+
     def emit(self) -> Iterator[Block]:
         """Yields the block as it is, if it has new rows, to replace its last version."""
         if self.own_rows == self._emitted_rows:

@@ -15,11 +15,13 @@ from sluice_client.wire.layout import Layout
 from sluice_client.wire.message import Header, LaterFormat, Message
 from sluice_client.wire.state import WriterState
 
+from ..durability.archive import Archive
 from ..durability.journal import Journal
 from ..durability.marks import Mark, WriterMarks
 from ..store.interface import Block, Store
 from . import checker
 from .admission import Admission, Applicant
+from .archiver import Archiver
 from .cutter import Cutter, least_bytes
 from .duplicates import DuplicateFilter
 from .episode_log import EpisodeLog
@@ -41,6 +43,7 @@ class Pipeline:
         journal: Where messages are saved. With None, nothing is. With one, call `restore` first.
         layout: The layout that rows must have. None takes it from the first message.
         silence_seconds: How long a writer may be silent before it counts as dead.
+        archiver: Moves rows to the journal's archive, if the store serves them from there.
 
     Attributes:
         episode_log: The episode results that writers have reported.
@@ -59,6 +62,7 @@ class Pipeline:
         *,
         layout: Layout | None,
         silence_seconds: float,
+        archiver: Archiver | None = None,
     ) -> None:
         self.episode_log = EpisodeLog()
         self.accepted_steps = 0
@@ -71,6 +75,7 @@ class Pipeline:
         self._admission = Admission()
         self._journal = journal
         self._store = store
+        self._archiver = archiver
         self._cutter: Cutter | None = None  # There is none until the layout is known.
         if layout is not None:
             self._cutter = self._cutter_for(layout)
@@ -108,7 +113,7 @@ class Pipeline:
             self._journal.append(data, message.steps)
             last_number = self._marks.mark_of(header.writer).sequence_number
             self._durable_numbers.setdefault(header.writer, last_number)
-        self._put(cutter.cut(message))
+        self._cut(message, cutter)
         self._record_accepted(message, is_counted=False)
         self.accepted_steps += message.steps
         if not header.imported:
@@ -119,6 +124,7 @@ class Pipeline:
             self.sync(now)
         elif header.make_available:
             self._put(cutter.make_available(header.writer))
+        self._archive_if_due()
 
     def restore(self, now: float) -> None:
         """Takes the journal's messages through the same stages, except for journaling them.
@@ -129,7 +135,9 @@ class Pipeline:
         if self._journal is None:
             return
         duplicates = DuplicateFilter()
-        for data, is_counted in self._journal.restore():
+        saved_messages = self._journal.restore()
+        self._restore_archive(self._journal.archive)
+        for data, is_counted in saved_messages:
             try:
                 message = messages.decode(data)
                 self._cutter = self._cutter_for(message.layout)
@@ -142,13 +150,14 @@ class Pipeline:
             if duplicates.is_duplicate(header.writer, header.sequence_number):
                 continue
             duplicates.record(header.writer, header.sequence_number)
-            checker.check_restored(message, self._cutter.block_format.layout)
-            self._put(self._cutter.cut(message))
+            checker.check_restored(message.layout, self._cutter.block_format.layout)
+            self._cut(message, self._cutter)
             self._record_accepted(message, is_counted=is_counted)
             self._liveness.record_restored(header, now)
             if header.closed:
                 self._remove_writer(header.writer, now)
         self.make_all_available()
+        self._archive_if_due()
         self._reconnect_deadline = now + _RECONNECT_SECONDS
         self.sync(now)
 
@@ -280,6 +289,25 @@ class Pipeline:
             keeps_order=self._store.keeps_order,
             limit_bytes=plan.open_block_bytes,
         )
+
+    def _restore_archive(self, archive: Archive) -> None:
+        if archive.block_format is None:
+            return
+        cutter = self._cutter_for(archive.block_format.layout)
+        checker.check_restored(archive.block_format.layout, cutter.block_format.layout)
+        self._cutter = cutter
+        if self._archiver is None or not self._archiver.adopt_archive(cutter):
+            for rows in archive.rows():
+                self._put(cutter.cut_archived(rows))
+
+    def _cut(self, message: Message, cutter: Cutter) -> None:
+        if self._archiver is not None:
+            self._archiver.prepare_for(message, cutter)
+        self._put(cutter.cut(message))
+
+    def _archive_if_due(self) -> None:
+        if self._archiver is not None and self._cutter is not None:
+            self._archiver.archive_if_due(self._cutter)
 
     def _should_wait_for_room(self, header: Header, now: float) -> bool:
         """Whether to ignore a new writer's heartbeat for now. Rows cannot be put off like that."""

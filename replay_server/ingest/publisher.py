@@ -9,6 +9,7 @@ from sluice_client.waiting import Wait
 from sluice_client.wire import chunks
 from sluice_client.wire.commands import Answers
 from sluice_client.wire.episodes import LogHeader
+from sluice_client.wire.message import PACKED_VERSION
 from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import tables_of
 from sluice_core.replay_spec import BufferSpec
@@ -113,4 +114,5 @@ class Publisher:
             flow=self._flow.state(),
             contents=self._store.contents,
             answers=answers,
+            message_version=PACKED_VERSION,
         )

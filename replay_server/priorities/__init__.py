@@ -8,4 +8,5 @@ those, and draws steps from its blocks by them.
 - `step_priorities.py` decides what a new step gets, and lets two threads share the matrix.
 - `service.py` is the thread that takes readers' updates and questions, and tells Reverb the sums.
 - `saved.py` keeps the priorities across restarts.
+- `archived.py` gives them to all the blocks of a buffer on disk at once, at a start.
 """

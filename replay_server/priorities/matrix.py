@@ -99,6 +99,37 @@ class PriorityMatrix:
         self._latest_slots[rows.source] = slot
         return slot
 
+    def load(self, entries: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Does as `add` does for many blocks, in an empty matrix, and returns their slots.
+
+        Args:
+            entries: An array of `archive_files.ENTRY`, in the order in which the buffer got them.
+            values: Their priorities, as [blocks, rows], of which the matrix takes possession.
+        """
+        blocks = np.zeros(len(entries), _BLOCK)
+        blocks["is_used"] = True
+        blocks["source"] = entries["source"]
+        blocks["first_index"] = entries["first"] - self._context
+        blocks["start"] = self._context - entries["context_rows"]
+        blocks["end"] = self._context + entries["last"] - entries["first"] + 1
+        blocks["previous"] = NO_SLOT
+        blocks["following"] = NO_SLOT
+        in_order = np.lexsort([entries["first"], entries["source"]])
+        earlier = in_order[:-1]
+        later = in_order[1:]
+        is_linked = entries["source"][earlier] == entries["source"][later]
+        is_linked &= entries["last"][earlier] + 1 == entries["first"][later]
+        is_linked &= entries["context_rows"][later] > 0
+        blocks["following"][earlier[is_linked]] = later[is_linked]
+        blocks["previous"][later[is_linked]] = earlier[is_linked]
+        self._blocks = blocks
+        self._values = values
+        self._is_start = np.zeros(values.shape, bool)
+        self._totals = np.zeros((3, len(blocks)))
+        sources_in_order = entries["source"][in_order].tolist()
+        self._latest_slots = dict(zip(sources_in_order, in_order.tolist(), strict=True))
+        return np.arange(len(blocks))
+
     def extend(self, slot: int, values: np.ndarray) -> None:
         """Gives a block more rows, with these priorities. Readers must mark its starts anew."""
         block = self._blocks[slot]

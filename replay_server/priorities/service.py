@@ -1,16 +1,15 @@
-"""Takes readers' new priorities and questions, keeps Reverb's sums right, and saves the priorities.
+"""Takes readers' new priorities and questions, keeps the store's sums right, and saves them all.
 
 It has a thread and an inbox of its own, so that a reader never waits behind the writers' rows.
 """
 
-import functools
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from sluice_client.errors import DataError
 from sluice_client.network.connection import Connection
-from sluice_client.waiting import Wait, retry
 from sluice_client.wire import chunks, priority_exchange
 from sluice_client.wire.priority_exchange import Question
 from sluice_core.once_log import OnceLog
@@ -36,13 +35,18 @@ class PriorityService:
         priorities: The buffer's priorities, which ingest's thread shares.
         connection: To this server's own Reverb, for that buffer.
         folder: Where the priorities are saved. With None, they are not.
+        give_sums: Has the store draw blocks by these priorities, by key, from when it returns.
     """
 
     def __init__(
-        self, priorities: StepPriorities, connection: Connection, folder: Path | None
+        self,
+        priorities: StepPriorities,
+        connection: Connection,
+        folder: Path | None,
+        give_sums: Callable[[dict[int, float]], None],
     ) -> None:
         self._priorities = priorities
-        self._connection = connection
+        self._give_sums = give_sums
         self._tables = connection.buffer_tables
         self._folder = folder
         self._stream = connection.open_inserts()  # It ends with the connection.
@@ -59,7 +63,7 @@ class PriorityService:
         while not inbox.ended:
             requests = inbox.take(timeout_seconds=_IDLE_SECONDS)
             questions = [question for question in map(self._receive, requests) if question.id]
-            self._give_sums_to_reverb()  # A reader draws as soon as it has its reply.
+            self._give_sums_to_store()  # A reader draws as soon as it has its reply.
             if questions:
                 self._reply(questions)
             if time.monotonic() >= self._save_at:
@@ -80,11 +84,10 @@ class PriorityService:
         self._priorities.mark_starts(question, time.monotonic())
         return question
 
-    def _give_sums_to_reverb(self) -> None:
+    def _give_sums_to_store(self) -> None:
         sums = self._priorities.take_new_sums()
         if sums:
-            call = functools.partial(self._connection.prioritize, self._tables.blocks, sums)
-            retry(call, Wait("Reverb to take new priorities"))
+            self._give_sums(sums)
 
     def _reply(self, questions: list[Question]) -> None:
         now = time.monotonic()

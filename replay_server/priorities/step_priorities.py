@@ -13,6 +13,7 @@ from sluice_client.wire.blocks import INDEX, PADDING, BlockFormat
 from sluice_client.wire.priority_exchange import UNKNOWN_BLOCK, Question, Reply, Updates
 
 from ..store.interface import Block, RowNotes
+from . import archived
 from .matrix import NO_SLOT, PriorityMatrix
 from .saved import SavedPriorities
 
@@ -88,6 +89,24 @@ class StepPriorities:
             slots = np.array([slot])
             self._matrix.refresh_sums(slots)
             return self._matrix.draw_priorities(slots).item()
+
+    def add_archived(self, keys: np.ndarray, entries: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """Does as `add` does for all the blocks of an archive at once, before any other."""
+        assert self._block_format is not None
+        given = np.maximum(given, _LEAST_PRIORITY)  # It keeps a NaN.
+        key_list = keys.tolist()
+        arrivals = entries["first_arrival"].tolist()
+        with self._lock:
+            values, self._highest = archived.initial_priorities(
+                entries, given, self._block_format, self._saved
+            )
+            slots = self._matrix.load(entries, values)
+            slot_list = slots.tolist()
+            self._slots_by_arrival = dict(zip(arrivals, slot_list, strict=True))
+            self._slots_by_key = dict(zip(key_list, slot_list, strict=True))
+            self._keys_and_arrivals = dict(enumerate(zip(key_list, arrivals, strict=True)))
+            self._matrix.refresh_sums(slots)
+            return self._matrix.draw_priorities(slots)
 
     def record_inserted(self) -> None:
         """Notes that the table has every block that was added."""

@@ -1,19 +1,22 @@
 """Holds a buffer's blocks where readers can sample them.
 
 A block is a run of rows (time steps of one environment). Ingest hands blocks to a `Store`
-(`interface.py`), and does not know which kind it has. Readers never call a store: they sample
-Reverb's `training_table`, so every kind of store must keep that table filled.
+(`interface.py`), and does not know which kind it has. Readers never call a store: they sample the
+buffer's Reverb table, so every kind of store must keep that table filled. `choice.py` chooses the
+kind, `sizing.py` sizes the blocks and checks that they will fit, `budget.py` limits their memory,
+and `block_requests.py` compresses them.
 
-The one kind is `MemoryStore` (`memory_store.py`), which keeps all its blocks in Reverb's tables
-with the help of:
+`MemoryStore` (`memory_store.py`) keeps all its blocks in Reverb's tables, with the help of:
 
 - `ledger.py`, which decides which blocks to evict;
-- `block_requests.py`, which compresses them for Reverb;
 - `newest_blocks.py`, which decides which also belong in the table of the newest steps;
-- `read_positions.py`, which keeps the normalization table from repeating itself after a restart;
-- `sizing.py`, which sizes them and checks that they will fit;
-- `budget.py`, which limits the memory that they, and the rows that wait for them, may take.
+- `read_positions.py`, which keeps the normalization table from repeating itself after a restart.
 
-Another kind, such as a store on disk, is a module here with a class that has the members of
-`Store`. The two functions in `choice.py` are where a store is chosen.
+`QueueStore` (`queue_store.py`) wraps one, and saves how far it has been read (`queue_position.py`).
+
+`DiskStore` (`disk_store.py`) keeps its blocks in the journal's archive, with the help of:
+
+- `catalog.py`, which lists them, and chooses which to draw and to evict;
+- `disk_draws.py` and `draw_requests.py`, which read the drawn ones and prepare them for Reverb;
+- `feeder.py`, which sends those to the table as readers empty it.
 """

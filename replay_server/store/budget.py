@@ -13,6 +13,7 @@ from sluice_core.replay_spec import BufferSpec
 from . import sizing
 
 _USUAL_OPEN_BYTES = 512e6
+_USUAL_OPEN_BYTES_ON_DISK = 256e6  # The store holds a compressed copy of these rows too.
 _LEAST_OPEN_BYTES = 128e6  # `sizing.PROCESS_BYTES` has room for this.
 _OPEN_BYTES_PER_TABLE_BYTE = 1 / 4  # A large table is usually fed by many environments.
 _OPEN_SHARE_OF_UNCHECKED_MEMORY = 1 / 8
@@ -36,6 +37,13 @@ def divide(buffer: BufferSpec, block_format: BlockFormat, usable_bytes: float) -
     open_bytes = _open_block_bytes(buffer, block_format, usable_bytes)
     table_bytes = _table_bytes(buffer, block_format, usable_bytes, open_bytes)
     return Budget(round(open_bytes), round(table_bytes))
+
+
+def open_block_bytes_on_disk(buffer: BufferSpec) -> int:
+    """The limit for the open blocks of a buffer on disk, whose stored blocks take no memory."""
+    if buffer.open_blocks_mb is None:
+        return round(_USUAL_OPEN_BYTES_ON_DISK)
+    return round(buffer.open_blocks_mb * 1e6)
 
 
 def block_overhead_bytes(block_format: BlockFormat) -> int:

@@ -1,5 +1,7 @@
 """Chooses the kind of store for a buffer. The rest of the server names no kind."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sluice_client.network.connection import Connection
@@ -8,7 +10,9 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.layout import Layout
 from sluice_core.replay_spec import BufferSpec
 
+from ..durability.archive import Archive
 from . import sizing
+from .disk_store import DiskStore
 from .interface import Priorities, Store
 from .memory_store import MemoryStore
 from .queue_position import QueuePosition
@@ -27,14 +31,18 @@ def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
     return sizing.plan_blocks(buffer, layout)
 
 
-def make_store(
+@contextlib.contextmanager
+def open_store(
     buffer: BufferSpec,
     connection: Connection,
     stream: InsertStream,
     folder: Path | None,
     priorities: Priorities | None,
-) -> Store:
-    """Makes the empty store for a buffer.
+    *,
+    archive: Archive | None,
+    on_failure: Callable[[str, Exception], None],
+) -> Iterator[Store]:
+    """Makes the empty store for a buffer, and runs any threads that it has.
 
     Args:
         buffer: The buffer to hold.
@@ -42,7 +50,25 @@ def make_store(
         stream: Carries inserts over that connection.
         folder: Where the store saves what the journal cannot restore. With None, it saves nothing.
         priorities: Is told of the blocks, if the buffer is prioritized.
+        archive: That of the buffer's journal, which a buffer on disk must have.
+        on_failure: Is called in a thread of the store if that fails, with its name and the error.
     """
+    if buffer.storage == "disk":
+        assert archive is not None
+        store = DiskStore(connection, buffer, archive, priorities)
+        with store.feeding(on_failure):
+            yield store
+    else:
+        yield _store_in_memory(buffer, connection, stream, folder, priorities)
+
+
+def _store_in_memory(
+    buffer: BufferSpec,
+    connection: Connection,
+    stream: InsertStream,
+    folder: Path | None,
+    priorities: Priorities | None,
+) -> Store:
     if buffer.is_queue:
         position = QueuePosition()
         blocks = MemoryStore(connection, stream, buffer, None, None, on_read=position.record_read)

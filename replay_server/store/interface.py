@@ -3,8 +3,8 @@
 A row is one time step of one environment, and a block is a run of rows.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.commands import PutBack
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.state import Contents
+
+from ..durability.archived_rows import ArchivedRows
 
 
 class RowRange(NamedTuple):
@@ -81,6 +83,15 @@ class Priorities(Protocol):
     def add(self, block: Block, key: int) -> float:
         """Notes a block that is about to be inserted, and returns the priority for its item."""
 
+    def add_archived(self, keys: np.ndarray, entries: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """Does as `add` does for all the blocks of an archive at once, before any other.
+
+        Args:
+            keys: The key of each block.
+            entries: An array of `archive_files.ENTRY`, in the order in which the buffer got them.
+            given: The priorities that their writers gave, block after block.
+        """
+
     def record_inserted(self) -> None:
         """Notes that the table has every block that was added."""
 
@@ -95,11 +106,11 @@ class Priorities(Protocol):
 
 
 class Store(Protocol):
-    """Holds the newest blocks of one buffer, up to its capacity. Only ingest's thread calls it.
+    """Holds the newest blocks of one buffer, up to its capacity.
 
-    Readers never call a store. They sample the Reverb table with the buffer's name, and
-    `normalization_table` if the buffer feeds it. So a store must keep those tables filled, with one
-    item for each block, even if it holds most of its blocks elsewhere.
+    Only ingest's thread calls it, except for `set_block_priorities`. Readers never call a store.
+    They sample the Reverb table with the buffer's name, and `normalization_table` if the buffer
+    feeds it. So a store must keep those tables filled, even if it holds its blocks elsewhere.
     """
 
     @property
@@ -161,8 +172,28 @@ class Store(Protocol):
     def update_priorities(self, priorities: dict[int, float]) -> None:
         """Gives whole blocks new priorities, as readers of release 0.1 do. Ignores unknown keys."""
 
+    def set_block_priorities(self, priorities: dict[int, float]) -> None:
+        """Sets those by which blocks are drawn, by key. Any thread may call it."""
+
     def save(self, *, final: bool) -> None:
         """Saves what the journal cannot restore. It may put that off, unless the call is final.
 
         Nothing is put after the final call, and readers may find a read-once table empty.
         """
+
+
+@runtime_checkable
+class ArchivingStore(Store, Protocol):
+    """A `Store` that appends its blocks to the journal's archive, and can serve them from there."""
+
+    def adopt_archive(self) -> int:
+        """Serves the archive's blocks, which have its format, and returns how many rows have come.
+
+        It reads none of the blocks. Call it before any `put`.
+        """
+
+    def take_last_rows(self, writer: int) -> Iterator[ArchivedRows]:
+        """Yields the last adopted block of each of a writer's environments, the first time only."""
+
+    def append_partial_blocks(self) -> None:
+        """Appends the blocks that it has held back to the archive. None may be replaced later."""

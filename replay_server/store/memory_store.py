@@ -126,7 +126,7 @@ class MemoryStore:
         block_format = sizing.plan_blocks(self._buffer, layout)
         limits = budget.divide(self._buffer, block_format, process_memory.usable_bytes())
         self._block_format = block_format
-        self._requests = BlockRequests(block_format)
+        self._requests = BlockRequests(block_format, packs=not self._buffer.is_reverb_readable)
         self._blocks_between_commits = max(_COMMIT_BYTES // block_format.nbytes, 1)
         if self._priorities is not None:
             self._priorities.plan(block_format)
@@ -199,6 +199,11 @@ class MemoryStore:
         """Gives all the steps of each block one priority, by the block's key."""
         if self._priorities is not None:
             self._priorities.update_blocks(priorities)
+
+    def set_block_priorities(self, priorities: dict[int, float]) -> None:
+        """Sets those by which Reverb draws blocks, by key. Any thread may call it."""
+        call = functools.partial(self._connection.prioritize, self._table, priorities)
+        retry(call, Wait("Reverb to take new priorities"))
 
     def save(self, *, final: bool) -> None:
         """Saves the read positions at the final call. The blocks are restored from the journal."""

@@ -140,6 +140,9 @@ class QueueStore:
     def update_priorities(self, priorities: dict[int, float]) -> None:
         """Does nothing, since a queue has no priorities."""
 
+    def set_block_priorities(self, priorities: dict[int, float]) -> None:
+        """Does nothing, since a queue is read in order."""
+
     def save(self, *, final: bool) -> None:
         """Saves the position if it has moved. Raises `SluiceError` if it cannot be written."""
         if self._path is None:

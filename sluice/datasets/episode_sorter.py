@@ -56,7 +56,7 @@ class EpisodeSorter:
         header = message.header
         rows = np.empty(kinds.shape, self._dtype)
         rows[KIND] = kinds
-        rows[SOURCE] = source_id(header.writer, 0) + np.arange(kinds.shape[1])
+        rows[SOURCE] = source_id(header.writer, message.first_env) + np.arange(kinds.shape[1])
         # A withheld row (a gap) has an index, so the rows on its two sides are not consecutive.
         has_index = kinds != RowKind.IDLE.value
         rows[INDEX] = np.cumsum(has_index, axis=0) - 1 + header.first_rows

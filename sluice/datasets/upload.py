@@ -21,6 +21,7 @@ from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait
 from sluice_client.wire import message
 from sluice_client.wire.blocks import KIND
+from sluice_client.wire.compression import LARGE_ROW_BYTES, Compressor
 from sluice_client.wire.layout import IS_LAST, Layout, RowKind
 from sluice_client.wire.state import WriterState
 from sluice_client.writing.outbox import Outbox
@@ -110,6 +111,7 @@ class Upload:
         self._writer = writer
         self._layout = layout
         self._stop = stop
+        self._compressor = Compressor()
         self._heartbeat: bytes | None = self._encode(sequence_number=0, steps=0, first_row=0)
         self._outbox = Outbox(
             address, writer, compatibility, timeout_seconds, lambda: self._heartbeat, buffer
@@ -192,4 +194,7 @@ class Upload:
             imported=True,
         )
         names = rows.dtype.names if len(rows) else ()
-        return message.encode(header, [np.ascontiguousarray(rows[name]) for name in names])
+        data = message.encode(header, [np.ascontiguousarray(rows[name]) for name in names])
+        if len(rows) and self._layout.row_bytes >= LARGE_ROW_BYTES:
+            return message.pack(data, self._compressor)
+        return data

@@ -15,7 +15,7 @@ from msgspec import Meta
 from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.algorithms import registry
 from sluice_core.algorithms.declaration import Algorithm, ReplayNeeds
-from sluice_core.replay_spec import TableConfig
+from sluice_core.replay_spec import Storage, TableConfig
 from sluice_core.validation import Count, CountOrZero, Fraction, Positive, Seconds, Section, Size
 
 from .env import EnvConfig
@@ -52,6 +52,7 @@ class BufferConfig(Section, frozen=True, kw_only=True):
     queue: bool = False
     max_episode_steps: Size | None = None
     newest_steps: Count | None = None
+    storage: Storage = "memory"
 
     @property
     def has_default_capacity(self) -> bool:
@@ -76,7 +77,10 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
     importance_exponent: Fraction = 0.4
     save: bool | None = None
     snapshot_interval_seconds: Seconds = 300.0
+    storage: Storage = "memory"
+    reverb_readable: bool = True
     check_memory: bool = True
+    check_disk: bool = True
     open_blocks_mb: Count | None = None
     tables: dict[str, TableConfig] = msgspec.field(default_factory=dict)
     buffers: dict[str, BufferConfig] = msgspec.field(default_factory=dict)

@@ -53,6 +53,9 @@ def buffer_spec(config: Config) -> BufferSpec:
         open_blocks_mb=replay.open_blocks_mb,
         silence_seconds=config.actors.silence_seconds,
         warmup_steps=config.reader_warmup_steps,
+        storage=replay.storage,
+        check_disk=replay.check_disk,
+        is_reverb_readable=replay.reverb_readable,
     )
 
 
@@ -82,4 +85,7 @@ def _named_buffer_spec(config: Config, name: str) -> BufferSpec:
         is_queue=buffer.queue,
         max_episode_steps=buffer.max_episode_steps,
         newest_steps=buffer.newest_steps,
+        storage=buffer.storage,
+        check_disk=config.replay.check_disk,
+        is_reverb_readable=False,
     )

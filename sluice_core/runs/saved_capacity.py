@@ -20,7 +20,7 @@ from . import run_folder, storage
 _log = logging.getLogger("sluice")
 
 _JOURNAL_INDEX = Path("journal", "index.json")
-_JOURNAL_VERSION = 1
+_JOURNAL_VERSION = 2
 # A journal deletes whole files, so it holds a little more than its capacity.
 _MOST_STEPS_PER_CAPACITY = 1.125
 
@@ -96,7 +96,7 @@ def _saved_capacity(run_dir: Path, default: int) -> int:
 def _read_journal_index(run_dir: Path, buffer: str) -> dict[str, Any]:
     path = run_folder.of_buffer(run_dir, buffer) / _JOURNAL_INDEX
     try:
-        return storage.read_record(path, _JOURNAL_VERSION)
+        return storage.read_record(path, _JOURNAL_VERSION, earliest_version=1)
     except DataError:  # There is none, or the server will report its damage.
         return {}
 

@@ -75,12 +75,13 @@ def write_record(path: Path, version: int, content: dict[str, Any]) -> None:
     write_atomically(path, json.dumps(record, indent=1).encode())
 
 
-def read_record(path: Path, version: int) -> dict[str, Any]:
+def read_record(path: Path, version: int, earliest_version: int | None = None) -> dict[str, Any]:
     """Returns the object that `write_record` wrote, with its "version" key.
 
     Raises:
         DataError: The file is missing, unreadable or damaged.
-        ConfigError: The file is sound, but its format is not `version`.
+        ConfigError: The file is sound, but its format is not `version`, or one from
+            `earliest_version` up to that.
     """
     try:
         content = json.loads(path.read_bytes())
@@ -91,7 +92,9 @@ def read_record(path: Path, version: int) -> dict[str, Any]:
         intact = False
     if not intact:
         raise DataError(f"{path} does not match its checksum")
-    if content["version"] != version:
+    if "version" not in content:
+        raise DataError(f"{path} has no version")
+    if content["version"] not in range(earliest_version or version, version + 1):
         raise ConfigError(
             f"{path} has format {content['version']}, and this release reads {version}. "
             "Upgrade Sluice."

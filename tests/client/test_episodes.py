@@ -8,7 +8,7 @@ import pytest
 
 from sluice_client import FrameStack, Hindsight, Reader, Writer
 from tests.support.client_rows import write
-from tests.support.server_command import Server, until
+from tests.support.server_command import Server, server_with_storage, until
 
 EPISODES = {"capacity_steps": 10_000, "sequence_length": 8, "max_episode_steps": 9}
 QUEUE = EPISODES | {"queue": True}
@@ -20,8 +20,8 @@ FINISHED = [tuple(range(end - size + 1, end + 1)) for end, size in zip(ENDS, LEN
 WITHIN_LIMIT = [episode for episode in FINISHED if len(episode) <= 10]
 
 
-@pytest.fixture(scope="module")
-def address():
+@pytest.fixture(scope="module", params=["memory", "disk"])
+def address(request):
     buffers = {
         "numbers": EPISODES,
         "running": EPISODES,
@@ -35,7 +35,7 @@ def address():
         "queue": QUEUE,
         "other_queue": QUEUE,
     }
-    with Server(**buffers) as server:
+    with server_with_storage(request.param, **buffers) as server:
         write_numbers(server.address, "numbers")
         with Writer(server.address, buffer="goals", envs=2, flush_interval=7) as writer:
             for number in NUMBERS:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from replay_server.durability import journal_files
+from replay_server.durability import archived_rows, journal_files
 from sluice_client.errors import Unavailable
 from sluice_client.network import control
 from sluice_client.network.connection import Connection
@@ -212,14 +212,17 @@ def fingerprint(folder, pattern="*"):
 
 
 def journaled(run_dir):
-    """The intact messages of a run's journal."""
+    """The intact rows of a run's journal as messages, with any that it has twice."""
     folder = run_dir / "replay" / journal_files.FOLDER
     try:
         index = journal_files.read_index(folder)
     except ValueError:
         index = None
+    numbers = (index or journal_files.stand_in_for_index(folder)).archive_files
+    archived = [rows.message for rows in archived_rows.read_all(folder, numbers, lambda *_: None)]
     readings = journal_files.read_all(folder, index)
-    return [message.decode(bytes(data)) for reading in readings for data, _ in reading.records]
+    saved = [message.decode(bytes(data)) for reading in readings for data, _ in reading.records]
+    return archived + saved
 
 
 def journaled_steps(run_dir):

@@ -1,5 +1,6 @@
 """Runs `sluice server` for tests whose own Python may have nothing of Sluice but the client."""
 
+import contextlib
 import json
 import os
 import signal
@@ -77,6 +78,20 @@ class Server:
         """Ends it in order."""
         self._process.send_signal(signal.SIGTERM)
         assert self._process.wait(PATIENCE_SECONDS) == 0, self.output
+
+
+@contextlib.contextmanager
+def server_with_storage(storage, **buffers):
+    """A `Server` that keeps in this storage those of its buffers that can be on disk."""
+    if storage == "memory":
+        with Server(**buffers) as server:
+            yield server
+        return
+    for name, settings in buffers.items():
+        if not (settings.get("queue") or settings.get("read_once")):
+            buffers[name] = settings | {"storage": "disk"}
+    with tempfile.TemporaryDirectory() as run_dir, Server(run_dir, **buffers) as server:
+        yield server
 
 
 def until(condition, what):

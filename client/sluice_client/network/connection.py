@@ -4,6 +4,7 @@ Reverb's own client imports TensorFlow, and has calls that cannot be interrupted
 """
 
 import functools
+import itertools
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ _WAIT_BRIEFLY_FOR_ITEMS = {"milliseconds": 2000}
 class SampledItem(NamedTuple):
     """An item that a table's sampler chose."""
 
-    chunk: Any  # Its data. The chunk's key is the item's too.
+    chunk: Any  # Its data. The chunk's key tells it from other blocks.
     probability: float  # The chance that one draw chooses it.
 
 
@@ -116,7 +117,7 @@ class Connection:
         It has no deadline, because a time-out would drop the items that are under way.
         """
         request = reverb_protocol.SampleRequest(table=table, count=count)
-        return (item.chunk for item in self._sample(request, timeout_seconds=None))
+        return (entry.chunks[-1] for entry in self._sample(request, timeout_seconds=None))
 
     def peek(self, table: str, timeout_seconds: float) -> Any | None:
         """Samples one item and returns its chunk, or None if the table is empty."""
@@ -133,7 +134,22 @@ class Connection:
         request = reverb_protocol.SampleRequest(
             table=table, count=count, timeout=_DO_NOT_WAIT_FOR_ITEMS
         )
-        return self._sample(request, timeout_seconds)
+        for entry in self._sample(request, timeout_seconds):
+            yield SampledItem(entry.chunks[-1], entry.info.probability)
+
+    def take_draws(
+        self, table: str, count: int, *, skipped: int, timeout_seconds: float
+    ) -> Iterator[SampledItem]:
+        """Does as `draw` does, from a table that a server keeps filled with draws from its disk.
+
+        Args:
+            skipped: How many draws to throw away first, as they may have been made long ago.
+        """
+        request = reverb_protocol.SampleRequest(
+            table=table, count=skipped + count, timeout=_WAIT_BRIEFLY_FOR_ITEMS
+        )
+        for entry in itertools.islice(self._sample(request, timeout_seconds), skipped, None):
+            yield SampledItem(entry.chunks[-1], entry.info.item.priority)
 
     def stream_item(self, table: str, timeout_seconds: float | None) -> Generator[Any, None, None]:
         """Samples one item and yields its chunks as they arrive, or none if the table is empty.
@@ -168,7 +184,7 @@ class Connection:
         request = reverb_protocol.SampleRequest(
             table=table, count=count, timeout=_WAIT_BRIEFLY_FOR_ITEMS
         )
-        return (item.chunk for item in self._sample(request, timeout_seconds=None))
+        return (entry.chunks[-1] for entry in self._sample(request, timeout_seconds=None))
 
     def _take_one_by_one(self, table: str, count: int) -> Iterator[Any]:
         """Yields the chunks of `count` items, or of fewer if the table runs out, and drops none.
@@ -208,7 +224,8 @@ class Connection:
                 return b""
             raise self._channel.handle_failure(error) from None
 
-    def _sample(self, request: Any, timeout_seconds: float | None) -> Iterator[SampledItem]:
+    def _sample(self, request: Any, timeout_seconds: float | None) -> Iterator[Any]:
+        """Yields a `SampleEntry` for each item."""
         # The method takes a stream of requests, but Reverb finishes the first one before it
         # notices that no second one follows.
         call = self._channel.prepare().unary_stream(reverb_protocol.SERVICE + "SampleStream")
@@ -216,7 +233,7 @@ class Connection:
             for response in call(request.SerializeToString(), timeout_seconds):
                 for entry in reverb_protocol.SampleResponse.FromString(response).entries:
                     if entry.last:  # Sluice's items have one chunk each.
-                        yield SampledItem(entry.chunks[-1], entry.info.probability)
+                        yield entry
         except RpcError as error:
             if not _table_was_empty(error):
                 raise self._channel.handle_failure(error) from None

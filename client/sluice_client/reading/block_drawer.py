@@ -27,11 +27,13 @@ class ShardDraw(NamedTuple):
         table: The name of its table.
         mass: The shards share the draws in proportion to this.
         oldest_arrival: A block is thrown away if all its rows arrived before this.
+        draws_ahead: As in the shard's `Contents`.
     """
 
     table: str
     mass: float
     oldest_arrival: float = 0
+    draws_ahead: int | None = None
 
 
 class DrawnBlocks(NamedTuple):
@@ -55,7 +57,7 @@ class DrawnBlocks(NamedTuple):
 class BlockDrawer:
     """Draws blocks with replacement, and leaves them in their table.
 
-    Within a shard, the table's own sampler chooses them, uniformly or by priority. One thread at a
+    Within a shard, the server chooses them, uniformly or by priority. One thread at a
     time may use it.
 
     Args:
@@ -96,10 +98,16 @@ class BlockDrawer:
         by_shard = {}
 
         def draw_from(shard: Connection) -> None:
-            table, _, oldest_arrival = shard_draws[shard]
+            table, _, oldest_arrival, draws_ahead = shard_draws[shard]
+            if draws_ahead is None:
+                items = shard.draw(table, counts[shard], timeout_seconds)
+            else:
+                items = shard.take_draws(
+                    table, counts[shard], skipped=draws_ahead, timeout_seconds=timeout_seconds
+                )
             first = len(self._probabilities)
             try:
-                for chunk, probability in shard.draw(table, counts[shard], timeout_seconds):
+                for chunk, probability in items:
                     self._keep(chunk, shares[shard] * probability, oldest_arrival)
             finally:
                 by_shard[shard] = slice(first, len(self._probabilities))

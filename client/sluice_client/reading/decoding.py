@@ -6,7 +6,6 @@ A block is a run of rows, and a row is one time step of one environment.
 from collections.abc import Sequence
 from typing import Any
 
-import cramjam
 import numpy as np
 
 from sluice_client.errors import DataError
@@ -50,9 +49,7 @@ class BlockDecoder:
             for position, field in self._fields.items()
         }
         self._nonempty_buffers = [
-            (position, buffer, buffer.shape[1])
-            for position, buffer in self._buffers.items()
-            if buffer.shape[1]
+            (position, buffer) for position, buffer in self._buffers.items() if buffer.shape[1]
         ]
 
     def clear(self) -> None:
@@ -64,10 +61,9 @@ class BlockDecoder:
         tensors = chunk.data.tensors
         slot = self._block_count
         try:
-            for position, buffer, expected_bytes in self._nonempty_buffers:
-                if decompress_into(tensors[position].content, buffer[slot]) != expected_bytes:
-                    raise DataError(_NOT_A_BLOCK)
-        except (cramjam.DecompressionError, IndexError):
+            for position, buffer in self._nonempty_buffers:
+                decompress_into(tensors[position], buffer[slot])
+        except (DataError, IndexError):
             raise DataError(_NOT_A_BLOCK) from None
         self._block_count += 1
 

@@ -130,7 +130,12 @@ class RandomWindows:
         self._warn_if_wasteful(size.draws * (1 - useful_share))
         arrived = {shard: contents_of(state).arrived_rows for shard, state in states.items()}
         shard_draws = {
-            shard: ShardDraw(table.name, table.mass, max(arrived[shard] - newest_of_shard, 0))
+            shard: ShardDraw(
+                table.name,
+                table.mass,
+                oldest_arrival=max(arrived[shard] - newest_of_shard, 0),
+                draws_ahead=contents_of(states[shard]).draws_ahead,
+            )
             for shard, table in tables.items()
         }
         blocks = self._drawer.draw(shard_draws, size.draws)

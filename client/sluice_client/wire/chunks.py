@@ -2,6 +2,9 @@
 
 In Reverb a chunk holds data: one tensor for each column, compressed with Snappy. An item is an
 entry of a table, and refers to slices of chunks.
+
+Snappy shrinks frames only about a sixth as much as Zstandard does. So Sluice may store a column
+*packed*, as a string tensor with one Zstandard frame, which Reverb's own client cannot decode.
 """
 
 import random
@@ -13,7 +16,7 @@ import numpy as np
 
 from sluice_client.errors import DataError
 
-from . import reverb_protocol
+from . import compression, reverb_protocol
 
 # TensorFlow's DataType numbers.
 _STRING = 7
@@ -41,9 +44,6 @@ _ROW_NUMBER_LIMIT = 2**30  # Reverb counts rows in 32 bits.
 _COPY_BELOW_BYTES = 1 << 16  # A smaller column is quicker to copy than to view as bytes.
 _LONGEST_VARINT_BYTES = 10
 _VARINT_CONTINUES = 0x80
-
-# Unpacks a tensor's `content` into a buffer, and returns the number of bytes that it wrote.
-decompress_into = cramjam.snappy.decompress_raw_into
 
 # Not the global generator: two writers that seed that one alike would overwrite each other's items.
 _keys = random.SystemRandom()
@@ -104,6 +104,32 @@ def compress(column: np.ndarray) -> bytes:
     is_small = column.nbytes < _COPY_BELOW_BYTES
     raw: Any = column.tobytes() if is_small else column.ravel().view(np.uint8)
     return bytes(cramjam.snappy.compress_raw(raw))
+
+
+def store_packed(tensor: Any, packed: bytes) -> None:
+    """Makes the empty tensor of a column of numbers hold that column as a Zstandard frame."""
+    tensor.dtype = _STRING
+    del tensor.shape.dim[1:]
+    tensor.strings.append(packed)
+
+
+def is_packed(tensor: Any) -> bool:
+    """Returns whether the tensor of a column of numbers was filled by `store_packed`."""
+    return tensor.dtype == _STRING
+
+
+def decompress_into(tensor: Any, buffer: Any) -> None:
+    """Fills a flat buffer of bytes with a tensor's numbers. Raises `DataError` if they differ."""
+    content = tensor.content
+    if not content and tensor.strings:
+        compression.decompress_into(tensor.strings[0], buffer)
+        return
+    try:
+        size = cramjam.snappy.decompress_raw_into(content, buffer)
+    except cramjam.DecompressionError as error:
+        raise DataError(f"a column is malformed: {error}") from None
+    if size != len(buffer):
+        raise DataError(f"a column has {size} bytes, and should have {len(buffer)}")
 
 
 def add_whole_item(request: Any, columns: Sequence[np.ndarray], tables: Sequence[str]) -> int:

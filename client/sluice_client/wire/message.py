@@ -1,9 +1,10 @@
 """Encodes and decodes messages: the rows that a writer sends at once, as one byte string.
 
-A message is a fixed prefix, a header in JSON, the kind of each row, and then each field's column.
-It covers some calls to a batch of environments, with one row (time step) for each call and
-environment. In format 2, and only there, a priority for each row follows the columns.
-docs/formats.md has the details. Journals keep these bytes for ever.
+A message covers some calls to a batch of environments, with one row (time step) for each call and
+environment. It is a fixed prefix, a header in JSON, and a body. In format 1, the body is the kind
+of each row and then each field's column. Format 2 adds a priority for each row. Format 3 is either
+of those, with the body compressed. docs/formats.md has the details. Journals keep these bytes for
+ever.
 """
 
 import dataclasses
@@ -17,10 +18,12 @@ import numpy as np
 
 from sluice_client.errors import DataError
 
+from . import compression
 from .layout import Layout, RowKind
 from .priorities import check as check_priorities
 
-MAX_MESSAGE_BYTES = 256 << 20
+PACKED_VERSION = 3
+MAX_MESSAGE_BYTES = 256 << 20  # Also once it is unpacked.
 MAX_HEADER_BYTES = 4 << 20
 LARGE_MESSAGE_BYTES = 4 << 20  # Only a single huge call makes a message of this size.
 MAX_ENVS = 1 << 16
@@ -32,6 +35,7 @@ _PLAIN_VERSION = 1
 _PRIORITIES_VERSION = 2
 _PRIORITY = np.dtype("<f4")
 _PREFIX = struct.Struct("<4sHI")  # The magic bytes, the version and the header's length.
+_INNER_VERSION = struct.Struct("<H")  # A packed body starts with the version that it unpacks to.
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 
 
@@ -84,6 +88,8 @@ class Message:
     columns: dict[str, np.ndarray]  # By field name, of shape [calls, envs, ...].
     # As float32 of shape [calls, envs], with NaN where the writer gave none. None if it gave none.
     priorities: np.ndarray | None = None
+    # The number of its first environment. Only rows from a server's archive have another than 0.
+    first_env: int = 0
 
     @property
     def steps(self) -> int:
@@ -131,6 +137,26 @@ def encode(
     return b"".join(parts)
 
 
+def pack(data: bytes, compressor: compression.Compressor) -> bytes:
+    """Returns a message from `encode` in format 3, or as it is if it does not shrink."""
+    _, version, header_length = _PREFIX.unpack_from(data)
+    body_start = _PREFIX.size + header_length
+    packed = compressor.compress(np.frombuffer(data, np.uint8, offset=body_start))
+    if packed is None:
+        return data
+    prefix = _PREFIX.pack(_MAGIC, PACKED_VERSION, header_length)
+    return b"".join([prefix, data[_PREFIX.size : body_start], _INNER_VERSION.pack(version), packed])
+
+
+def unpack(data: bytes) -> bytes:
+    """Undoes `pack`, for a server that reads only the earlier formats."""
+    header = decode_header(data)
+    version, body = _plain_body(data, header, _layout_of(header))
+    _, _, header_length = _PREFIX.unpack_from(data)
+    text = data[_PREFIX.size : _PREFIX.size + header_length]
+    return b"".join([_PREFIX.pack(_MAGIC, version, header_length), text, body.data])
+
+
 def announcement(data: bytes) -> bytes:
     """Returns a heartbeat that tells a server what rows a message has, without sending them."""
     header = decode_header(data)
@@ -154,13 +180,14 @@ def decode_header(data: bytes) -> Header:
     if len(data) < _PREFIX.size or data[: len(_MAGIC)] != _MAGIC:
         raise DataError("it is not a Sluice message")
     _, version, length = _PREFIX.unpack_from(data)
-    if version not in (_PLAIN_VERSION, _PRIORITIES_VERSION):
+    if version not in (_PLAIN_VERSION, _PRIORITIES_VERSION, PACKED_VERSION):
         raise LaterFormat(
-            f"it has format {version} and this release reads up to {_PRIORITIES_VERSION}; "
-            "upgrade Sluice"
+            f"it has format {version} and this release reads up to {PACKED_VERSION}; upgrade Sluice"
         )
     if length > MAX_HEADER_BYTES:
         raise DataError(f"its header has {length} bytes, and the limit is {MAX_HEADER_BYTES}")
+    if len(data) < _PREFIX.size + length:
+        raise DataError("it ends within its header")
     try:
         return _header_decoder.decode(data[_PREFIX.size : _PREFIX.size + length])
     except (ValueError, RecursionError) as error:
@@ -168,42 +195,72 @@ def decode_header(data: bytes) -> Header:
 
 
 def decode(data: bytes, header: Header | None = None) -> Message:
-    """Decodes a message into arrays that are views of `data`. Raises `DataError` if malformed.
+    """Decodes a message. Raises `DataError` if it is malformed, or would unpack to too much.
 
-    Pass `header` if `decode_header` has already been called.
+    Unless it is packed, its arrays are views of `data`. Pass `header` if `decode_header` has
+    already been called.
     """
     header = header or decode_header(data)
-    try:
-        layout = decode_layout(bytes(header.layout))
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"its layout is malformed: {error}") from None
-    _, version, header_length = _PREFIX.unpack_from(data)
-    has_priorities = version == _PRIORITIES_VERSION
-    offset = _PREFIX.size + header_length
-    envs = len(header.first_rows)
-    outer = (header.calls, envs)
-    rows = header.calls * envs
-    expected = offset + rows * (1 + layout.row_bytes)  # A row's kind takes one byte.
-    if has_priorities:
-        expected += rows * _PRIORITY.itemsize
-    if len(data) != expected:
-        raise DataError(f"it has {len(data)} bytes where its header promises {expected}")
-    kinds: np.ndarray = np.ndarray(outer, np.uint8, data, offset)
-    if rows and kinds.max() > max(RowKind):
+    layout = _layout_of(header)
+    version, body = _plain_body(data, header, layout)
+    outer = (header.calls, len(header.first_rows))
+    kinds: np.ndarray = np.ndarray(outer, np.uint8, body)
+    if kinds.size and kinds.max() > max(RowKind):
         raise LaterFormat(f"it has a row of unknown kind {kinds.max()}; upgrade Sluice")
-    offset += rows
+    offset = kinds.size
     columns: dict[str, np.ndarray] = {}
     for field in layout.fields:
         try:
-            columns[field.name] = np.ndarray(outer + field.shape, field.dtype, data, offset)
+            columns[field.name] = np.ndarray(outer + field.shape, field.dtype, body, offset)
         except ValueError:
             raise DataError(f"{field.name} has the impossible shape {field.shape}") from None
         offset += columns[field.name].nbytes
-    priorities = _decode_priorities(data, offset, outer) if has_priorities else None
+    has_priorities = version == _PRIORITIES_VERSION
+    priorities = _decode_priorities(body, offset, outer) if has_priorities else None
     return Message(header, layout, kinds, columns, priorities)
 
 
-def _decode_priorities(data: bytes, offset: int, shape: tuple[int, int]) -> np.ndarray:
-    priorities: np.ndarray = np.ndarray(shape, _PRIORITY, data, offset)
+def _layout_of(header: Header) -> Layout:
+    try:
+        return decode_layout(bytes(header.layout))
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"its layout is malformed: {error}") from None
+
+
+def _plain_body(data: bytes, header: Header, layout: Layout) -> tuple[int, np.ndarray]:
+    """Returns the format, 1 or 2, and the bytes of a message's body, unpacked if need be."""
+    _, version, header_length = _PREFIX.unpack_from(data)
+    body_start = _PREFIX.size + header_length
+    body = np.frombuffer(data, np.uint8, offset=body_start)
+    if version != PACKED_VERSION:
+        expected = body_start + _body_bytes(header, layout, version)
+        if len(data) != expected:
+            raise DataError(f"it has {len(data)} bytes where its header promises {expected}")
+        return version, body
+    if len(body) < _INNER_VERSION.size:
+        raise DataError("it ends before its packed rows")
+    (version,) = _INNER_VERSION.unpack_from(data, body_start)
+    if version not in (_PLAIN_VERSION, _PRIORITIES_VERSION):
+        raise LaterFormat(f"it unpacks to the unknown format {version}; upgrade Sluice")
+    body_bytes = _body_bytes(header, layout, version)
+    if body_start + body_bytes > MAX_MESSAGE_BYTES:
+        raise DataError(
+            f"it would unpack to {body_start + body_bytes} bytes, "
+            f"and the limit is {MAX_MESSAGE_BYTES}"
+        )
+    unpacked = np.empty(body_bytes, np.uint8)
+    compression.decompress_into(body[_INNER_VERSION.size :], unpacked)
+    return version, unpacked
+
+
+def _body_bytes(header: Header, layout: Layout, version: int) -> int:
+    row_bytes = 1 + layout.row_bytes  # A row's kind takes one byte.
+    if version == _PRIORITIES_VERSION:
+        row_bytes += _PRIORITY.itemsize
+    return header.calls * len(header.first_rows) * row_bytes
+
+
+def _decode_priorities(body: np.ndarray, offset: int, shape: tuple[int, int]) -> np.ndarray:
+    priorities: np.ndarray = np.ndarray(shape, _PRIORITY, body, offset)
     check_priorities(priorities[~np.isnan(priorities)])
     return priorities

@@ -52,7 +52,12 @@ _SCHEMA: dict[str, dict[str, tuple[int, str | list[str]]]] = {
     "InsertResponse": {"keys": (1, ["uint64"])},
     "Timeout": {"milliseconds": (1, "int64")},
     "SampleRequest": {"table": (1, "string"), "count": (2, "int64"), "timeout": (3, "Timeout")},
-    "SampleInfo": {"probability": (2, "double"), "table_size": (3, "int64")},
+    "SampledItem": {"priority": (5, "double")},  # An Item, of which no more need be parsed.
+    "SampleInfo": {
+        "item": (1, "SampledItem"),
+        "probability": (2, "double"),
+        "table_size": (3, "int64"),
+    },
     "SampleEntry": {"info": (1, "SampleInfo"), "chunks": (2, ["Chunk"]), "last": (3, "bool")},
     "SampleResponse": {"entries": (1, ["SampleEntry"])},
     "Update": {"key": (1, "uint64"), "priority": (2, "double")},

@@ -50,10 +50,14 @@ class Flow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Contents(msgspec.Struct, frozen=True, kw_only=True):
     """What a reader must know of a buffer to draw from it."""
 
-    blocks: int = 0  # In the buffer's own table.
+    blocks: int = 0  # In the buffer.
     arrived_rows: int = 0  # The arrival number that the next row gets.
     newest_steps: int = 0  # So many of the newest rows are also in the table `newest_blocks`.
     newest_blocks: int = 0  # The blocks in that table.
+    # If this is set, the blocks are on disk, and the tables hold only draws that the server has
+    # made from them. Each is given out once, with its probability as the item's priority. At any
+    # time, at most so many have been made and not yet taken.
+    draws_ahead: int | None = None
 
 
 class ServerState(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,6 +87,7 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     flow: Flow = Flow()
     contents: Contents | None = None  # A server of release 0.1 does not publish it.
     answers: Answers | None = None  # To clients' commands, which release 0.1 does not take.
+    message_version: int = 1  # The latest format of messages that it reads.
 
     @property
     def live_writers(self) -> dict[int, WriterState]:

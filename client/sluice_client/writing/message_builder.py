@@ -10,6 +10,7 @@ import numpy as np
 
 from sluice_client.errors import ConfigError
 from sluice_client.wire import message
+from sluice_client.wire.compression import LARGE_ROW_BYTES, Compressor
 from sluice_client.wire.layout import Layout, RowKind
 
 from .row_buffer import Rows
@@ -46,7 +47,7 @@ class BuiltMessage(NamedTuple):
 class MessageBuilder:
     """Makes a writer's messages, numbered from 1 so that the server can drop duplicates.
 
-    The builder is not thread-safe.
+    It compresses those of large rows. The builder is not thread-safe.
 
     Args:
         read_stats: Returns the figures that the writer reports to the server now and then.
@@ -67,6 +68,8 @@ class MessageBuilder:
         self.latest_calls = 0
         self._writer_id = writer_id
         self._encoded_layout = message.encode_layout(layout)
+        self._has_large_rows = layout.row_bytes >= LARGE_ROW_BYTES
+        self._compressor = Compressor()
         self._read_stats = read_stats
         self._stats_sent_at = 0.0
 
@@ -106,6 +109,8 @@ class MessageBuilder:
             stats=stats,
         )
         data = message.encode(header, [rows.kinds, *rows.pieces], rows.priorities)
+        if self._has_large_rows and header.calls:
+            data = message.pack(data, self._compressor)
         return BuiltMessage(header, data)
 
     def record(self, header: message.Header) -> None:

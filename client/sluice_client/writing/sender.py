@@ -14,7 +14,7 @@ from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, server_wait
 from sluice_client.wire import chunks
-from sluice_client.wire.message import LARGE_MESSAGE_BYTES, announcement
+from sluice_client.wire.message import LARGE_MESSAGE_BYTES, PACKED_VERSION, announcement, unpack
 from sluice_client.wire.state import REMEMBERED_WRITERS, ServerState, WriterState
 
 from .poll_schedule import PollSchedule
@@ -81,6 +81,7 @@ class Sender:
         self._stream: InsertStream | None = None
         self._is_listed = False  # Whether the server's last state reported on this writer.
         self._left_writers: int | None = None  # As of that state.
+        self._server_unpacks = True  # A server of release 0.1 does not.
         self._woken = AutoResetEvent()
         self._is_running = threading.Lock()  # The sender's thread takes it for good.
 
@@ -206,6 +207,8 @@ class Sender:
             return False
         if not self._stream.wait(_CHECK_SECONDS, self._schedule.max_in_flight - 1):
             return False
+        if not self._server_unpacks:
+            message = unpack(message)
         self._stream.send(chunks.bytes_request(self._connection.buffer_tables.inbox, message))
         self._schedule.record_send(time.monotonic())
         return True
@@ -222,6 +225,7 @@ class Sender:
         if state is None:  # The server is restoring its tables.
             return
         self._compatibility.check(state)
+        self._server_unpacks = state.message_version >= PACKED_VERSION
         self._schedule.writers = max(len(state.live_writers), 1)
         self._room.update(state)
         self._queue.is_paced = self._room.is_limited

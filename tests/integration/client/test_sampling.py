@@ -7,7 +7,7 @@ import pytest
 
 from sluice_client import Buffer, Reader, Writer
 from tests.support.client_rows import read, write
-from tests.support.server_command import Server
+from tests.support.server_command import server_with_storage
 
 PLAIN = {"capacity_steps": 200_000, "sequence_length": 2}
 BUFFERS = {
@@ -23,9 +23,12 @@ SIZED = {
 }
 
 
-@pytest.fixture(scope="module")
-def servers():
-    with Server(**BUFFERS, **SIZED) as first, Server(**BUFFERS) as second:
+@pytest.fixture(scope="module", params=["memory", "disk"])
+def servers(request):
+    with (
+        server_with_storage(request.param, **BUFFERS, **SIZED) as first,
+        server_with_storage(request.param, **BUFFERS) as second,
+    ):
         yield [first.address, second.address]
 
 
@@ -59,9 +62,9 @@ def test_batches_are_nearly_as_varied_as_independent_draws_at_every_row_size(add
     with Writer(address, buffer=name) as writer:
         for numbers in np.arange(row_count).reshape(50, -1):
             writer.extend({"n": numbers, "pixels": np.zeros((len(numbers), row_bytes), np.uint8)})
-    for batch_size in (16, 64):
+    for batch_size, batches in [(16, 80), (64, 20)]:  # Several fetches, as one varies much.
         with Reader(address, buffer=name, batch_size=batch_size) as reader:
-            found = np.mean([stretches(read(reader)) for _ in range(12)])
+            found = np.mean([stretches(read(reader)) for _ in range(batches)])
         assert found >= 0.8 * independent_stretches(row_count, batch_size)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sluice_client import Buffer, Reader, Writer
-from tests.support.server_command import Server, until
+from tests.support.server_command import Server, server_with_storage, until
 
 EXPONENT = 0.5
 PRIORITIZED = {
@@ -23,9 +23,12 @@ BUFFERS = {
 }
 
 
-@pytest.fixture(scope="module")
-def servers():
-    with Server(**BUFFERS) as first, Server(**BUFFERS) as second:
+@pytest.fixture(scope="module", params=["memory", "disk"])
+def servers(request):
+    with (
+        server_with_storage(request.param, **BUFFERS) as first,
+        server_with_storage(request.param, **BUFFERS) as second,
+    ):
         yield [first.address, second.address]
 
 

@@ -73,7 +73,7 @@ def test_header_keys_of_a_later_release_are_ignored():
 @pytest.mark.parametrize(
     ("data", "problem"),
     [
-        (framed(version=b"\3\0"), "format 3.*upgrade"),
+        (framed(version=b"\4\0"), "format 4.*upgrade"),
         (framed()[:-1], "header promises"),
         (framed() + b"\0", "header promises"),
         (framed().replace(b"}}\1", b"}}\4"), "unknown kind 4"),

@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 
-from replay_server.durability import journal_files
+from replay_server.durability import journal_files, records
 from replay_server.durability.journal import Journal
 from replay_server.durability.journal_files import Index, Segment
 from replay_server.durability.marks import Mark
@@ -30,7 +30,7 @@ def write(folder, messages, capacity_steps=10**6, marks=None):
 
 
 def record(message):
-    return journal_files.record_head(message, 1) + message
+    return records.head(message, 1) + message
 
 
 def record_ends(messages):
@@ -39,7 +39,7 @@ def record_ends(messages):
 
 def test_a_records_head_has_the_documented_bytes():
     fields = b"SLCJ\1\0" + b"\3\0\0\0" + b"\7\0\0\0" + zlib.crc32(b"abc").to_bytes(4, "little")
-    assert journal_files.record_head(b"abc", 7) == fields + zlib.crc32(fields).to_bytes(4, "little")
+    assert records.head(b"abc", 7) == fields + zlib.crc32(fields).to_bytes(4, "little")
 
 
 def test_a_write_torn_by_a_crash_is_not_damage_and_nothing_after_it_counts(tmp_path, caplog):
@@ -61,7 +61,7 @@ def test_a_tail_that_was_not_synced_may_end_at_any_byte(tmp_path, is_listed):
         (tmp_path / name).write_bytes(data[:length])
         [contents] = journal_files.read_all(tmp_path, index)
         whole = sum(end <= length for end in record_ends(messages))
-        assert [bytes(found.message) for found in contents.records] == messages[:whole]
+        assert [bytes(found.payload) for found in contents.records] == messages[:whole]
         assert contents.damage is None
 
 

@@ -27,8 +27,8 @@ def start(run_dir, capacity, appended=()):
 def forget_capacity(run_dir):
     """Makes the index one of release 0.1.0."""
     path = run_dir / "replay/journal/index.json"
-    index = storage.read_record(path, 1)
-    del index["capacity_steps"]
+    index = storage.read_record(path, journal_files.VERSION)
+    del index["version"], index["capacity_steps"], index["archive_files"]
     storage.write_record(path, 1, index)
 
 

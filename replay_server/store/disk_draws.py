@@ -1,0 +1,81 @@
+"""Draws blocks from a catalog, and reads them from the disk for a table of draws.
+
+A block is a run of rows (time steps of one environment).
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from sluice_client.errors import DataError
+
+from ..durability import archive_files
+from ..durability.archive import Archive
+from .catalog import Catalog, Draw
+from .draw_requests import DrawRequests
+
+_log = logging.getLogger("sluice")
+
+
+class DiskDraws:
+    """Makes the draws for one table. One thread at a time calls `draw`.
+
+    Args:
+        table: The table's name.
+        catalog: Lists the blocks.
+        archive: Holds them.
+        remove: Takes these blocks out of the buffer, and returns the keys of those that it had.
+
+    Attributes:
+        requests: Makes the requests for the buffer's blocks. Set it before the first is listed.
+        from_arrival: Only the blocks with a row of this arrival number or more are drawn.
+    """
+
+    requests: DrawRequests
+
+    def __init__(
+        self,
+        table: str,
+        catalog: Catalog,
+        archive: Archive,
+        remove: Callable[[list[int]], list[int]],
+    ) -> None:
+        self.from_arrival = -1
+        self._table = table
+        self._catalog = catalog
+        self._archive = archive
+        self._remove = remove
+        self._rng = np.random.default_rng()
+
+    def draw(self, count: int) -> Iterator[bytes]:
+        """Yields a serialized `InsertRequest` for each of `count` draws that could be read.
+
+        A damaged block is logged and removed. Raises `ConfigError` if a file cannot be opened.
+        """
+        if not count:
+            return
+        draws = self._catalog.draw(count, self._rng, self.from_arrival)
+        for entry in {draw.listing.entry for draw in draws if draw.listing.chunk is None}:
+            archive_files.read_ahead(self._archive.folder, entry)
+        chunks: dict[int, bytes | memoryview | None] = {}  # A small buffer gives a block often.
+        for draw in draws:
+            if draw.key not in chunks:
+                chunks[draw.key] = draw.listing.chunk or self._read(draw)
+            chunk = chunks[draw.key]
+            if chunk is not None:
+                yield self.requests.make(chunk, draw.key, self._table, draw.probability)
+
+    def _read(self, draw: Draw) -> bytes | memoryview | None:
+        entry = draw.listing.entry
+        try:
+            return archive_files.read_block(self._archive.folder, entry).chunk
+        except DataError as error:
+            was_evicted = entry.file < self._archive.numbers.start
+            if self._remove([draw.key]) and not was_evicted:
+                _log.warning(
+                    "Saved replay is damaged: %s: a block with %d steps is lost.",
+                    error,
+                    entry.steps,
+                )
+            return None
