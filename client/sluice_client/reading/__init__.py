@@ -9,7 +9,8 @@ sequence of rows that a reader takes from a block. A reader combines three parts
 2. A `WindowSource` fetches blocks, once `watched_table` has checked their server, and chooses among
    their windows. There are two:
    - `random_windows` samples. It has `fetch_sizes` say how many blocks, `block_drawer` get them,
-     one of the `distributions` weigh their windows, and `weighted_draws` choose.
+     one of the `distributions` weigh their windows, and `weighted_draws` choose. With priorities,
+     `extra_draws` enlarges a `fetch` that is worth too little, and `mean_mass` scales the weights.
    - `every_window` reads each window once. It gets its blocks from `block_samplers`, which
      `repeats` and `queue_sampler` wrap for a queue.
 3. `sample_pool` copies the chosen windows into batches, until they expire.

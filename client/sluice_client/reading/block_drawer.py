@@ -4,6 +4,7 @@ A block is a run of rows (time steps of one environment), stored as one Reverb i
 spread over several servers, its shards.
 """
 
+import collections
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -42,6 +43,8 @@ class DrawnBlocks(NamedTuple):
         arrivals: As [blocks, rows], each row's place in the order in which its shard got them.
         keys: Each block's key in its table.
         chances: For each block, the chance that such a fetch brings it at least once.
+        probabilities: For each block, the probability that one draw gives it.
+        draw_counts: How many of the draws gave each block.
         by_shard: Which of the blocks each shard gave.
     """
 
@@ -49,6 +52,8 @@ class DrawnBlocks(NamedTuple):
     arrivals: np.ndarray
     keys: np.ndarray
     chances: np.ndarray
+    probabilities: np.ndarray
+    draw_counts: np.ndarray
     by_shard: dict[Connection, slice]
 
 
@@ -63,11 +68,15 @@ class BlockDrawer:
         block_format: The format of their blocks.
         most_blocks: How many blocks there is memory for. Any further ones are thrown away.
         rng: Shares the draws among the shards.
+
+    Attributes:
+        too_old_draws: How many draws of the latest fetch gave a block that was too old.
     """
 
     def __init__(
         self, shards: Shards, block_format: BlockFormat, most_blocks: int, rng: np.random.Generator
     ) -> None:
+        self.too_old_draws = 0
         self._shards = shards
         self._block_format = block_format
         self._most_blocks = most_blocks
@@ -80,12 +89,14 @@ class BlockDrawer:
             appended=(arrivals.FIELD,),
         )
         self._probabilities: dict[int, float] = {}  # That one draw gives the block, by its key.
+        self._draw_counts: collections.Counter[int] = collections.Counter()  # By key too.
 
     def draw(self, shard_draws: Mapping[Connection, ShardDraw], count: int) -> DrawnBlocks | None:
         """Waits for `count` draws, and returns their blocks, or None if there were none.
 
         Raises `Unavailable` if no shard answers, and `DataError` for an item that is not a block.
         """
+        self.too_old_draws = 0
         masses = np.array([shard_draw.mass for shard_draw in shard_draws.values()])
         if not masses.any():
             return None
@@ -109,20 +120,26 @@ class BlockDrawer:
             return None
         rows = self._decoder.columns()
         differences = rows.pop(arrivals.FIELD.name).reshape(-1, self._block_format.rows)
+        probabilities = np.array(list(self._probabilities.values()))
         return DrawnBlocks(
             rows,
             arrivals.from_differences(differences),
             keys=np.array(list(self._probabilities), np.uint64),
-            chances=chances_in(count, np.array(list(self._probabilities.values()))),
+            chances=chances_in(count, probabilities),
+            probabilities=probabilities,
+            draw_counts=np.array([self._draw_counts[key] for key in self._probabilities]),
             by_shard=by_shard,
         )
 
     def _keep(self, chunk: Any, probability: float, oldest_arrival: float) -> None:
         """Decodes a block that is wanted and new to this fetch, while the server sends the next."""
         key = chunk.key
+        self._draw_counts[key] += 1
         if key in self._probabilities or len(self._probabilities) == self._most_blocks:
             return
-        if oldest_arrival and self._latest_arrival(chunk) < oldest_arrival:
+        was_too_old = self._draw_counts[key] > 1
+        if was_too_old or (oldest_arrival and self._latest_arrival(chunk) < oldest_arrival):
+            self.too_old_draws += 1
             return
         self._decoder.add(chunk)
         self._probabilities[key] = probability
@@ -139,6 +156,7 @@ class BlockDrawer:
             self._decoder = self._make_decoder(min(2 * blocks, self._most_blocks))
         self._decoder.clear()
         self._probabilities = {}
+        self._draw_counts.clear()
 
     def _make_decoder(self, capacity: int) -> BlockDecoder:
         return BlockDecoder(

@@ -35,14 +35,14 @@ class RowMasses(NamedTuple):
         masses: As [blocks, rows], the mass of a window that starts at each row.
         keys: As [blocks, rows], the key of each row.
         total_mass: About that of the whole table, up to a factor that changes slowly.
-        mean_mass: That of a window in the whole table.
+        totals: Those of all the shards together, if the table is prioritized.
         most_draws: How many windows may be drawn before the masses are too stale.
     """
 
     masses: np.ndarray
     keys: np.ndarray
     total_mass: float
-    mean_mass: float = 1.0
+    totals: Totals | None = None
     most_draws: float = math.inf
 
 
@@ -66,7 +66,12 @@ class Distribution(Protocol):
     """Says how likely each window of a buffer is. It is for one thread at a time.
 
     Both methods may wait for the shards, and raise `Unavailable` if none answers.
+
+    Attributes:
+        is_prioritized: Whether the servers draw blocks by priority, and windows differ in mass.
     """
+
+    is_prioritized: bool
 
     def tables(
         self, states: Mapping[Connection, ServerState], newest: float
@@ -79,6 +84,8 @@ class Distribution(Protocol):
 
 class Uniform:
     """The `Distribution` in which all windows are equally likely."""
+
+    is_prioritized = False
 
     def __init__(self) -> None:
         self._first_keys: dict[Connection, int] = {}
@@ -120,6 +127,8 @@ class Prioritized:
         context: The context rows of a block, which come before the rows that it owns.
     """
 
+    is_prioritized = True
+
     def __init__(self, client: PriorityClient, context: int) -> None:
         self._client = client
         self._context = context
@@ -154,11 +163,11 @@ class Prioritized:
             masses[own] = _masses(reply)
             keys[own] = reply.first_keys[:, None] + np.arange(shape[1])
             self._totals[shard] = reply.totals
-        _, steps, total, squares = np.sum(list(self._totals.values()), axis=0)
-        if not total:
+        totals = _of_all_shards(list(self._totals.values()))
+        if not totals.sum:
             return RowMasses(np.zeros(shape), keys, total_mass=0)
-        most_draws = _MOST_SHARE_OF_EFFECTIVE_STEPS * total**2 / squares
-        return RowMasses(masses, keys, total, mean_mass=total / steps, most_draws=most_draws)
+        most_draws = _MOST_SHARE_OF_EFFECTIVE_STEPS * totals.sum**2 / totals.sum_of_squares
+        return RowMasses(masses, keys, totals.sum, totals, most_draws)
 
 
 def contents_of(state: ServerState) -> Contents:
@@ -175,6 +184,11 @@ def _whole_buffer(shard: Connection, state: ServerState) -> ShardTable:
     name = shard.buffer_tables.blocks
     blocks = contents_of(state).blocks
     return ShardTable(name, blocks, state.table_steps[name], mass=blocks)
+
+
+def _of_all_shards(shard_totals: list[Totals]) -> Totals:
+    _, *sums = np.sum(shard_totals, axis=0)
+    return Totals(shard_totals[0].exponent, *sums)
 
 
 def _masses(reply: Reply) -> np.ndarray:

@@ -22,7 +22,10 @@ from sluice_client.wire.tables import config_key
 from . import weighted_draws
 from .block_drawer import BlockDrawer, DrawnBlocks, ShardDraw
 from .distributions import Distribution, RowMasses, contents_of
+from .extra_draws import ExtraDraws
+from .fetch import Fetch, count_steps
 from .fetch_sizes import FetchSize, FetchSizer
+from .mean_mass import MeanMass
 from .sample_pool import AGE, KEY, RELATIVE_PROBABILITY, WindowExtractor, Windows
 from .watched_table import WatchedTable
 
@@ -48,14 +51,6 @@ class Selection(NamedTuple):
     batch_size: int
     newest: int | None = None
     awaits_warm_up: bool = False
-
-
-class _Fetch(NamedTuple):
-    size: FetchSize
-    blocks: DrawnBlocks
-    all_starts: np.ndarray
-    starts: np.ndarray  # Of the windows that are new enough.
-    ages: np.ndarray  # As [blocks, rows].
 
 
 class RandomWindows:
@@ -90,25 +85,26 @@ class RandomWindows:
         self._drawer = BlockDrawer(table.shards, block_format, self._sizer.most_blocks, rng)
         self._usual_mass_share = 0.0
         self._fetch_count = 0
-        self._has_warned = False
+        self._extra_draws = ExtraDraws(self._sizer.most_blocks)
+        self._mean_mass = MeanMass()
+        self._warnings: set[str] = set()
 
     def draw(self, wanted: int) -> Windows | None:
         """Returns up to 96 batches, or None if the table has no window or is warming up."""
-        fetch = self._fetch(wanted)
-        if fetch is None or not len(fetch.starts):
+        fetched = self._fetch(wanted)
+        if fetched is None:
             return None
-        row_masses = self._distribution.row_masses(fetch.blocks, fetch.all_starts)
+        size, fetch = fetched
+        row_masses = fetch.row_masses
         inverse_chances = (1 / fetch.blocks.chances)[fetch.starts // self._block_format.rows]
         masses = row_masses.masses.take(fetch.starts) * inverse_chances
         total_mass = masses.sum()
         if not total_mass:
             return None
-        batches = self._batch_count(fetch.size, row_masses, total_mass, wanted)
-        draw = weighted_draws.independent if fetch.size.covers_table else weighted_draws.stratified
-        starts = fetch.starts.take(draw(masses, batches, fetch.size.strata, self._rng).ravel())
-        mean_mass = row_masses.mean_mass
-        if self._selection.newest is not None:  # No server sums up just those windows.
-            mean_mass = total_mass / inverse_chances.sum()
+        batches = self._batch_count(size, row_masses, total_mass, wanted)
+        draw = weighted_draws.independent if size.covers_table else weighted_draws.stratified
+        starts = fetch.starts.take(draw(masses, batches, size.strata, self._rng).ravel())
+        mean_mass = self._find_mean_mass(fetch)
         labels = {
             KEY: row_masses.keys.take(starts),
             AGE: fetch.ages.take(starts),
@@ -116,8 +112,8 @@ class RandomWindows:
         }
         return Windows(fetch.blocks.rows, starts, labels, time.monotonic() + FRESH_SECONDS)
 
-    def _fetch(self, wanted: int) -> _Fetch | None:
-        """Fetches blocks, and again if the reader's very first turn out to be too few."""
+    def _fetch(self, wanted: int) -> tuple[FetchSize, Fetch] | None:
+        """Fetches blocks, and again if they turn out to be too few."""
         states = self._table.states()
         if not self._is_warm(states):
             return None
@@ -127,15 +123,16 @@ class RandomWindows:
         table_steps = sum(table.steps for table in tables.values())
         useful_share = min((self._newest + self._block_format.length) / max(table_steps, 1), 1)
         size = self._sizer.size(table_blocks, wanted, useful_share)
-        self._warn_if_wasteful(size.draws * (1 - useful_share))
         arrived = {shard: contents_of(state).arrived_rows for shard, state in states.items()}
         shard_draws = {
             shard: ShardDraw(table.name, table.mass, max(arrived[shard] - newest_of_shard, 0))
             for shard, table in tables.items()
         }
-        blocks = self._drawer.draw(shard_draws, size.draws)
+        blocks = self._drawer.draw(shard_draws, self._extra_draws.draws(size.draws))
+        self._warn_if_wasteful()
         if blocks is None:
-            return None
+            needs_more = self._needs_more_draws(size, useful_share, fetch=None)
+            return self._fetch(wanted) if needs_more else None
         ages = _ages(blocks, arrived)
         all_starts = self._extractor.starts(blocks.rows)
         starts = all_starts
@@ -147,7 +144,55 @@ class RandomWindows:
             better_size = self._sizer.size(table_blocks, wanted, useful_share)
             if better_size.draws > _MOST_GROWTH_AFTER_FIRST_FETCH * size.draws:
                 return self._fetch(wanted)
-        return _Fetch(size, blocks, all_starts, starts, ages)
+        new_steps = sum(min(table.steps, newest_of_shard) for table in tables.values())
+        step_counts = count_steps(
+            blocks,
+            is_new=ages < self._newest,
+            context=self._block_format.context,
+            with_reset_rows=new_steps < table_steps,
+        )
+        fetch = Fetch(
+            blocks,
+            draws=blocks.draw_counts.sum() + self._drawer.too_old_draws,
+            row_masses=self._distribution.row_masses(blocks, all_starts),
+            all_starts=all_starts,
+            starts=starts,
+            ages=ages,
+            step_counts=step_counts,
+            table_steps=new_steps,
+        )
+        if self._needs_more_draws(size, useful_share, fetch):
+            return self._fetch(wanted)
+        return size, fetch
+
+    def _needs_more_draws(self, size: FetchSize, useful_share: float, fetch: Fetch | None) -> bool:
+        """Sizes later fetches by this one, which is None if it kept no block, and judges it."""
+        if not self._distribution.is_prioritized:
+            return False
+        if fetch is not None:
+            efficiency = fetch.effective_draws() / fetch.draws
+        elif self._drawer.too_old_draws:
+            efficiency = 1 / self._drawer.too_old_draws  # It is less, by an unknown amount.
+        else:
+            return False
+        extra_draws = self._extra_draws
+        extra_draws.observe(size.draws, useful_share, efficiency)
+        if extra_draws.were_too_few and not extra_draws.can_grow:
+            self._warn_once(
+                f"Batches from {self._table.name} are less varied than they should be, and their "
+                "probabilities and weights are biased. Most of the buffer's priority is on steps "
+                "that this reader does not draw: older ones than `newest`, or ones at which none "
+                "of its sequences start. Lower those steps' priorities, or "
+                f"{config_key(self._table.name, 'priority_exponent')} on the server."
+            )
+        return extra_draws.were_too_few and extra_draws.can_grow
+
+    def _find_mean_mass(self, fetch: Fetch) -> float:
+        if not self._distribution.is_prioritized:
+            return 1.0
+        has_totals = self._selection.newest is None  # No server sums up just the newest windows.
+        totals = fetch.row_masses.totals if has_totals else None
+        return self._mean_mass.update(fetch.estimates(), fetch.table_steps, totals)
 
     def _is_warm(self, states: Mapping[Connection, ServerState]) -> bool:
         """It is asked at every fetch, as a buffer may be cleared or restart without its replay."""
@@ -174,15 +219,22 @@ class RandomWindows:
         usual_batches = min(size.batches, max(row_masses.most_draws, wanted) / size.strata)
         return weighted_draws.batch_count(usual_batches, relative_mass, self._rng)
 
-    def _warn_if_wasteful(self, wasted_draws: float) -> None:
-        if wasted_draws > _WASTED_DRAWS_WORTH_A_WARNING and not self._has_warned:
-            self._has_warned = True
-            _log.warning(
-                "Reading the newest %d steps is slow, as most blocks that are drawn are older. "
-                "Unless the buffer is prioritized, set %s to that number on the server.",
-                self._newest,
-                config_key(self._table.name, "newest_steps"),
-            )
+    def _warn_if_wasteful(self) -> None:
+        if self._drawer.too_old_draws <= _WASTED_DRAWS_WORTH_A_WARNING:
+            return
+        key = config_key(self._table.name, "newest_steps")
+        advice = f"To avoid that, set {key} to that number on the server."
+        if self._distribution.is_prioritized:
+            advice = "Raise `newest`, or give new steps higher priorities."
+        self._warn_once(
+            f"Reading the newest {self._newest} steps is slow, as most blocks that are drawn are "
+            f"older. {advice}"
+        )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            _log.warning(message)
 
 
 def _ages(blocks: DrawnBlocks, arrived_rows: Mapping[Connection, int]) -> np.ndarray:

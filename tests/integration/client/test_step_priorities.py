@@ -135,6 +135,32 @@ def test_a_sequence_has_the_priority_of_its_first_row_and_other_rows_do_not_skew
     )
 
 
+def test_a_strided_readers_draws_are_right_from_the_start_and_after_another_readers_batch(address):
+    numbers = np.arange(64_000)
+    start_priorities = np.where(numbers < 6400, 0.1, 0.01)
+    write(address, numbers, np.where(numbers % 4, 1, start_priorities), buffer="linear")
+    shape = {"sequence_length": 4, "stride": 4, "episodes": "across"}
+    with Reader(address, buffer="linear", batch_size=256, seed=0, **shape) as reader:
+        from_the_start = draw(reader, 200)
+        with Reader(address, buffer="linear", batch_size=256) as other:
+            other.sample()
+        after_the_other = draw(reader, 400)
+    for numbers, _, weights in (from_the_start, after_the_other):
+        assert (numbers < 6400).mean() == pytest.approx(10 / 19, abs=0.1)
+        assert weights.mean() == pytest.approx(1, abs=0.25)
+
+
+def test_the_newest_steps_are_drawn_well_although_older_ones_have_most_of_the_priority(address):
+    numbers = np.arange(20_000)
+    priorities = np.select([numbers < 15_000, numbers < 19_500], [1, 0.01], 0.09)
+    write(address, numbers, priorities, buffer="linear")
+    with Reader(address, buffer="linear", batch_size=256, newest=5000, seed=0) as reader:
+        numbers, _, weights = draw(reader, 100)
+    assert np.average(numbers >= 19_500, weights=weights) == pytest.approx(0.1, abs=0.06)
+    stretches = [len(set(batch // 64)) for batch in numbers.reshape(100, -1)]
+    assert np.mean(stretches) > 40  # Independent draws give 60.
+
+
 def test_new_priorities_show_within_100_batches(address):
     write(address, np.arange(50_000))
     with Reader(address, buffer="any", batch_size=32) as reader:
