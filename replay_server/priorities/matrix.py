@@ -6,8 +6,8 @@ owns. So a step can be in several blocks, and the matrix keeps all of its copies
 A step's priority counts only if a sequence starts there. Others, such as an episode's last row, are
 never drawn or updated, and would soon outweigh the rest. Only readers know where their sequences
 start, so they mark those rows in each block that they draw. Readers with different sequences mark
-different rows. A block's sum would then depend on who drew it last, so while readers disagree, every
-block counts all the rows that it owns.
+different rows. A block's sum would then depend on who drew it last, so while readers disagree,
+every block counts all the rows that it owns.
 """
 
 import math

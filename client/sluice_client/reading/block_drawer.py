@@ -4,7 +4,6 @@ A block is a run of rows (time steps of one environment), stored as one Reverb i
 spread over several servers, its shards.
 """
 
-import collections
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -89,7 +88,7 @@ class BlockDrawer:
             appended=(arrivals.FIELD,),
         )
         self._probabilities: dict[int, float] = {}  # That one draw gives the block, by its key.
-        self._draw_counts: collections.Counter[int] = collections.Counter()  # By key too.
+        self._draw_counts: dict[int, int] = {}  # By key too.
 
     def draw(self, shard_draws: Mapping[Connection, ShardDraw], count: int) -> DrawnBlocks | None:
         """Waits for `count` draws, and returns their blocks, or None if there were none.
@@ -134,10 +133,11 @@ class BlockDrawer:
     def _keep(self, chunk: Any, probability: float, oldest_arrival: float) -> None:
         """Decodes a block that is wanted and new to this fetch, while the server sends the next."""
         key = chunk.key
-        self._draw_counts[key] += 1
+        earlier_draws = self._draw_counts.get(key, 0)
+        self._draw_counts[key] = earlier_draws + 1
         if key in self._probabilities or len(self._probabilities) == self._most_blocks:
             return
-        was_too_old = self._draw_counts[key] > 1
+        was_too_old = earlier_draws > 0
         if was_too_old or (oldest_arrival and self._latest_arrival(chunk) < oldest_arrival):
             self.too_old_draws += 1
             return

@@ -94,7 +94,7 @@ class Uniform:
     def tables(
         self, states: Mapping[Connection, ServerState], newest: float
     ) -> dict[Connection, ShardTable]:
-        """Chooses a shard's table of its newest blocks if that has enough, and else its main one."""
+        """Chooses a shard's table of its newest blocks if that has enough, or else its main one."""
         tables = {}
         for shard, state in states.items():
             table = _whole_buffer(shard, state)

@@ -1,7 +1,7 @@
 """Decides how many more blocks to draw when a server's priorities for them do not suit a reader.
 
 A block is a run of rows (time steps of one environment), and a window is a sequence of rows in one.
-A server draws a block by the sum of its rows' priorities. A reader may want only some of those rows,
+A server draws a block by the sum of its rows' priorities. A reader may want only some of the rows,
 such as the newest or every 16th. Its draws then differ in worth, and it needs more of them.
 """
 

@@ -5,6 +5,8 @@ Each window has a *mass*, in proportion to which it is to be drawn. A window is 
 the newest that the reader asked for, as all are if it did not ask.
 """
 
+import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,15 @@ from .distributions import RowMasses
 from .mean_mass import FetchEstimates
 
 
-class Fetch(NamedTuple):
+class BlockSums(NamedTuple):
+    """The mass of some windows in each block, and their number."""
+
+    masses: np.ndarray
+    counts: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Fetch:
     """Some drawn blocks, and the reader's windows in them.
 
     Attributes:
@@ -46,7 +56,7 @@ class Fetch(NamedTuple):
         It is Kish's effective sample size of the draws, each weighted by the reader's mass in its
         block, divided by the block's probability.
         """
-        masses, window_counts = self._sum_by_block(self.starts)
+        masses, window_counts = self._new_sums
         if not masses.any():  # The reader is waiting for windows, which more draws would not find.
             return float(self.blocks.draw_counts.sum())
         weights = masses / self.blocks.probabilities
@@ -62,7 +72,7 @@ class Fetch(NamedTuple):
 
     def estimates(self) -> FetchEstimates:
         """Returns what the blocks suggest about all the new steps of the table."""
-        masses, window_counts = self._sum_by_block(self.starts)
+        masses, window_counts = self._new_sums
         inverse_chances = 1 / self.blocks.chances
         weights = masses / self.blocks.probabilities
         return FetchEstimates(
@@ -72,12 +82,15 @@ class Fetch(NamedTuple):
             steps=self.step_counts @ inverse_chances,
         )
 
-    def _sum_by_block(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the mass of these windows in each block, and their number."""
-        is_start = np.zeros(self.ages.shape, bool)
-        is_start.ravel()[starts] = True
-        masses = self.row_masses.masses.sum(axis=1, where=is_start)
-        return masses, np.count_nonzero(is_start, axis=1)
+    @functools.cached_property
+    def _new_sums(self) -> BlockSums:
+        return self._sum_by_block(self.starts)
+
+    def _sum_by_block(self, starts: np.ndarray) -> BlockSums:
+        is_start = np.zeros(self.ages.shape)
+        is_start.ravel()[starts] = 1
+        masses = np.einsum("ij,ij->i", self.row_masses.masses, is_start)
+        return BlockSums(masses, counts=is_start.sum(axis=1))
 
 
 def count_steps(

@@ -158,7 +158,7 @@ def test_the_newest_steps_are_drawn_well_although_older_ones_have_most_of_the_pr
         numbers, _, weights = draw(reader, 100)
     assert np.average(numbers >= 19_500, weights=weights) == pytest.approx(0.1, abs=0.06)
     stretches = [len(set(batch // 64)) for batch in numbers.reshape(100, -1)]
-    assert np.mean(stretches) > 40  # Independent draws give 60.
+    assert np.mean(stretches) > 40  # The newest steps have 79.
 
 
 def test_new_priorities_show_within_100_batches(address):

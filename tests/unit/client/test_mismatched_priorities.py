@@ -69,14 +69,15 @@ def test_a_reader_whose_starts_the_server_counts_draws_no_more_and_has_exact_wei
 
 
 def test_weights_stay_exact_when_one_block_has_nearly_all_the_mass():
-    starts = EVERY_ROW & ((NUMBERS >= ROWS) | STRIDED)
-    simulation = Simulation(np.where(NUMBERS == 0, 1e12, 1.0), counted=starts, starts=starts)
+    starts = EVERY_ROW.copy()
+    starts[0] = STRIDED[0]
+    simulation = Simulation(np.where(NUMBERS, 1.0, 1e12), counted=starts, starts=starts)
     assert simulation.relative_mean_mass(simulation.fetch()) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("other_rows", [1.0, 1e-6])
 def test_a_strided_reader_gets_enough_draws_and_weights_of_the_right_scale(other_rows):
-    start_masses = np.where(NUMBERS < NUMBERS.size // 10, 0.1, 0.01)
+    start_masses = np.where(NUMBERS.size // 10 > NUMBERS, 0.1, 0.01)
     simulation = Simulation(np.where(STRIDED, start_masses, other_rows), starts=STRIDED)
     fetches = [simulation.fetch() for _ in range(50)]
     assert np.mean([fetch.effective_draws() for fetch in fetches]) == pytest.approx(64, rel=0.1)
@@ -85,8 +86,9 @@ def test_a_strided_reader_gets_enough_draws_and_weights_of_the_right_scale(other
 
 
 def test_a_block_that_comes_for_its_old_rows_does_not_hide_that_the_newer_ones_were_missed():
-    newest = NUMBERS.size - ROWS // 2
-    simulation = Simulation(np.where(NUMBERS < ROWS // 2, 1e9, 1.0), newest=newest)
+    masses = np.ones(NUMBERS.shape)
+    masses[0, :32] = 1e9
+    simulation = Simulation(masses, newest=NUMBERS.size - 32)
     assert len(simulation.fetch().blocks.keys) == 1
     assert simulation.extra_draws.were_too_few
 
