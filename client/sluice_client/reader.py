@@ -75,6 +75,7 @@ class Reader:
             episodes=episodes,
             transforms=transforms,
         )
+        recipe.check_newest(newest)
         self._open(
             address,
             recipe,
@@ -171,6 +172,11 @@ class Reader:
         self._source: BufferReader | MixReader
         if isinstance(buffer, Mapping):
             self._source = MixReader(buffer, open_buffer, batch_size=self._batch_size, seed=seed)
+        elif isinstance(buffer, (list, tuple, set)):
+            raise ConfigError(
+                f"buffer must be a name or a dict, but it is {buffer!r}. To mix buffers, give the "
+                'share of each in a batch, as in {"online": 0.5, "demos": 0.5}.'
+            )
         else:
             name = arguments.stored_name("buffer", buffer)
             self._source = open_buffer(name, batch_size=self._batch_size, seed=seed)

@@ -149,6 +149,15 @@ def test_the_newest_episodes_are_those_whose_first_rows_are_young_enough(address
     assert set(episodes_in(batch)) == young
 
 
+def test_a_wait_for_episodes_that_are_longer_than_newest_names_it(address):
+    options = {"buffer": "numbers", "episodes": "whole", "newest": 1, "timeout_seconds": 1}
+    with (
+        Reader(address, batch_size=1, **options) as reader,
+        pytest.raises(TimeoutError, match="newest may be too low"),
+    ):
+        reader.sample()
+
+
 def test_a_sequence_is_as_old_as_its_first_row_after_the_burn_in(address):
     with Reader(address, buffer="numbers", batch_size=500, sequence_length=2, burn_in=3) as reader:
         batch = reader.sample()
@@ -238,6 +247,7 @@ def test_an_error_in_the_reward_function_reaches_the_caller_and_the_reader_goes_
         ("plain", {"sequence_length": 2, "transforms": [FrameStack(4)]}, r"frames - 1 \(5\)"),
         ("numbers", {"transforms": [FrameStack(2)]}, "no 'observation'.* are 'n'"),
         ("queue", {"newest": 5}, "newest cannot work with replay.buffers.queue.queue"),
+        (["plain", "numbers"], {}, "To mix buffers, give the share of each"),
         ("once", {"newest": 5}, "newest cannot work with replay.buffers.once.read_once"),
     ],
 )

@@ -119,14 +119,20 @@ class ReaderPlan:
         return (KEY, AGE, RELATIVE_PROBABILITY) if is_prioritized(state, table) else (KEY, AGE)
 
     def shortage(self, state: ServerState) -> Shortage:
-        """Names whichever of the warm-up and the ratio the buffer has."""
+        """Names whichever of the warm-up, the ratio and `newest` may be the cause."""
         flow = state.flow
         awaited = "hold enough rows for a batch"
         if flow.warmup_steps > 1:
             awaited = f"hold the {flow.warmup_steps} rows of its warm-up"
         if flow.slack_samples is not None:
             awaited += " or, if it does, to get the further rows that samples_per_insert requires"
-        return Shortage(awaited, "Check that its writers run, or call flush() on them.")
+        advice = "Check that its writers run, or call flush() on them."
+        if self.newest is not None:
+            advice += (
+                f" With newest={self.newest}, a sequence or an episode counts only if all its rows "
+                "are among so many of the newest, so newest may be too low."
+            )
+        return Shortage(awaited, advice)
 
     def _in_order(self, target: Target) -> WindowSource:
         block_format = target.block_format

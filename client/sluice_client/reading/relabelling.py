@@ -135,7 +135,18 @@ class Relabeller:
                 f"shape {shape}, but returned {values.shape}. Make it work along the goals' last "
                 "axis, as with axis=-1."
             )
-        return cast(result_name, values.reshape(shape), np.dtype(field.dtype), noun="row")
+        dtype = np.dtype(field.dtype)
+        if dtype.kind == "b" and values.dtype.kind != "b":
+            raise ConfigError(
+                f"{function_name} returned {values.dtype}, but the buffer's {field.name} holds "
+                "bools. Make it return bools, as a comparison does."
+            )
+        if dtype.kind in "iu" and values.dtype.kind == "f":
+            raise ConfigError(
+                f"{function_name} returned {values.dtype}, but the buffer's {field.name} holds "
+                f"{dtype}. Make it return integers, or write that field as floats."
+            )
+        return cast(result_name, values.reshape(shape), dtype, noun="row")
 
 
 def _goals(layout: Layout, observations: dict[str, Path], key: str) -> list[RowPart]:

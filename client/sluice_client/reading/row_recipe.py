@@ -69,6 +69,18 @@ class RowRecipe:
             return name
         return "FrameStack's frames" if self._length is None else f"{name} + frames - 1"
 
+    def check_newest(self, newest: Any) -> None:
+        """Raises `ConfigError` if a reader's `newest` is bad, or too low for any sequence."""
+        if newest is None:
+            return
+        newest = arguments.positive_integer("newest", newest)
+        length = self._length or 1
+        if self._episodes == "across" and newest < length:  # Otherwise an episode may be shorter.
+            raise ConfigError(
+                f"newest ({newest}) is less than sequence_length ({length}), so no sequence lies "
+                "within the newest steps. Raise the first or lower the second."
+            )
+
     def extractor(
         self, block_format: BlockFormat, limit: EpisodeLimit | None, rng: np.random.Generator
     ) -> WindowExtractor:

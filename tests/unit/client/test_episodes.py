@@ -83,6 +83,7 @@ def no_reward(achieved, desired, info):
         ({"episodes": "whole", "stride": 2}, "Leave stride out"),
         ({"episodes": "whole", "burn_in": 2}, "Leave burn_in out"),
         ({"newest": 0}, "newest must be a whole number"),
+        ({"newest": 2, "sequence_length": 3, "episodes": "across"}, r"newest \(2\) is less than"),
         ({"transforms": FrameStack(2)}, "must be a list"),
         ({"transforms": [abs]}, "must be a list of FrameStack and Hindsight"),
         ({"transforms": [Hindsight(no_reward)] * 2}, "more than one Hindsight"),

@@ -142,7 +142,7 @@ def test_fields_may_lie_anywhere_and_goals_and_info_may_be_nests():
         ([Hindsight(distance), FrameStack(2, observation=())], "reward more than once"),
         ([Hindsight(lambda *_: 0.0, share=1)], r"shape \(3,\), but returned \(\).*axis=-1"),
         ([Hindsight(lambda *_: None, share=1)], "result of compute_reward holds NoneType"),
-        ([Hindsight(distance, compute_terminated=distance, share=1)], "terminated holds float"),
+        ([Hindsight(distance, compute_terminated=distance, share=1)], "it return bools"),
     ],
 )
 def test_names_and_results_that_do_not_fit_the_rows_are_refused(transforms, message):
