@@ -128,7 +128,7 @@ class Archive:
 
     def clear(self) -> None:
         """Stops counting any file, and gives up the new ones."""
-        self.close()
+        self._close_file()
         self._next_number += 1
         self.numbers = range(self._next_number, self._next_number)
 
@@ -142,8 +142,20 @@ class Archive:
                         archive_files.path_of(self.folder, number, suffix).unlink()
                         self._sizes.pop(number, None)
 
-    def close(self) -> None:
-        """Closes the growing file without making it durable, since the journal has its rows."""
+    def discard_new_files(self) -> None:
+        """Closes and deletes the files that do not count yet, since others have their rows.
+
+        A rewrite that has filled the disk thus gives the space back.
+        """
+        self._close_file()
+        if self._new_format is None:  # Nothing was appended, and the start may have been refused.
+            return
+        for number in range(self.numbers.stop, self._next_number + 1):
+            for suffix in (INDEX, BLOCKS):
+                with contextlib.suppress(OSError):  # The next start deletes it too.
+                    archive_files.path_of(self.folder, number, suffix).unlink()
+
+    def _close_file(self) -> None:
         if self._file is not None:
             with contextlib.suppress(OSError):
                 self._file.close()
@@ -160,7 +172,7 @@ class Archive:
         self._write_index(self._next_number, index)
         self._sizes[self._next_number] = Size.of(index.entries)
         self._next_number += 1
-        self.close()
+        self._close_file()
 
     def _write_index(self, number: int, index: FileIndex) -> None:
         path = archive_files.path_of(self.folder, number, INDEX)

@@ -67,7 +67,7 @@ class Journal:
         self._saved_capacity_steps: int | None = None  # With which steps were last written.
         self._has_new_steps = False
         self._segments: list[Segment] = []
-        self._first_segment_number = 0  # Those before it have been cleared.
+        self._first_segment_number = 0  # Those before it have been cleared, archived or evicted.
         self._next_segment_number = 0
         self._file: BinaryIO | None = None  # The last segment, while it grows.
         self._needs_sync = False
@@ -77,7 +77,7 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.archive.close()
+        self.archive.discard_new_files()
         if self._file is not None:
             with contextlib.suppress(OSError):  # What matters was synced, or has been reported.
                 self._file.close()
@@ -90,13 +90,16 @@ class Journal:
         Raises:
             ConfigError: A file cannot be read, or is from a later release.
         """
-        is_new = not self._folder.exists()
         with storage.saving(self._folder):
-            self._folder.mkdir(parents=True, exist_ok=True)
+            if not self._folder.exists():
+                self._make_folder()
             storage.clear_staging(self._folder)
-            for parent in self._folder.parents[:_NEW_PARENTS]:
-                storage.sync(parent)
-        index = None if is_new else self._read_index()
+            # A killed server may have left its last index in the page cache only. A power cut must
+            # not bring back the one before, once the files that that one lists have been deleted.
+            for folder in (self._folder, *self._folder.parents[:_NEW_PARENTS]):
+                storage.sync(folder)
+        index = self._read_index()
+        self._set_aside_spare_if_damaged()
         known = index or journal_files.stand_in_for_index(self._folder)
         self._load_marks(known)
         self.archive.load(known.archive_files)
@@ -105,6 +108,13 @@ class Journal:
         self._delete_cleared_segments()
         self._saved_capacity_steps = known.capacity_steps
         return self._restore_segments(index)
+
+    def _make_folder(self) -> None:
+        """Makes the folder and its index at once, since a folder without one counts as damaged."""
+        staged = self._folder.with_name(storage.STAGING_PREFIX + self._folder.name)
+        staged.mkdir(parents=True, exist_ok=True)
+        journal_files.write_index(staged, self._index())
+        staged.rename(self._folder)
 
     def _restore_segments(self, index: Index | None) -> Iterator[SavedMessage]:
         most_message_steps = 0
@@ -144,6 +154,7 @@ class Journal:
                 self._file = (self._folder / name).open("xb")
                 self._segments.append(Segment(name))
                 self._next_segment_number += 1
+                storage.sync(self._folder)  # No later segment or index may outlast its name.
             self._file.write(records.head(message, steps))
             self._file.write(message)
             # Readers get these rows before the next sync. If a killed server had lost them, their
@@ -264,6 +275,8 @@ class Journal:
             oldest = self._segments.pop(0)
             steps -= oldest.steps
             evicted.append(oldest)
+            number, _ = journal_files.parse_segment_name(oldest.name)
+            self._first_segment_number = number + 1  # A crash may undo the deletion.
         return evicted
 
     def _sync_segment(self) -> None:
@@ -328,12 +341,27 @@ class Journal:
                 self._set_aside(path)
             return None
 
+    def _set_aside_spare_if_damaged(self) -> None:
+        path = self._folder / journal_files.SPARE_INDEX
+        if not path.exists():
+            return
+        try:
+            journal_files.read_index(self._folder, journal_files.SPARE_INDEX)
+        except DataError as error:
+            _log.warning("Saved replay is damaged: %s. It is only a copy of the index.", error)
+            self._set_aside(path)
+
     def _keep_intact_records(self, contents: SegmentContents) -> None:
         """Lists a restored segment or, if it is damaged, a new revision with its intact records."""
         segment = contents.found
         if contents.damage is None:
-            with storage.saving(self._folder):  # A crash may have left it in the page cache only.
-                storage.sync(self._folder / segment.name)
+            path = self._folder / segment.name
+            with storage.saving(self._folder):
+                # Without the index, whole records behind a tear would count, and hide those that
+                # their writer sends again.
+                if path.stat().st_size > segment.bytes:
+                    os.truncate(path, segment.bytes)
+                storage.sync(path)  # A crash may have left it in the page cache only.
             self._segments.append(segment)
             return
         _log.warning("Saved replay is damaged: %s.", contents.damage)

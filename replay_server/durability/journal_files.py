@@ -60,8 +60,8 @@ class Index:
             known. `sluice_core/runs/saved_capacity.py` reads this too.
         mark_pages: The numbers of the pages of marks (`mark_files.py`).
         total_steps: All steps that were ever journaled, or None if `marks` has them all.
-        first_segment: Segments with lower numbers have been cleared or archived, even if a file
-            is left.
+        first_segment: Segments with lower numbers have been cleared, archived or evicted, even if a
+            file is left.
         archive_files: The numbers of the archive's files. Any others are left over.
     """
 

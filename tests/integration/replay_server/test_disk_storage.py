@@ -224,6 +224,16 @@ def test_no_row_is_lost_with_an_index(filled, run_dir, pattern, is_deleted):
     assert exported(run_dir) == list(range(3000))
 
 
+def test_a_damaged_spare_index_is_named_and_kept(filled, run_dir, caplog):
+    shutil.copytree(filled, run_dir)
+    spare = folder_of(run_dir) / "index-spare.json"
+    flip_a_byte(spare)
+    damaged = spare.read_bytes()
+    with serving(run_dir):
+        assert f"{spare} does not match its checksum" in caplog.text
+    assert [path.read_bytes() for path in folder_of(run_dir).glob("damaged/*")] == [damaged]
+
+
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
     run_dir = tmp_path_factory.mktemp("filled")

@@ -51,6 +51,16 @@ def test_a_write_torn_by_a_crash_is_not_damage_and_nothing_after_it_counts(tmp_p
     assert "damaged" not in caplog.text
 
 
+def test_records_behind_a_tear_do_not_come_back_if_the_index_is_lost_later(tmp_path):
+    folder = tmp_path / "journal"
+    path = write(folder, [b"synced"])
+    with path.open("ab") as file:
+        file.write(bytes(len(record(b"first"))) + record(b"second"))
+    write(folder, [b"first", b"second"])
+    (folder / journal_files.INDEX).unlink()
+    assert restore(folder) == [b"synced", b"first", b"second"]
+
+
 @pytest.mark.parametrize("is_listed", [True, False])
 def test_a_tail_that_was_not_synced_may_end_at_any_byte(tmp_path, is_listed):
     messages = [b"first", b"", b"SLCJ\1\0 third"]
