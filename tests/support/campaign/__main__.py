@@ -13,11 +13,14 @@ from absl import app, flags
 
 from . import namespaces
 from .scripts import Scripts
+from .server_folder import ServerFolder
 from .training import Training
 
 _SUBJECTS = {"training": Training, "scripts": Scripts}
 
 _SUBJECT = flags.DEFINE_enum("subject", "training", list(_SUBJECTS), "What meets the faults.")
+_STORAGE = flags.DEFINE_enum("storage", "memory", ["memory", "disk"], "The server's storage.")
+_KINDS = flags.DEFINE_list("kinds", None, "The kinds of fault. By default, all of the subject's.")
 _FAULTS = flags.DEFINE_integer("faults", None, "How many to inject. By default, one of each kind.")
 _SEED = flags.DEFINE_integer("seed", 0, "Seeds the faults and their moments.")
 _OUTER_NETWORK = flags.DEFINE_string("outer_network", None, "Set on entering the namespaces.")
@@ -30,8 +33,9 @@ def _draw_faults(weights, count, generator):
     return faults[:count]
 
 
-def _run(subject, generator):
-    faults = _draw_faults(subject.WEIGHTS, _FAULTS.value or len(subject.WEIGHTS), generator)
+def _run(subject, folder, generator):
+    weights = {kind: subject.WEIGHTS[kind] for kind in _KINDS.value or subject.WEIGHTS}
+    faults = _draw_faults(weights, _FAULTS.value or len(weights), generator)
     subject.start()
     subject.await_recovery()
     for number, fault in enumerate(faults, 1):
@@ -39,7 +43,8 @@ def _run(subject, generator):
         print(f"{time.strftime('%X')} fault {number}: {fault}", file=sys.stderr, flush=True)
         getattr(subject, fault)()
         subject.await_recovery()
-    return {"faults": dict(collections.Counter(faults)), **subject.finish()}
+    summary = {"faults": dict(collections.Counter(faults)), **subject.finish()}
+    return {**summary, "archive_files": folder.archive_file_count()}
 
 
 def main(_):
@@ -51,11 +56,13 @@ def main(_):
     assert network != _OUTER_NETWORK.value
     namespaces.set_loopback(up=True)
     generator = random.Random(_SEED.value)
+    make_subject = _SUBJECTS[_SUBJECT.value]
     with (
         tempfile.TemporaryDirectory() as folder,
-        _SUBJECTS[_SUBJECT.value](Path(folder), generator) as subject,
+        ServerFolder(Path(folder), generator) as server_folder,
+        make_subject(Path(folder), server_folder, _STORAGE.value, generator) as subject,
     ):
-        print(json.dumps(_run(subject, generator)))
+        print(json.dumps(_run(subject, server_folder, generator)))
 
 
 if __name__ == "__main__":

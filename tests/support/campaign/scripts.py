@@ -14,13 +14,15 @@ from sluice_client.wire.tables import INBOX
 from tests.support import processes
 from tests.support.processes import until
 
-from . import namespaces, writing_script
+from . import namespaces, served, writing_script
+from .server_folder import replay_settings
 
 _PORT = 8008
 _ADDRESS = f"127.0.0.1:{_PORT}"
 _WRITER_COUNT = 2
 _VISITOR_COUNT = 50
 _MOST_SECONDS_AT_RISK = 5.0
+_MOST_SYNCS_INTO_A_START = 20  # A rewrite is usually over by then.
 
 
 class Scripts:
@@ -30,6 +32,9 @@ class Scripts:
     WEIGHTS: ClassVar = {
         "interrupt_scripts": 3,
         "kill_server": 3,
+        "cut_power": 4,
+        "fill_disk": 1,
+        "interrupt_rewrite": 1.5,
         "stop_server": 2,
         "suspend_server": 2,
         "cut_network": 2,
@@ -40,12 +45,16 @@ class Scripts:
         "malformed_messages": 1,
     }
 
-    def __init__(self, folder, generator):
+    def __init__(self, folder, server_folder, storage, generator):
         self.random = generator
-        self.run_dir = folder / "run"
+        self.folder = server_folder
+        self.run_dir = server_folder.run_dir
         self.log = folder / "log"
         self.log.mkdir()
-        self.config_flag = processes.config_flag(folder, {"replay": {"capacity_steps": 10**7}})
+        self.sequence_length = 2
+        self.config_flag = processes.config_flag(folder, {"replay": replay_settings(storage)})
+        self.server = None
+        self.durable = 0  # The most steps that the server has called durable.
         self.running = contextlib.ExitStack()
         self.writers = []
         self.reader = None
@@ -65,8 +74,27 @@ class Scripts:
         self.reader = self._start_script("reading_script", _ADDRESS)
 
     def _start_server(self, *flags):
-        server = processes.sluice("server", f"--run_dir={self.run_dir}", f"--port={_PORT}", *flags)
+        self._check_server_output()
+        arguments = ["server", f"--run_dir={self.run_dir}", f"--port={_PORT}", *flags]
+        server = processes.sluice(*arguments, env=self.folder.environment)
         self.server = self.running.enter_context(server)
+
+    def _check_server_output(self):
+        if self.server is not None:
+            assert not self.folder.reports_of_damage(self.server.output), self.server.output
+
+    def _server_state(self):
+        server, _ = processes.states(_ADDRESS)
+        if server is not None:
+            self.durable = max(self.durable, server.durable_steps)
+        return server
+
+    def _await_death_of_server(self):
+        def has_died():
+            self._server_state()
+            return self.server.popen.poll() is not None
+
+        until(has_died, "the server to die")
 
     def _start_writer(self):
         self.writers.append(self._start_script("writing_script", _ADDRESS, self.log))
@@ -83,7 +111,7 @@ class Scripts:
         def recovered():
             for process in (self.server, self.reader, *self.writers):
                 assert process.popen.poll() is None, "a process ended"
-            server, _ = processes.states(_ADDRESS)
+            server = self._server_state()
             if server is None:
                 return False
             advanced = 0
@@ -107,6 +135,44 @@ class Scripts:
         self.server.kill_all()
         time.sleep(self._outage_seconds())
         self._start_server()
+
+    def cut_power(self):
+        if self.random.random() < 0.3:
+            self._server_state()
+            self.server.kill_all()
+        else:
+            with self.folder.death_at_a_sync():
+                self._await_death_of_server()
+        if self.random.random() < 0.3:  # That was only a kill, and the cut comes in the restore.
+            self._die_while_starting()
+        self.folder.cut_power(self.durable)
+        self._start_server()
+
+    def _die_while_starting(self, *flags):
+        with self.folder.death_at_a_sync(_MOST_SYNCS_INTO_A_START):
+            self._start_server(*flags)
+            self._await_death_of_server()
+
+    def fill_disk(self):
+        self.folder.disk.fill_until_exit(self.server)
+        assert self.server.wait() == 3 and "the disk is full" in self.server.output
+        self.folder.disk.free()
+        self.folder.check()
+        self._start_server()
+
+    def interrupt_rewrite(self):
+        """Starts on disk with other sequences, and meets a full disk and then a power cut."""
+        self.server.kill_all()
+        self.sequence_length = 3 if self.sequence_length == 2 else 2
+        flags = [self.config_flag, f"--set=replay.sequence_length={self.sequence_length}"]
+        self.folder.disk.fill(free_pages=self.random.randint(3, 30))
+        self._start_server(*flags, "--set=replay.storage=disk")
+        self._await_death_of_server()
+        assert self.server.wait() == 3 and "the disk is full" in self.server.output
+        self.folder.disk.free()
+        self._die_while_starting(*flags, "--set=replay.storage=disk")
+        self.folder.cut_power(self.durable)
+        self._start_server(*flags)
 
     def stop_server(self):
         self.server.popen.terminate()
@@ -172,19 +238,20 @@ class Scripts:
         for writer in self.writers:
             writer.popen.terminate()
             writer.succeeds()
-        served_steps = until(self._served_steps_once_whole, "a killed writer's last steps")
+        until(self._serves_every_step, "a killed writer's last steps")
+        served_steps = collections.Counter(served.steps(_ADDRESS))
         self.server.popen.terminate()
         self.server.succeeds()
+        self._check_server_output()
         counts = collections.Counter(processes.journaled_steps(self.run_dir))
         assert max(counts.values()) == 1, "steps are doubled"
-        assert served_steps == len(counts), f"{served_steps} served, {len(counts)} saved"
+        assert served_steps == counts, f"{served_steps.total()} served, {len(counts)} saved"
         return {"steps_saved": len(counts), **self._account_for_calls(counts)}
 
-    def _served_steps_once_whole(self):
+    def _serves_every_step(self):
         """A killed writer's partial block is stored only when the server has given up on it."""
         server, _ = processes.states(_ADDRESS)
-        served_steps = server.table_steps["training_table"]
-        return served_steps if served_steps >= server.total_steps else None
+        return server.table_steps["training_table"] >= server.total_steps
 
     def _account_for_calls(self, saved):
         outcomes = collections.Counter()
