@@ -77,7 +77,8 @@ def test_weights_stay_exact_when_one_block_has_nearly_all_the_mass():
 
 @pytest.mark.parametrize("other_rows", [1.0, 1e-6])
 def test_a_strided_reader_gets_enough_draws_and_weights_of_the_right_scale(other_rows):
-    start_masses = np.where(NUMBERS.size // 10 > NUMBERS, 0.1, 0.01)
+    start_masses = np.full(NUMBERS.shape, 0.01)
+    start_masses[:100] = 0.1
     simulation = Simulation(np.where(STRIDED, start_masses, other_rows), starts=STRIDED)
     fetches = [simulation.fetch() for _ in range(50)]
     assert np.mean([fetch.effective_draws() for fetch in fetches]) == pytest.approx(64, rel=0.1)
