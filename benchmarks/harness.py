@@ -111,3 +111,15 @@ def await_steps(run: subprocess.Popen, run_dir: str, steps: int) -> None:
                 return
         wait.pause(0.1)
     raise RuntimeError(f"The run ended before step {steps}. To see why, repeat {run.args!r}.")
+
+
+def peak_memory_bytes(pid: int) -> int:
+    """The most resident memory that a process has had. The page cache does not count."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    (kilobytes,) = (line.split()[1] for line in lines if line.startswith("VmHWM:"))
+    return int(kilobytes) * 1024
+
+
+def bytes_under(folder: Path) -> int:
+    """The size of all the files in a folder, at any depth."""
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

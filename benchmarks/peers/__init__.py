@@ -1,10 +1,12 @@
 """Runs the tools that Sluice is compared with, each through a script in this folder."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,23 @@ def run(script: str, *arguments: object, **environment: str) -> list[dict[str, A
     if done.returncode:
         sys.exit(done.stderr)
     return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+
+
+@contextlib.contextmanager
+def conversation(script: str, *arguments: object) -> Iterator[Callable[[str], dict[str, Any]]]:
+    """Runs a script, and yields a function that sends it a line and returns its JSON answer."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command(script, *arguments), stdin=pipe, stdout=pipe, text=True) as peer:
+
+        def ask(line: str) -> dict[str, Any]:
+            assert peer.stdin is not None and peer.stdout is not None
+            print(line, file=peer.stdin, flush=True)
+            for answer in peer.stdout:
+                if answer.startswith("{"):
+                    return json.loads(answer)
+            sys.exit(f"{script} has failed.")
+
+        yield ask
 
 
 def _install() -> str:

@@ -1,0 +1,1 @@
+"""Measures compression, and buffers on disk: `python -m benchmarks.storage`."""
