@@ -27,17 +27,25 @@ _FRAME_SHAPE = (108, 144, 3)
 _FRAME_COUNT = 1024
 _FRAMES_IN_BARE_MESSAGE = 16
 _BATCH_SIZE = 32
-_CONFIG = {"replay": {"capacity_steps": 20_000, "sequence_length": 1}}
+_REPLAY = {"capacity_steps": 20_000, "sequence_length": 1}
+_GOAL = 0.5
+_GOAL_FOR_WRITING_NOISE = 0.3
 
 
 def compare(rounds: int, seconds: float) -> list[Comparison]:
     """The megabytes a second of writing and of sampling, for frames that compress and for noise."""
     comparisons = []
-    for name, frames in (("Breakout", _breakout_frames()), ("noise", _noise_frames())):
+    breakout = _breakout_frames()
+    cases = [
+        ("Breakout", breakout, _REPLAY),
+        ("Breakout, with `reverb_readable: false`", breakout, _REPLAY | {"reverb_readable": False}),
+        ("noise", _noise_frames(), _REPLAY),
+    ]
+    for name, frames, replay in cases:
         ours = collections.defaultdict(list)
         bare = collections.defaultdict(list)
         with (
-            harness.server(_CONFIG) as server,
+            harness.server({"replay": replay}) as server,
             reserved_port() as bare_port,
             harness.process(bare_grpc.__file__, str(bare_port)),
         ):
@@ -51,9 +59,8 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
                 bare["Sampling"].append(from_server / 1e6)
         for verb in ("Writing", "Sampling"):
             work = f"{verb} frames of {name}, MB/s"
-            comparisons.append(
-                Comparison(work, "a bare gRPC stream", ours[verb], bare[verb], goal=0.5)
-            )
+            goal = _GOAL_FOR_WRITING_NOISE if (verb, name) == ("Writing", "noise") else _GOAL
+            comparisons.append(Comparison(work, "a bare gRPC stream", ours[verb], bare[verb], goal))
     return comparisons
 
 

@@ -35,9 +35,7 @@ def _milliseconds(call: Callable[[], object], count: int) -> str:
 
 
 def _peak_megabytes(pid: int) -> str:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    kibibytes = next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
-    return f"{kibibytes * 1024 / _MB:,.0f}"
+    return f"{harness.peak_memory_bytes(pid) / _MB:,.0f}"
 
 
 def _measure(server: harness.Server, nbytes: int, count: int) -> list[str]:

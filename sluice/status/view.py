@@ -40,7 +40,7 @@ def render(report: dict[str, Any]) -> Group:
 
 
 def _replay_tables(tables: dict[str, dict[str, Any]]) -> Table:
-    grid = _grid("table", "items", "steps", "fill", "memory", "inserts/s", "samples/s")
+    grid = _grid("table", "items", "steps", "fill", "size", "inserts/s", "samples/s")
     for name, table in tables.items():
         grid.add_row(
             _name_cell(name),
@@ -55,7 +55,7 @@ def _replay_tables(tables: dict[str, dict[str, Any]]) -> Table:
 
 
 def _named_buffers(buffers: dict[str, dict[str, Any]]) -> Table:
-    grid = _grid("buffer", "steps", "fill", "memory", "writers", "steps/s", "holds back")
+    grid = _grid("buffer", "steps", "fill", "size", "writers", "steps/s", "holds back")
     for name, buffer in buffers.items():
         held_sides = [side for side in ("writers", "readers") if buffer[f"{side}_held_by"]]
         grid.add_row(

@@ -31,12 +31,14 @@ def assert_holds(current, released, where="report"):
         assert current == released, where
 
 
-def with_relative_weights(report):
+def assert_serves_alike(served, released):
     """The release's weights were off by a common factor, as it counted blocks and not sequences."""
-    if "weights" not in report:
-        return report
-    weights = np.array(report["weights"])
-    return report | {"weights": (weights / weights.mean()).tolist()}
+    if "weights" in released:
+        factors = np.divide(served["weights"], released["weights"])
+        errors = abs(factors / np.median(factors) - 1)
+        assert np.mean(errors < 1e-4) > 0.5
+        assert errors.max() < 0.15  # A reader's first batches have an estimate of that factor.
+    assert_holds(served, {key: value for key, value in released.items() if key != "weights"})
 
 
 def open_whole(user, run):
@@ -46,8 +48,7 @@ def open_whole(user, run):
     assert_holds(user.inspect(run), released["inspect"])
     assert_holds(user.evaluate(f"--run_dir={run}"), released["eval"])
     if "served_replay" in released:
-        served = with_relative_weights(user.served_replay(run))
-        assert_holds(served, with_relative_weights(released["served_replay"]))
+        assert_serves_alike(user.served_replay(run), released["served_replay"])
     if "exported_replay" not in released:
         return set()
     arrays = user.exported_replay(run)

@@ -166,12 +166,12 @@ def test_a_step_keeps_its_key_and_no_other_has_it(shards):
 
 @pytest.mark.parametrize("buffer", ["plain", "prioritized", "recent"])
 def test_a_reader_of_the_newest_steps_gets_all_of_those_and_no_other(address, buffer):
-    write(address, buffer, range(20_000))
-    with Reader(address, buffer=buffer, batch_size=1000, newest=1000) as reader:
-        assert set(read(reader, 150)) == set(range(19_000, 20_000))
-        write(address, buffer, range(20_000, 20_500))
-        read(reader, 100)
-        assert set(read(reader, 150)) == set(range(19_500, 20_500))
+    write(address, buffer, range(5000))
+    with Reader(address, buffer=buffer, batch_size=10_000, newest=1000) as reader:
+        assert set(read(reader, 4)) == set(range(4000, 5000))
+        write(address, buffer, range(5000, 5500))
+        time.sleep(1)
+        assert set(read(reader, 4)) == set(range(4500, 5500))
 
 
 def test_the_weights_of_the_newest_steps_undo_their_priorities_among_themselves(address):

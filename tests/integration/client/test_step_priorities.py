@@ -102,8 +102,8 @@ def test_draws_and_weights_are_those_of_a_plain_buffer(shards, shard_count, give
             reader.update_priorities(keys_of(reader, 2000), priorities)
     probabilities = plain_probabilities(priorities)
 
-    with Reader(addresses, buffer="any", batch_size=500) as reader:
-        numbers, _, weights = draw(reader, 200)
+    with Reader(addresses, buffer="any", batch_size=4000) as reader:
+        numbers, _, weights = draw(reader, 25)
 
     plain = rng.choice(2000, len(numbers), p=probabilities)
     assert chi_squared(numbers, probabilities) < chi_squared(plain, probabilities) + 0.3
