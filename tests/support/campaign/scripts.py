@@ -22,7 +22,7 @@ _ADDRESS = f"127.0.0.1:{_PORT}"
 _WRITER_COUNT = 2
 _VISITOR_COUNT = 50
 _MOST_SECONDS_AT_RISK = 5.0
-_MOST_SYNCS_INTO_A_START = 20  # A rewrite is usually over by then.
+_MOST_SYNCS_INTO_A_START = 20  # Far enough to reach a rewrite of the archive.
 
 
 class Scripts:
