@@ -46,8 +46,10 @@ class Archive:
         self.folder = folder
         self.numbers = range(0)
         self.block_format: BlockFormat | None = None
-        self._most_file_steps = max(capacity_steps // _LEAST_FILES_PER_CAPACITY, 1)
+        self._capacity_steps = capacity_steps
+        self._new_steps = 0  # In the files that do not count yet.
         self._sizes: dict[int, Size] = {}  # By number, of every file that has ended.
+        self._damaged_numbers: set[int] = set()  # Of the files in which `rows` found damage.
         self._next_number = 0  # That of the growing file, if there is one.
         self._new_format: BlockFormat | None = None  # That of the files that do not count yet.
         self._file: BinaryIO | None = None
@@ -87,9 +89,7 @@ class Archive:
 
     def rows(self) -> Iterator[archived_rows.ArchivedRows]:
         """Yields every intact row in the files that count, and logs what is damaged."""
-        return archived_rows.read_all(
-            self.folder, self.numbers, on_damage=lambda _, damage: _warn_of(damage)
-        )
+        return archived_rows.read_all(self.folder, self.numbers, self._record_damage)
 
     def append(self, block: SavedBlock, block_format: BlockFormat) -> Entry:
         """Writes a block, which can be read at once, and returns its entry with its place."""
@@ -105,7 +105,10 @@ class Archive:
         self._file_blocks.append(SavedBlock(entry, block.priorities, b""))
         self._file_steps += entry.steps
         is_long = entry.offset + entry.bytes >= _MOST_FILE_BYTES
-        if is_long or self._file_steps >= self._most_file_steps:
+        # A start with a tiny capacity still rewrites every row, and must not make countless files.
+        self._new_steps += entry.steps
+        most_steps = max(self._capacity_steps, self._new_steps) / _LEAST_FILES_PER_CAPACITY
+        if is_long or self._file_steps >= most_steps:
             self._end_file()
         return entry
 
@@ -117,6 +120,7 @@ class Archive:
             start = self.numbers.stop
             self.block_format = self._new_format
         self.numbers = range(start, self._next_number)
+        self._new_steps = 0
 
     def evict(self, surplus_steps: int) -> bool:
         """Stops counting the oldest files, up to so many steps. Returns whether there were any."""
@@ -129,6 +133,7 @@ class Archive:
     def clear(self) -> None:
         """Stops counting any file, and gives up the new ones."""
         self._close_file()
+        self._new_steps = 0
         self._next_number += 1
         self.numbers = range(self._next_number, self._next_number)
 
@@ -139,8 +144,7 @@ class Archive:
             for suffix in (INDEX, BLOCKS):
                 for number in archive_files.saved_numbers(self.folder, suffix):
                     if number not in self.numbers and number not in new_numbers:
-                        archive_files.path_of(self.folder, number, suffix).unlink()
-                        self._sizes.pop(number, None)
+                        self._delete(number, suffix)
 
     def discard_new_files(self) -> None:
         """Closes and deletes the files that do not count yet, since others have their rows.
@@ -154,6 +158,19 @@ class Archive:
             for suffix in (INDEX, BLOCKS):
                 with contextlib.suppress(OSError):  # The next start deletes it too.
                     archive_files.path_of(self.folder, number, suffix).unlink()
+
+    def _record_damage(self, number: int, damage: str) -> None:
+        _warn_of(damage)
+        self._damaged_numbers.add(number)
+
+    def _delete(self, number: int, suffix: str) -> None:
+        """Keeps a damaged file that a rewrite has replaced, as a start does with a segment."""
+        path = archive_files.path_of(self.folder, number, suffix)
+        if suffix == BLOCKS and number in self._damaged_numbers:
+            _set_aside(path)
+        else:
+            path.unlink()
+        self._sizes.pop(number, None)
 
     def _close_file(self) -> None:
         if self._file is not None:
@@ -186,10 +203,14 @@ class Archive:
             _warn_of(damage)
         path = archive_files.path_of(self.folder, number, INDEX)
         if path.exists():
-            _log.warning("Kept the damaged file as %s.", storage.set_aside(path))
+            _set_aside(path)
         if contents.found.block_format is not None:
             self._write_index(number, contents.found)
         return contents.found
+
+
+def _set_aside(path: Path) -> None:
+    _log.warning("Kept the damaged file as %s.", storage.set_aside(path))
 
 
 def _warn_of(damage: str) -> None:

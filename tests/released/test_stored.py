@@ -12,6 +12,7 @@ from tests.support import processes
 # Another seed makes other initial weights. So a learner that failed to load the stored ones would
 # act differently after a resume, while one that loaded them and hardly learns acts as before.
 OTHER_SEED = "--seed=77"
+SHARE_THAT_SPANS_BLOCKS = 2 / 16  # Two steps take three rows, and the prioritized blocks own 16.
 HARDLY_LEARN = "--set=agent.learning_rate=1e-12"
 
 
@@ -32,12 +33,15 @@ def assert_holds(current, released, where="report"):
 
 
 def assert_serves_alike(served, released):
-    """The release's weights were off by a common factor, as it counted blocks and not sequences."""
+    """Compares all but two things that have changed about the weights.
+
+    The release's were off by a common factor, as it counted blocks and not sequences. And it gave
+    a sequence that spans two blocks the priority of its last row, where now it has its first's.
+    """
     if "weights" in released:
         factors = np.divide(served["weights"], released["weights"])
         errors = abs(factors / np.median(factors) - 1)
-        assert np.mean(errors < 1e-4) > 0.5
-        assert errors.max() < 0.15  # A reader's first batches have an estimate of that factor.
+        assert np.mean(errors > 1e-4) <= SHARE_THAT_SPANS_BLOCKS
     assert_holds(served, {key: value for key, value in released.items() if key != "weights"})
 
 

@@ -205,6 +205,9 @@ def test_a_damaged_block_is_named_when_it_is_drawn_and_costs_only_its_rows(run_d
     (problem,) = inspection.inspect_run(run_dir)["problems"]
     assert str(damaged) in problem and f"{len(missing)} steps are lost" in problem
     assert exported(run_dir) == sorted(set(range(3000)) - set(missing))
+    serving(run_dir, sequence_length=5).close()  # It rewrites the archive.
+    report = inspection.inspect_run(run_dir)
+    assert report["ok"] and damaged.name in report["set_aside"][0]
 
 
 @pytest.mark.parametrize(
