@@ -30,6 +30,9 @@ BLOCKS = ".blocks"
 INDEX = ".index"
 PRIORITY = np.dtype("<f4")
 
+_NUMBER_IN_NAME = re.compile("[0-9]{8}|[1-9][0-9]{8,17}")  # Just as `path_of` writes it.
+_NUMBER_LIMIT = 1 << 62  # Adding to a smaller offset or arrival number cannot overflow.
+
 
 class Entry(NamedTuple):
     """What the archive knows of a block without reading it.
@@ -138,7 +141,7 @@ def path_of(folder: Path, number: int, suffix: str) -> Path:
 def saved_numbers(folder: Path, suffix: str) -> list[int]:
     """The numbers of the files of one kind that a folder has, in order."""
     names = (path.stem for path in folder.glob(f"*{suffix}"))
-    return sorted(int(name) for name in names if re.fullmatch("[0-9]+", name))
+    return sorted(int(name) for name in names if _NUMBER_IN_NAME.fullmatch(name))
 
 
 def encode_description(block_format: BlockFormat) -> bytes:
@@ -231,7 +234,11 @@ def read_block(folder: Path, entry: Entry) -> SavedBlock:
     """
     path = path_of(folder, entry.file, BLOCKS)
     record = records.record_at(_read(path, entry), 0, path)
-    if record is None or record.payload[: _ENTRY.size] != _ENTRY.pack(*entry):
+    if (
+        record is None
+        or record.payload[: _ENTRY.size] != _ENTRY.pack(*entry)
+        or len(record.payload) <= _chunk_start(entry)
+    ):
         raise DataError(f"{path} is damaged at byte {entry.offset}")
     return _decode_block(record.payload)
 
@@ -296,9 +303,13 @@ def _framed(payload: bytes) -> bytes:
     return records.head(payload, steps=0) + payload
 
 
+def _chunk_start(entry: Entry) -> int:
+    return _ENTRY.size + entry.priority_count * PRIORITY.itemsize
+
+
 def _decode_block(payload: memoryview) -> SavedBlock:
     entry = Entry(*_ENTRY.unpack_from(payload))
-    chunk_start = _ENTRY.size + entry.priority_count * PRIORITY.itemsize
+    chunk_start = _chunk_start(entry)
     priorities = np.frombuffer(payload[_ENTRY.size : chunk_start], PRIORITY)
     return SavedBlock(entry, priorities, payload[chunk_start:])
 
@@ -341,6 +352,8 @@ def _check(index: FileIndex, block_format: BlockFormat, number: int) -> None:
         & (own_rows <= block_format.length)
         & (entries["steps"] <= own_rows)
         & (entries["context_rows"] <= np.minimum(entries["first"], block_format.context))
+        & (np.maximum(entries["first_arrival"], entries["arrived_rows"]) < _NUMBER_LIMIT)
+        & (entries["offset"] < _NUMBER_LIMIT)
         & (entries["bytes"] <= 2 * message.MAX_MESSAGE_BYTES)
         & ((entries["priority_count"] == 0) | (entries["priority_count"] == real_rows))
     )

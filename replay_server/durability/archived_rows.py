@@ -15,6 +15,8 @@ from sluice_client.errors import DataError
 from sluice_client.reading.decoding import BlockDecoder
 from sluice_client.wire import arrivals, message, reverb_protocol
 from sluice_client.wire.blocks import KIND, BlockFormat, split_source
+from sluice_client.wire.layout import is_stored
+from sluice_client.wire.priorities import check as check_priorities
 
 from . import archive_files
 from .archive_files import SavedBlock
@@ -54,17 +56,24 @@ def read_all(
 
 def decode(block: SavedBlock, block_format: BlockFormat, *, with_context: bool) -> ArchivedRows:
     """Returns the rows that a block owns, and if asked its context. May raise `DataError`."""
-    entry = block.entry
     try:
-        decoder = BlockDecoder(block_format, capacity=1, appended=[arrivals.FIELD])
-        decoder.add(reverb_protocol.Chunk.FromString(bytes(block.chunk)))
-        columns = decoder.columns()
-    except (ValueError, DecodeError):
-        raise DataError(f"a malformed block at byte {entry.offset}") from None
+        return _decode(block, block_format, with_context)
+    except (ValueError, IndexError, DecodeError):  # NumPy's IndexError is for too many axes.
+        raise DataError(f"a malformed block at byte {block.entry.offset}") from None
+
+
+def _decode(block: SavedBlock, block_format: BlockFormat, with_context: bool) -> ArchivedRows:
+    entry = block.entry
+    check_priorities(block.priorities[~np.isnan(block.priorities)])
+    decoder = BlockDecoder(block_format, capacity=1, appended=[arrivals.FIELD])
+    decoder.add(reverb_protocol.Chunk.FromString(bytes(block.chunk)))
+    columns = decoder.columns()
     context_rows = entry.context_rows if with_context else 0
     row_count = context_rows + entry.last - entry.first + 1
     start = block_format.context - context_rows
     rows = np.s_[start : start + row_count, np.newaxis]
+    if not is_stored(columns[KIND][rows]).all():
+        raise DataError("one of its rows is neither a step nor a reset")
     writer, env = map(int, split_source(np.array(entry.source)))
     layout = block_format.layout
     header = message.Header(

@@ -7,12 +7,13 @@ that is harmless, from later damage. The rows from before the first segment may 
 (`archive_files.py`), in the same folder. docs/formats.md has the details.
 """
 
+import bisect
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,6 +21,7 @@ from sluice_client.errors import ConfigError, DataError
 from sluice_core.runs import storage
 
 from . import archive_files, mark_files, records
+from .mark_files import Number
 from .marks import Marks
 from .records import Record
 
@@ -29,7 +31,9 @@ INDEX = "index.json"
 # A copy, kept while there is an archive, whose files do not say which messages they stand for.
 SPARE_INDEX = "index-spare.json"
 
-_SEGMENT_NAME = re.compile(r"\d+-\d+\.segment")
+_SEGMENT_NAME = re.compile(r"[0-9]{1,18}-[0-9]{1,18}\.segment")
+# Each missing page, or file of the archive, is looked for and reported, so a range has few of them.
+_MOST_MISSING_FILES = 4096
 
 
 @dataclasses.dataclass
@@ -37,9 +41,9 @@ class Segment:
     """The name of one segment file, and the size of its records. The index stores these fields."""
 
     name: str
-    bytes: int = 0
-    messages: int = 0
-    steps: int = 0
+    bytes: Number = 0
+    messages: Number = 0
+    steps: Number = 0
 
     def count_record(self, message_bytes: int, steps: int) -> None:
         """Adds one record to the totals."""
@@ -75,20 +79,17 @@ class Index:
     archive_files: range = range(0)
 
 
-_Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
-
-
 class _IndexContent(msgspec.Struct):
     """An `Index` as it is stored. Release 0.1.0 wrote only the keys that have no default."""
 
     segments: list[Segment]
-    marks: list[list[_Number]]
+    marks: list[list[Number]]
     growing: str | None
-    capacity_steps: _Number | None = None
-    mark_pages: tuple[_Number, _Number] = (0, 0)
-    total_steps: _Number | None = None
-    first_segment: _Number = 0
-    archive_files: tuple[_Number, _Number] = (0, 0)
+    capacity_steps: Number | None = None
+    mark_pages: tuple[Number, Number] = (0, 0)
+    total_steps: Number | None = None
+    first_segment: Number = 0
+    archive_files: tuple[Number, Number] = (0, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,6 +168,10 @@ def read_index(folder: Path, name: str = INDEX) -> Index:
         marks = mark_files.from_json(content.marks)
         if not all(_SEGMENT_NAME.fullmatch(segment.name) for segment in content.segments):
             raise DataError("it lists a file that is not a segment")
+        _check_range(content.mark_pages, lambda: mark_files.saved_pages(folder))
+        _check_range(
+            content.archive_files, lambda: archive_files.saved_numbers(folder, archive_files.BLOCKS)
+        )
     except ValueError as error:
         raise DataError(f"{path} is malformed: {error}") from None
     return Index(
@@ -179,6 +184,18 @@ def read_index(folder: Path, name: str = INDEX) -> Index:
         first_segment=content.first_segment,
         archive_files=range(*content.archive_files),
     )
+
+
+def _check_range(bounds: tuple[int, int], list_saved: Callable[[], list[int]]) -> None:
+    """Raises `DataError` if a range of files is reversed, or far longer than those saved."""
+    start, stop = bounds
+    if start > stop:
+        raise DataError(f"it lists the files from {start} back to {stop}")
+    if stop - start <= _MOST_MISSING_FILES:
+        return
+    missing = stop - start - sum(start <= number < stop for number in list_saved())
+    if missing > _MOST_MISSING_FILES:
+        raise DataError(f"it lists {missing} files that the folder does not have")
 
 
 def stand_in_for_index(folder: Path) -> Index:
@@ -204,7 +221,16 @@ def stand_in_for_index(folder: Path) -> Index:
 
 
 def _span(sorted_numbers: list[int]) -> range:
-    return range(sorted_numbers[0], sorted_numbers[-1] + 1) if sorted_numbers else range(0)
+    """The range with the most of these files. A stray one, far from the others, is left out."""
+    missing_before = [number - position for position, number in enumerate(sorted_numbers)]
+    most_files = 0
+    span = range(0)
+    for first, missing in enumerate(missing_before):
+        end = bisect.bisect_right(missing_before, missing + _MOST_MISSING_FILES)
+        if end - first > most_files:
+            most_files = end - first
+            span = range(sorted_numbers[first], sorted_numbers[end - 1] + 1)
+    return span
 
 
 def read_all(folder: Path, index: Index | None) -> Iterator[SegmentContents]:
@@ -215,7 +241,8 @@ def read_all(folder: Path, index: Index | None) -> Iterator[SegmentContents]:
     """
     listed = {} if index is None else {segment.name: segment for segment in index.segments}
     latest_names = {}
-    for name in sorted({*listed, *segment_files(folder)}, key=parse_segment_name):
+    expected = [name for name, segment in listed.items() if segment.bytes]
+    for name in sorted({*expected, *segment_files(folder)}, key=parse_segment_name):
         number, _ = parse_segment_name(name)
         if index is None or number >= index.first_segment:
             latest_names[number] = name

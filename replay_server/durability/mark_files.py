@@ -6,14 +6,24 @@ Each page is one file in the journal's folder. `marks.py` explains what they are
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
+
+from sluice_client.errors import DataError
 from sluice_core.runs import storage
 
 from .marks import Mark, Marks
 
 VERSION = 1
 
-_NAME = re.compile(r"marks-(\d+)\.json")
+_NAME = re.compile(r"marks-([0-9]{1,18})\.json")
+
+Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]  # As a page or the index stores any.
+
+
+class _PageContent(msgspec.Struct):
+    marks: list[list[Number]]
 
 
 def page_path(folder: Path, number: int) -> Path:
@@ -34,7 +44,12 @@ def write_page(folder: Path, number: int, page: Marks) -> None:
 
 def read_page(folder: Path, number: int) -> Marks:
     """Reads a page. Raises `DataError` if it is missing or damaged."""
-    return from_json(storage.read_record(page_path(folder, number), VERSION)["marks"])
+    path = page_path(folder, number)
+    record = storage.read_record(path, VERSION)
+    try:
+        return from_json(msgspec.convert(record, _PageContent).marks)
+    except ValueError as error:
+        raise DataError(f"{path} is malformed: {error}") from None
 
 
 def to_json(marks: Marks) -> list[list[int]]:

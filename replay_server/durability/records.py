@@ -26,6 +26,12 @@ class Record(NamedTuple):
     steps: int
 
 
+class _Head(NamedTuple):
+    length: int
+    steps: int
+    checksum: int
+
+
 def head(payload: bytes | memoryview, steps: int) -> bytes:
     """The bytes that go before a payload."""
     fields = _HEAD_FIELDS.pack(_MAGIC, VERSION, len(payload), steps, zlib.crc32(payload))
@@ -50,13 +56,27 @@ def scan(data: bytes, end: int, synced_bytes: int, path: Path) -> tuple[list[Rec
         else:
             if first_damaged_byte is None:
                 first_damaged_byte = offset
-            next_head = data.find(_MAGIC, offset + 1, synced_bytes)
+            # A payload may hold what looks like records, so it is skipped if its length is known.
+            intact_head = _head_at(data, offset, path)
+            skipped_bytes = 1 if intact_head is None else HEAD_BYTES + intact_head.length
+            next_head = data.find(_MAGIC, offset + skipped_bytes, synced_bytes)
             offset = synced_bytes if next_head < 0 else next_head
     return records, first_damaged_byte
 
 
 def record_at(data: bytes, offset: int, path: Path) -> Record | None:
     """The record that starts at `offset`, or None if no intact one does. Raises as `scan` does."""
+    found = _head_at(data, offset, path)
+    if found is None:
+        return None
+    start = offset + HEAD_BYTES
+    payload = memoryview(data)[start : start + found.length]
+    if len(payload) != found.length or zlib.crc32(payload) != found.checksum:
+        return None
+    return Record(payload, found.steps)
+
+
+def _head_at(data: bytes, offset: int, path: Path) -> _Head | None:
     found = data[offset : offset + HEAD_BYTES]
     if len(found) < HEAD_BYTES or _crc_bytes(found[:-_CRC_BYTES]) != found[-_CRC_BYTES:]:
         return None
@@ -67,11 +87,7 @@ def record_at(data: bytes, offset: int, path: Path) -> Record | None:
         raise ConfigError(
             f"{path} has format {version}, and this release reads {VERSION}. Upgrade Sluice."
         )
-    start = offset + HEAD_BYTES
-    payload = memoryview(data)[start : start + length]
-    if len(payload) != length or zlib.crc32(payload) != checksum:
-        return None
-    return Record(payload, steps)
+    return _Head(length, steps, checksum)
 
 
 def _crc_bytes(data: bytes) -> bytes:

@@ -23,6 +23,9 @@ MID = 1
 LAST = 2
 
 _RESERVED_PREFIX = "row/"  # Of the columns that a server adds to each row, such as "row/index".
+# No array has more, and multiplying out a header full of huge sizes would take minutes.
+_MOST_AXES = 64
+_Size = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class RowKind(enum.IntEnum):
@@ -60,7 +63,7 @@ class Field(msgspec.Struct, frozen=True, array_like=True, dict=True):
         "float32",
         "float64",
     ]
-    shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] = ()
+    shape: Annotated[tuple[_Size, ...], msgspec.Meta(max_length=_MOST_AXES)] = ()
 
     @functools.cached_property
     def name(self) -> str:
