@@ -1,5 +1,8 @@
 """The bytes of a message, and what decoding makes of bad ones."""
 
+import tracemalloc
+
+import cramjam
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +10,10 @@ from hypothesis import strategies as st
 
 from sluice_client.errors import DataError
 from sluice_client.wire import message
+from sluice_client.wire.compression import Compressor
 from sluice_client.wire.layout import Field, Layout
+from tests.support.fuzz import message as fuzz_target
+from tests.support.fuzz.strategies import mutated
 
 # A message of format 1, spelt out. Journals hold such bytes for ever.
 HEADER = (
@@ -99,3 +105,124 @@ def test_any_altered_byte_gives_a_whole_message_or_a_data_error(at, byte):
         assert message.decode(bytes(data)).kinds.shape == (2, 1)
     except DataError as error:
         assert str(error)
+
+
+@settings(max_examples=300)
+@given(mutated(fuzz_target.seeds()))
+def test_any_bytes_give_a_whole_message_or_a_data_error(data):
+    fuzz_target.check(data, folder=None)
+
+
+def test_a_shape_with_more_axes_than_an_array_can_have_is_refused_before_it_is_multiplied():
+    shape = b"[%s1]" % (b"999999999999999999," * 65)
+    with pytest.raises(DataError, match=r"layout is malformed.*length <= 64"):
+        message.decode(framed(HEADER.replace(b'"float32",[]', b'"float32",' + shape)))
+
+
+# Format 3, spelt out: 200 steps with reward 0, which are 1,000 bytes of zeros.
+LONG_HEADER = HEADER.replace(b'"calls":2', b'"calls":200')
+# Zstandard's magic number, a header with a window of 1 kB, and a last block of 1,000 zeros.
+FRAME = b"\x28\xb5\x2f\xfd" + b"\0\0" + b"\x43\x1f\0" + b"\0"
+
+
+def packed(frame=FRAME, header=LONG_HEADER, inner_version=b"\1\0"):
+    return b"SLCM\3\0" + len(header).to_bytes(4, "little") + header + inner_version + frame
+
+
+def frame_of_zeros(size):
+    return bytes(cramjam.zstd.compress(bytes(size)))
+
+
+def test_format_three_is_written_and_read_as_documented():
+    plain = b"SLCM\1\0" + len(LONG_HEADER).to_bytes(4, "little") + LONG_HEADER + bytes(1000)
+    assert message.unpack(packed()) == plain
+    assert message.decode(packed()).columns["reward"].tolist() == [[0]] * 200
+    # Another version of Zstandard may write another frame for the same bytes.
+    before_frame = packed(frame=b"")
+    written = message.pack(plain, Compressor())
+    assert written.startswith(before_frame)
+    assert bytes(cramjam.zstd.decompress(written.removeprefix(before_frame))) == bytes(1000)
+
+
+def test_format_three_may_unpack_to_format_two():
+    decoded = message.decode(packed(frame_of_zeros(1800), inner_version=b"\2\0"))
+    assert decoded.priorities.tolist() == [[0]] * 200
+
+
+def test_a_message_that_does_not_shrink_keeps_its_format():
+    assert message.pack(framed(), Compressor()) == framed()
+    assert message.unpack(framed()) == framed()
+
+
+@given(
+    layout=st.sampled_from(fuzz_target.LAYOUTS),
+    calls=st.integers(0, 30),
+    envs=st.integers(1, 3),
+    largest_byte=st.sampled_from([0, 1, 255]),
+    has_priorities=st.booleans(),
+)
+def test_rows_come_back_as_they_were_packed(layout, calls, envs, largest_byte, has_priorities):
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(4, size=(calls, envs), dtype=np.uint8)
+    sizes = [kinds.size * field.nbytes for field in layout.fields]
+    columns = [rng.integers(largest_byte + 1, size=size, dtype="u1").tobytes() for size in sizes]
+    priorities = kinds.astype(np.float32) if has_priorities else None
+    header = message.Header(
+        writer=5,
+        name="w",
+        sequence_number=1,
+        steps=1,
+        calls=calls,
+        first_rows=(0,) * envs,
+        layout=message.encode_layout(layout),
+    )
+    plain = message.encode(header, [kinds, *columns], priorities)
+    data = message.pack(plain, Compressor())
+    decoded = message.decode(data)
+    assert (decoded.header, decoded.layout) == (header, layout)
+    assert np.array_equal(decoded.kinds, kinds)
+    assert [column.tobytes() for column in decoded.columns.values()] == columns
+    assert np.array_equal(decoded.priorities, priorities)
+    assert message.unpack(data) == plain
+
+
+@pytest.mark.parametrize("read", [message.decode, message.unpack])
+@pytest.mark.parametrize(
+    ("data", "problem"),
+    [
+        (packed(frame_of_zeros(999)), "unpack to 999 bytes, and should have 1000"),
+        (packed(frame_of_zeros(1001)), "do not unpack to 1000 bytes"),
+        (packed(FRAME + FRAME), "do not unpack to 1000 bytes"),
+        (packed(FRAME + b"?"), "do not unpack to 1000 bytes"),
+        (packed(FRAME[:-1]), "do not unpack to 1000 bytes"),
+        (packed(b""), "unpack to"),
+        (packed(b"", inner_version=b"\1"), "ends before its packed rows"),
+        (packed(inner_version=b"\2\0"), "unpack to 1000 bytes, and should have 1800"),
+        (packed(inner_version=b"\3\0"), "unknown format 3"),
+    ],
+    ids=["less", "more", "twice", "tail", "torn", "none", "short", "priorities", "nested"],
+)
+def test_a_frame_that_does_not_hold_what_the_header_promises_is_refused(read, data, problem):
+    with pytest.raises(DataError, match=problem):
+        read(data)
+
+
+def test_a_frame_is_unpacked_no_further_than_its_header_promises():
+    zero_blocks = b"\x02\x20\0\0" * (1 << 18)  # Each is 1,024 zeros, and is not the last.
+    data = packed(FRAME[:6] + zero_blocks + FRAME[6:])
+    tracemalloc.start()
+    try:
+        with pytest.raises(DataError, match="do not unpack to 1000 bytes"):
+            message.decode(data)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < 16 << 20
+
+
+@pytest.mark.parametrize("read", [message.decode, message.unpack])
+@pytest.mark.parametrize("calls", [message.MAX_MESSAGE_BYTES // 5, (1 << 62) - 1])
+def test_a_message_that_would_unpack_past_the_limit_is_refused_unread(read, calls, monkeypatch):
+    monkeypatch.delattr(cramjam, "zstd")
+    with pytest.raises(DataError, match=r"would unpack to \d+ bytes, and the limit is 268435456"):
+        read(packed(header=HEADER.replace(b'"calls":2', b'"calls":%d' % calls)))
