@@ -10,6 +10,7 @@ import importlib
 import logging
 import os
 import random
+import resource
 import sys
 import tempfile
 import traceback
@@ -23,7 +24,9 @@ _INSTRUMENTED = ["sluice_client", "sluice_core", "replay_server"]
 _MOST_INPUT_BYTES = 8192
 _SHARE_OF_EXTREME_VALUES = 0.25
 _HANG_SECONDS = 30
-_MOST_MEMORY_MB = 1500
+_MOST_MB_FOR_AN_INPUT = 1000
+# Atheris leaks the result of each comparison of arrays, so the process grows by gigabytes.
+_MOST_MEMORY_MB = 6000
 
 
 def main():
@@ -64,7 +67,9 @@ def _fuzz(target_name, seconds, output):
 
     def check(data):
         try:
+            earlier_peak_mb = _peak_memory_mb()
             target.check(data, scratch)
+            assert _peak_memory_mb() - earlier_peak_mb < _MOST_MB_FOR_AN_INPUT
         except Exception as error:  # The run goes on, so that one fault does not hide the others.
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = (type(error), frame.filename, frame.lineno)
@@ -88,6 +93,10 @@ def _fuzz(target_name, seconds, output):
     ]
     atheris.Setup([sys.argv[0], *options, str(corpus)], check, custom_mutator=mutate)
     atheris.Fuzz()
+
+
+def _peak_memory_mb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
 
 def _report_fault(data, output):
