@@ -12,7 +12,7 @@ from sluice_client.errors import DataError
 
 from ..durability import archive_files
 from ..durability.archive import Archive
-from .catalog import Catalog, Draw
+from .catalog import Catalog, Draw, Listing
 from .draw_requests import DrawRequests
 
 _log = logging.getLogger("sluice")
@@ -58,24 +58,22 @@ class DiskDraws:
         draws = self._catalog.draw(count, self._rng, self.from_arrival)
         for entry in {draw.listing.entry for draw in draws if draw.listing.chunk is None}:
             archive_files.read_ahead(self._archive.folder, entry)
-        chunks: dict[int, bytes | memoryview | None] = {}  # A small buffer gives a block often.
+        chunks: dict[int, bytes | memoryview] = {}  # A small buffer gives a block often.
         for draw in draws:
-            if draw.key not in chunks:
-                chunks[draw.key] = draw.listing.chunk or self._read(draw)
-            chunk = chunks[draw.key]
-            if chunk is not None:
-                yield self.requests.make(chunk, draw.key, self._table, draw.probability)
+            try:
+                if draw.key not in chunks:
+                    chunks[draw.key] = self._chunk_of(draw.listing)
+                yield self.requests.make(chunks[draw.key], draw.key, self._table, draw.probability)
+            except DataError as error:
+                self._give_up(draw, error)
 
-    def _read(self, draw: Draw) -> bytes | memoryview | None:
+    def _chunk_of(self, listing: Listing) -> bytes | memoryview:
+        return listing.chunk or archive_files.read_block(self._archive.folder, listing.entry).chunk
+
+    def _give_up(self, draw: Draw, error: DataError) -> None:
         entry = draw.listing.entry
-        try:
-            return archive_files.read_block(self._archive.folder, entry).chunk
-        except DataError as error:
-            was_evicted = entry.file < self._archive.numbers.start
-            if self._remove([draw.key]) and not was_evicted:
-                _log.warning(
-                    "Saved replay is damaged: %s: a block with %d steps is lost.",
-                    error,
-                    entry.steps,
-                )
-            return None
+        was_evicted = entry.file < self._archive.numbers.start
+        if self._remove([draw.key]) and not was_evicted:
+            _log.warning(
+                "Saved replay is damaged: %s: a block with %d steps is lost.", error, entry.steps
+            )

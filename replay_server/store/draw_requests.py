@@ -4,7 +4,9 @@ A block is a run of rows (time steps of one environment), saved as a serialized 
 """
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
+from sluice_client.errors import DataError
 from sluice_client.wire import chunks, reverb_protocol
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.compression import LARGE_ROW_BYTES
@@ -37,10 +39,14 @@ class DrawRequests:
     def make(self, chunk: bytes | memoryview, key: int, table: str, probability: float) -> bytes:
         """Returns an `InsertRequest` for a chunk under this key, with `probability` as priority.
 
-        The item gets a key of its own, since a table may hold the same block twice.
+        The item gets a key of its own, since a table may hold the same block twice. Raises
+        `DataError` if the chunk must be unpacked and is malformed.
         """
         if self._bytes_to_unpack:
-            chunk = self._unpacked(chunk)
+            try:
+                chunk = self._unpacked(chunk)
+            except (DecodeError, IndexError):
+                raise DataError("a block is malformed") from None
         request = reverb_protocol.InsertRequest.FromString(self._item)
         item = request.items[0]
         item.key = chunks.new_key()
