@@ -27,8 +27,8 @@ _FRAMES_PER_EXTEND = 2048
 _WARM_FRAMES = 40_000
 _BATCH_SIZE = 64
 _SECONDS = 3.0
-# A start replays the rows since the last were archived, of which there are at most about this many.
-_FRAMES_BEFORE_KILL = 18_000
+# A start replays up to 19,000 frames that are not archived yet. Five rounds cover that range.
+_FRAMES_BEFORE_KILL = 3800
 
 
 class _Buffer(NamedTuple):
@@ -55,7 +55,7 @@ def measure(size_bytes: float, rounds: int) -> None:
             ]
         print_table(("rows, GB", "disk, GB", "writing, MB/s", "the server's peak, MB"), [cells])
         print_table(
-            ("sampling", "the first batch after SIGKILL, s", "the server's peak, MB"),
+            ("sampling", "messages to replay, MB", "the first batch after SIGKILL, s", "the server's peak, MB"),
             [_restarts(run_dir, frames, kind, rounds) for kind in ("uniform", "prioritized")],
         )
     with tempfile.TemporaryDirectory() as folder, _filled(Path(folder), _WARM_FRAMES) as buffer:
@@ -113,7 +113,9 @@ def _restarts(run_dir: Path, frames: int, kind: str, rounds: int) -> list[str]:
     """Each start follows a kill, and has none of the run's files in the page cache."""
     seconds = []
     peaks = []
+    to_replay = []
     for _ in range(rounds + 1):
+        to_replay.append(sum(path.stat().st_size for path in run_dir.rglob("*.segment")) / 1e6)
         _drop_from_page_cache(run_dir)
         began = time.perf_counter()
         with harness.server(_config(frames, kind), run_dir) as server:
@@ -123,7 +125,7 @@ def _restarts(run_dir: Path, frames: int, kind: str, rounds: int) -> list[str]:
             _write_noise(server.address, _FRAMES_BEFORE_KILL)
             peaks.append(harness.peak_memory_bytes(server.pid) / 1e6)
             os.kill(server.pid, signal.SIGKILL)
-    return [kind, spread(seconds[1:], digits=1), spread(peaks[1:])]
+    return [kind, spread(to_replay[1:]), spread(seconds[1:], digits=1), spread(peaks[1:])]
 
 
 def _drop_from_page_cache(folder: Path) -> None:

@@ -27,7 +27,7 @@ from .newest_blocks import NewestBlocks
 from .read_positions import ReadPositions
 
 _SEND_BYTES = 1 << 20  # `put` sends this much at once, which Reverb takes while more is cut.
-_COMMIT_BYTES = 8 << 20  # And it commits after this much, counted before compression.
+_COMMIT_BYTES = 8 << 20  # And it commits after this much.
 _POLL_SECONDS = 0.5
 
 
@@ -74,8 +74,7 @@ class MemoryStore:
         self._unsent: list[bytes] = []
         self._unsent_bytes = 0
         self._unsent_items = 0
-        self._blocks_between_commits = 1
-        self._uncommitted_blocks = 0
+        self._uncommitted_bytes = 0
         self._ledgers = {self._table: Ledger(buffer.capacity_steps, read_once=buffer.read_once)}
         if buffer.feeds_normalization_table:
             self._ledgers[NORMALIZATION_TABLE] = Ledger(buffer.capacity_steps, read_once=True)
@@ -127,7 +126,6 @@ class MemoryStore:
         limits = budget.divide(self._buffer, block_format, process_memory.usable_bytes())
         self._block_format = block_format
         self._requests = BlockRequests(block_format, packs=not self._buffer.is_reverb_readable)
-        self._blocks_between_commits = max(_COMMIT_BYTES // block_format.nbytes, 1)
         if self._priorities is not None:
             self._priorities.plan(block_format)
         for ledger in self._ledgers.values():
@@ -145,8 +143,7 @@ class MemoryStore:
             self._add_to_request(block, [self._table])
             if unread is not None:
                 self._add_to_request(unread, [NORMALIZATION_TABLE])
-        self._uncommitted_blocks += 1
-        if self._uncommitted_blocks >= self._blocks_between_commits:
+        if self._uncommitted_bytes >= _COMMIT_BYTES:
             self.commit()
         elif self._unsent_bytes >= _SEND_BYTES:
             self._send()
@@ -161,7 +158,7 @@ class MemoryStore:
     def commit(self) -> None:
         """Waits until the tables hold what was put, less what was evicted or replaced."""
         self._send()
-        self._uncommitted_blocks = 0
+        self._uncommitted_bytes = 0
         wait = Wait("Reverb to take new blocks")
         while not self._stream.wait(_POLL_SECONDS):
             wait.check()
@@ -227,6 +224,7 @@ class MemoryStore:
         self._unsent.append(request.serialized)
         self._unsent_bytes += len(request.serialized)
         self._unsent_items += len(tables)
+        self._uncommitted_bytes += len(request.serialized) + sizing.BLOCK_OVERHEAD_BYTES
 
     def _priority_for(self, block: Block, key: int) -> float:
         if self._buffer.is_queue:  # Its table gives out the lowest first.
