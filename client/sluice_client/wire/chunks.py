@@ -3,7 +3,7 @@
 In Reverb a chunk holds data: one tensor for each column, compressed with Snappy. An item is an
 entry of a table, and refers to slices of chunks.
 
-Snappy shrinks frames only about a sixth as much as Zstandard does. So Sluice may store a column
+Snappy shrinks frames only about a fifth as much as Zstandard does. So Sluice may store a column
 *packed*, as a string tensor with one Zstandard frame, which Reverb's own client cannot decode.
 """
 
