@@ -10,7 +10,7 @@ from sluice_client.wire.layout import Layout
 from sluice_core.replay_spec import BufferSpec
 
 from . import background
-from .durability import journal_files
+from .durability import archive_files, journal_files
 from .durability.journal import Journal
 from .ingest import flow_control
 from .ingest.archiver import Archiver
@@ -120,7 +120,9 @@ def _serving_priorities(
 
 
 def _warn_of_unserved_journal(folder: Path) -> None:
-    if journal_files.segment_files(folder) or (folder / journal_files.SPARE_INDEX).exists():
+    if journal_files.segment_files(folder) or archive_files.saved_numbers(
+        folder, archive_files.BLOCKS
+    ):
         _log.warning(
             "The replay that is saved in %s is not served, because replay.save is false or "
             "replay.read_once is true. It is left as it is.",

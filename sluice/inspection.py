@@ -168,6 +168,7 @@ def _survey_journal(folder: Path, problems: list[str]) -> dict[str, Any]:
         "steps": survey.archived.steps + sum(segment.steps for segment in survey.segments),
         "bytes": survey.archived.bytes + sum(segment.bytes for segment in survey.segments),
         "segments": len(survey.segments),
+        "archived_steps": survey.archived.steps,
         "total_steps": survey.total_steps,
     }
 

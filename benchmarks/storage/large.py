@@ -55,7 +55,12 @@ def measure(size_bytes: float, rounds: int) -> None:
             ]
         print_table(("rows, GB", "disk, GB", "writing, MB/s", "the server's peak, MB"), [cells])
         print_table(
-            ("sampling", "messages to replay, MB", "the first batch after SIGKILL, s", "the server's peak, MB"),
+            (
+                "sampling",
+                "messages to replay, MB",
+                "the first batch after SIGKILL, s",
+                "the server's peak, MB",
+            ),
             [_restarts(run_dir, frames, kind, rounds) for kind in ("uniform", "prioritized")],
         )
     with tempfile.TemporaryDirectory() as folder, _filled(Path(folder), _WARM_FRAMES) as buffer:

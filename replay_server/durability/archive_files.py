@@ -211,17 +211,18 @@ def read_file(folder: Path, number: int) -> FileContents:
     try:
         listed = read_index(folder, number)
     except DataError as error:
-        damage.append(f"{error}, but it only repeats what {path.name} holds")
+        damage.append(f"{error}, so {path.name} is read without it")
     block_format, blocks, problem = _scan(path, number, listed and listed.block_format)
     found = index_of(block_format, blocks)
+    intact_steps = Size.of(found.entries).steps
     if listed is not None and len(blocks) < len(listed.entries):
-        lost_steps = Size.of(listed.entries).steps - Size.of(found.entries).steps
+        lost_steps = Size.of(listed.entries).steps - intact_steps
         damage.append(
-            f"{problem or f'{path} is cut short'}: {len(listed.entries) - len(blocks)} blocks with "
-            f"{lost_steps} steps are lost, and {len(blocks)} blocks in it are intact"
+            f"{problem or f'{path} is cut short'}: {lost_steps} steps are lost, "
+            f"and {intact_steps} steps in it are intact"
         )
     elif problem is not None:
-        damage.append(f"{problem}: {len(blocks)} blocks in it are intact")
+        damage.append(f"{problem}: {intact_steps} steps in it are intact, and any others are lost")
     return FileContents(found, blocks, damage)
 
 

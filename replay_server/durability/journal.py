@@ -57,11 +57,14 @@ class Journal:
         marks: How far each writer has got. The caller records each message there once it has been
             appended or restored, and the journal saves the result.
         archive: Holds the rows from before the first message. The caller appends blocks to it.
+        expects_blocks: Set it before `restore` if the caller will. The journal then keeps a spare
+            index, which tells the files that count from new ones if the index is damaged.
     """
 
     def __init__(self, folder: Path, capacity_steps: int, marks: WriterMarks | None = None) -> None:
         self.marks = marks or WriterMarks()
         self.archive = Archive(folder, capacity_steps)
+        self.expects_blocks = False
         self._folder = folder
         self._capacity_steps = capacity_steps
         self._saved_capacity_steps: int | None = None  # With which steps were last written.
@@ -107,6 +110,8 @@ class Journal:
         self._next_segment_number = known.first_segment
         self._delete_cleared_segments()
         self._saved_capacity_steps = known.capacity_steps
+        if self.expects_blocks:  # The first come while the messages are being restored.
+            journal_files.write_index(self._folder, known, journal_files.SPARE_INDEX)
         return self._restore_segments(index)
 
     def _make_folder(self) -> None:
@@ -175,10 +180,12 @@ class Journal:
         """Makes the archive's new blocks count in place of every message, and saves `marks`.
 
         A crash leaves either the messages or the blocks, so those must have all the same rows.
+        It also deletes the files that the buffer has outgrown.
         """
         self.archive.commit()
+        if self._has_new_steps:
+            self.archive.evict(self.archive.size.steps - self._capacity_steps)
         self._drop_segments()
-        self._needs_sync = True  # The archive may have outgrown the capacity.
 
     def sync(self, present: Container[int], extra_steps: int = 0) -> None:
         """Makes `marks` and all that was appended durable, and deletes segments past the capacity.
@@ -201,7 +208,7 @@ class Journal:
             new_pages = self.marks.fill_pages(present)
             for number, page in new_pages.items():
                 mark_files.write_page(self._folder, number, page)
-            if has_evicted_files and not self.archive.numbers:
+            if has_evicted_files and not self._needs_spare():
                 (self._folder / journal_files.SPARE_INDEX).unlink(missing_ok=True)
             journal_files.write_index(self._folder, self._index())
             if has_evicted_files:
@@ -284,10 +291,13 @@ class Journal:
             self._file.flush()
             os.fsync(self._file.fileno())
 
+    def _needs_spare(self) -> bool:
+        return self.expects_blocks or bool(self.archive.numbers)
+
     def _write_index_and_spare(self) -> None:
         index = self._index()
         journal_files.write_index(self._folder, index)
-        if self.archive.numbers:
+        if self._needs_spare():
             journal_files.write_index(self._folder, index, journal_files.SPARE_INDEX)
         else:
             with storage.saving(self._folder):
@@ -335,7 +345,7 @@ class Journal:
         try:
             return journal_files.read_index(self._folder)
         except DataError as error:
-            _log.warning("Saved replay is damaged: %s. Restoring from the segments alone.", error)
+            _log.warning("Saved replay is damaged: %s. Restoring from the other files.", error)
             path = self._folder / journal_files.INDEX
             if path.exists():
                 self._set_aside(path)

@@ -28,7 +28,7 @@ from .records import Record
 VERSION = 2  # Of the index. Version 1 had no archive.
 FOLDER = "journal"
 INDEX = "index.json"
-# A copy, kept while there is an archive, whose files do not say which messages they stand for.
+# A copy, for a journal with an archive, whose files do not say which messages they stand for.
 SPARE_INDEX = "index-spare.json"
 
 _SEGMENT_NAME = re.compile(r"[0-9]{1,18}-[0-9]{1,18}\.segment")

@@ -11,6 +11,7 @@ import logging
 from sluice_client.wire.message import Message
 
 from ..durability.journal import Journal
+from ..store import sizing
 from ..store.interface import ArchivingStore
 from .cutter import Cutter
 
@@ -21,21 +22,22 @@ _MOST_ROW_BYTES = 128 << 20
 _MOST_ROWS = 1 << 19
 _MOST_MESSAGES = 4096
 _LEAST_TIMES_PER_CAPACITY = 16  # Files are evicted whole, so each must be a small part.
-# Each time leaves a short block for each environment. This keeps most rows in full ones.
-_LEAST_ROWS_PER_WAITING_ROW = 4
+# Each time leaves a short block for each environment, so it is put off until they have had more.
+_LEAST_BLOCKS_PER_ENV = 4
 
 
 class Archiver:
     """Decides when to archive, and lets blocks go on from archived ones after a start.
 
     It belongs to the thread that runs the pipeline. Its methods block on the disk, and raise
-    `SluiceError` if they cannot write.
+    `SluiceError` if they cannot write. Make it before the journal is restored.
     """
 
     def __init__(self, store: ArchivingStore, journal: Journal, capacity_steps: int) -> None:
         self._store = store
         self._journal = journal
-        self._most_rows = min(_MOST_ROWS, capacity_steps // _LEAST_TIMES_PER_CAPACITY)
+        journal.expects_blocks = True
+        self._capacity_steps = capacity_steps
         self._messages = 0  # Since the last time, as are the rows.
         self._rows = 0
         self._is_rewriting = False
@@ -79,10 +81,14 @@ class Archiver:
     def _is_due(self, cutter: Cutter) -> bool:
         if self._is_rewriting:
             return True
-        row_bytes = self._rows * cutter.block_format.layout.row_bytes
+        block_format = cutter.block_format
         has_many = (
-            row_bytes >= _MOST_ROW_BYTES
-            or self._rows > self._most_rows
+            self._rows * block_format.layout.row_bytes >= _MOST_ROW_BYTES
+            or self._rows > min(_MOST_ROWS, self._capacity_steps // _LEAST_TIMES_PER_CAPACITY)
             or self._messages >= _MOST_MESSAGES
         )
-        return has_many and self._rows >= _LEAST_ROWS_PER_WAITING_ROW * cutter.most_waiting_rows
+        if not has_many:
+            return False
+        to_fill_blocks = _LEAST_BLOCKS_PER_ENV * cutter.present_envs * block_format.length
+        most = sizing.most_unarchived_rows(self._capacity_steps, block_format, cutter.limit_bytes)
+        return self._rows >= min(to_fill_blocks, most)

@@ -99,11 +99,10 @@ class Cutter:
         self._once_log = OnceLog()
 
     @property
-    def most_waiting_rows(self) -> int:
-        """How many rows of the writers that are present can wait for their blocks at once."""
+    def present_envs(self) -> int:
+        """How many environments have an open block, not counting those of writers that left."""
         present = self._writers.keys() - self._left_writers.keys()
-        envs = sum(len(self._writers[writer].open_blocks) for writer in present)
-        return min(envs * self.block_format.length, self.limit_bytes // self._builder.row_bytes)
+        return sum(len(self._writers[writer].open_blocks) for writer in present)
 
     def writers(self) -> list[int]:
         """The writers for which it holds anything. The one whose rows are oldest comes first."""

@@ -34,12 +34,12 @@ class Draw(NamedTuple):
     probability: float
 
 
-class _Ruler(NamedTuple):
-    """All blocks end to end, oldest first, each as long as its priority."""
+class _Distribution(NamedTuple):
+    """What a draw needs to know of every block, oldest first."""
 
     keys: np.ndarray
     priorities: np.ndarray
-    ends: np.ndarray
+    cumulative_priorities: np.ndarray
     arrived_rows: np.ndarray
 
     def first_with_rows_from(self, arrival: int) -> int:
@@ -67,7 +67,7 @@ class Catalog:
         self._priorities = np.zeros(0)
         self._recent: collections.OrderedDict[int, Listing] = collections.OrderedDict()
         self._recent_priorities: dict[int, float] = {}
-        self._ruler: _Ruler | None = None  # It is made when it is needed.
+        self._distribution: _Distribution | None = None  # It is made when it is needed.
 
     def __len__(self) -> int:
         with self._lock:
@@ -80,7 +80,7 @@ class Catalog:
             self._entries = entries
             self._priorities = priorities
             self._count(Size.of(entries), sign=1)
-            self._ruler = None
+            self._distribution = None
 
     def add(self, key: int, listing: Listing, priority: float) -> None:
         """Lists the newest block. It need not be drawn before the next `show_new_blocks`."""
@@ -92,7 +92,7 @@ class Catalog:
     def show_new_blocks(self) -> None:
         """Has later draws cover every block."""
         with self._lock:
-            self._ruler = None
+            self._distribution = None
 
     def record_archived(self, key: int, entry: Entry) -> None:
         """Gives a recent block its place in the archive, if it is still listed."""
@@ -118,7 +118,7 @@ class Catalog:
                 self._recent_priorities[key] = priorities[key]
             positions, is_settled = self._positions(priorities)
             self._priorities[positions] = np.fromiter(priorities.values(), float)[is_settled]
-            self._ruler = None
+            self._distribution = None
 
     def remove(self, keys: list[int]) -> list[int]:
         """Removes blocks, and returns the keys of those that it had."""
@@ -153,8 +153,10 @@ class Catalog:
     def clear(self) -> list[int]:
         """Removes every block, and returns their keys."""
         with self._lock:
-            keys, _ = self._all_keys_and_priorities()
-        return self.remove(keys.tolist())
+            recent_keys = list(self._recent)
+            for key in recent_keys:
+                self._remove_recent(key)
+            return self._remove_settled(np.arange(len(self._keys))) + recent_keys
 
     def last_entries(self, sources: range) -> list[Entry]:
         """The entry of the last settled block of each of these sources that has one."""
@@ -168,8 +170,8 @@ class Catalog:
     def count_from(self, arrival: int) -> int:
         """How many blocks `draw` chooses from, if it is given this arrival number."""
         with self._lock:
-            ruler = self._current_ruler()
-            return len(ruler.keys) - ruler.first_with_rows_from(arrival)
+            distribution = self._current_distribution()
+            return len(distribution.keys) - distribution.first_with_rows_from(arrival)
 
     def draw(self, count: int, rng: np.random.Generator, from_arrival: int = -1) -> list[Draw]:
         """Draws blocks by their priorities, with replacement, or none if there are none.
@@ -177,29 +179,31 @@ class Catalog:
         It leaves out those that the buffer got before the row with the number `from_arrival`.
         """
         with self._lock:
-            ruler = self._current_ruler()
-            first = ruler.first_with_rows_from(from_arrival)
-            if first == len(ruler.keys):
+            distribution = self._current_distribution()
+            first = distribution.first_with_rows_from(from_arrival)
+            if first == len(distribution.keys):
                 return []
-            start = ruler.ends[first - 1] if first else 0.0
-            total = ruler.ends[-1] - start
+            start = distribution.cumulative_priorities[first - 1] if first else 0.0
+            total = distribution.cumulative_priorities[-1] - start
             points = start + total * rng.random(count)
-            positions = np.searchsorted(ruler.ends[:-1], points, side="right")
-            keys = ruler.keys[positions].tolist()
-            probabilities = (ruler.priorities[positions] / total).tolist()
+            positions = np.searchsorted(
+                distribution.cumulative_priorities[:-1], points, side="right"
+            )
+            keys = distribution.keys[positions].tolist()
+            probabilities = (distribution.priorities[positions] / total).tolist()
             listings = map(self._listing, keys, positions)
             return list(map(Draw, keys, listings, probabilities))
 
-    def _listing(self, key: int, position_on_ruler: int) -> Listing:
-        return self._recent.get(key) or Listing(Entry(*self._entries[position_on_ruler].item()))
+    def _listing(self, key: int, position: int) -> Listing:
+        return self._recent.get(key) or Listing(Entry(*self._entries[position].item()))
 
-    def _current_ruler(self) -> _Ruler:
-        if self._ruler is None:
+    def _current_distribution(self) -> _Distribution:
+        if self._distribution is None:
             keys, priorities = self._all_keys_and_priorities()
             recent = [listing.entry.arrived_rows for listing in self._recent.values()]
             arrived_rows = np.append(self._entries["arrived_rows"], np.array(recent, np.int64))
-            self._ruler = _Ruler(keys, priorities, priorities.cumsum(), arrived_rows)
-        return self._ruler
+            self._distribution = _Distribution(keys, priorities, priorities.cumsum(), arrived_rows)
+        return self._distribution
 
     def _all_keys_and_priorities(self) -> tuple[np.ndarray, np.ndarray]:
         keys = np.fromiter(self._recent_priorities, np.int64)
@@ -216,7 +220,7 @@ class Catalog:
     def _remove_recent(self, key: int) -> None:
         self._count(self._recent.pop(key).entry, sign=-1)
         del self._recent_priorities[key]
-        self._ruler = None
+        self._distribution = None
 
     def _remove_settled(self, positions: np.ndarray) -> list[int]:
         if not len(positions):
@@ -229,7 +233,7 @@ class Catalog:
         self._keys = self._keys[kept]
         self._entries = self._entries[kept]
         self._priorities = self._priorities[kept]
-        self._ruler = None
+        self._distribution = None
         return keys
 
     def _count(self, size: Size | Entry, sign: int) -> None:

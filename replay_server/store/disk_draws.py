@@ -3,6 +3,7 @@
 A block is a run of rows (time steps of one environment).
 """
 
+import collections
 import logging
 from collections.abc import Callable, Iterator
 
@@ -47,6 +48,8 @@ class DiskDraws:
         self._archive = archive
         self._remove = remove
         self._rng = np.random.default_rng()
+        self._lost_blocks: collections.Counter[int] = collections.Counter()  # By file.
+        self._lost_steps: collections.Counter[int] = collections.Counter()  # By file.
 
     def draw(self, count: int) -> Iterator[bytes]:
         """Yields a serialized `InsertRequest` for each of `count` draws that could be read.
@@ -73,7 +76,15 @@ class DiskDraws:
     def _give_up(self, draw: Draw, error: DataError) -> None:
         entry = draw.listing.entry
         was_evicted = entry.file < self._archive.numbers.start
-        if self._remove([draw.key]) and not was_evicted:
+        if not self._remove([draw.key]) or was_evicted:
+            return
+        self._lost_blocks[entry.file] += 1
+        self._lost_steps[entry.file] += entry.steps
+        if self._lost_blocks[entry.file].bit_count() == 1:  # A missing file has hundreds.
             _log.warning(
-                "Saved replay is damaged: %s: a block with %d steps is lost.", error, entry.steps
+                "Saved replay is damaged: %s: a block with %d steps is lost, which makes %d steps "
+                "of that file so far. `sluice inspect` counts them all.",
+                error,
+                entry.steps,
+                self._lost_steps[entry.file],
             )

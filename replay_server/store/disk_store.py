@@ -138,7 +138,8 @@ class DiskStore:
     def plan(self, layout: Layout) -> Plan:
         """Prepares the empty store for such rows. Raises `ConfigError` if they would not fit."""
         block_format = sizing.plan_blocks(self._buffer, layout)
-        sizing.check_disk(self._buffer, block_format, self._archive.folder)
+        open_bytes = budget.open_block_bytes_on_disk(self._buffer)
+        sizing.check_disk(self._buffer, block_format, open_bytes, self._archive.folder)
         self._block_format = block_format
         self._requests = BlockRequests(block_format, packs=True)
         self._index_column = [field.name for field in block_format.fields].index(INDEX)
@@ -148,7 +149,7 @@ class DiskStore:
         self._draws_ahead = min(max(that_fit, _LEAST_DRAWS_AHEAD), _MOST_DRAWS_AHEAD)
         if self._priorities is not None:
             self._priorities.plan(block_format)
-        return Plan(block_format, budget.open_block_bytes_on_disk(self._buffer))
+        return Plan(block_format, open_bytes)
 
     def adopt_archive(self) -> int:
         """Serves the archive's blocks, which have its format. Returns how many rows have come."""

@@ -27,8 +27,11 @@ ALLOCATOR_FACTOR = 1.15
 _LISTED_BLOCK_BYTES = 300
 _PRIORITIZED_BLOCK_BYTES = 600
 _PRIORITIZED_ROW_BYTES = 16  # Its priority and a flag, and copies while they are saved.
-# The disk also has a file that is being evicted, and the latest rows as messages.
-_DISK_BYTES_PER_BLOCK_BYTE = 1.25
+
+_DISK_BYTES_PER_BLOCK_BYTE = 1.25  # Some blocks are short, and some rows are not steps.
+_MOST_UNARCHIVED_SHARE = 1 / 4  # Of the capacity.
+# The latest rows are there as messages and as blocks, and as many old ones wait to be evicted.
+_COPIES_OF_UNARCHIVED_ROWS = 3
 
 
 def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
@@ -82,9 +85,19 @@ def estimate_bytes(buffer: BufferSpec, block_format: BlockFormat) -> float:
     return PROCESS_BYTES + asked_for_bytes + table_bytes(buffer.peak_steps, block_format)
 
 
-def check_disk(buffer: BufferSpec, block_format: BlockFormat, folder: Path) -> None:
+def most_unarchived_rows(capacity_steps: int, block_format: BlockFormat, open_bytes: int) -> int:
+    """How many rows a buffer on disk may have as messages, given its memory for open blocks."""
+    row_bytes = block_format.nbytes // block_format.rows
+    return min(round(_MOST_UNARCHIVED_SHARE * capacity_steps), open_bytes // row_bytes)
+
+
+def check_disk(
+    buffer: BufferSpec, block_format: BlockFormat, open_bytes: int, folder: Path
+) -> None:
     """Raises `ConfigError` if the full buffer would not fit in `folder`, if no row compressed."""
-    block_count = math.ceil(buffer.capacity_steps / block_format.length)
+    unarchived_rows = most_unarchived_rows(buffer.capacity_steps, block_format, open_bytes)
+    rows = buffer.capacity_steps + _COPIES_OF_UNARCHIVED_ROWS * unarchived_rows
+    block_count = math.ceil(rows / block_format.length)
     needed = block_count * block_format.nbytes * _DISK_BYTES_PER_BLOCK_BYTE
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     available = shutil.disk_usage(existing).free
@@ -92,10 +105,10 @@ def check_disk(buffer: BufferSpec, block_format: BlockFormat, folder: Path) -> N
         available += storage.folder_bytes(folder)
     if buffer.check_disk and needed > available:
         raise ConfigError(
-            f"{buffer.key('capacity_steps')} needs an estimated {needed / 1e9:.3g} GB of disk at "
+            f"{buffer.key('capacity_steps')} needs an estimated {needed / 1e9:,.2f} GB of disk at "
             f"{block_format.layout.row_bytes} bytes a step, but {folder} has room for "
-            f"{available / 1e9:.3g} GB. Lower it, free some space or, if the observations compress "
-            "well, set replay.check_disk to false."
+            f"{available / 1e9:,.2f} GB. Lower it, free some space or, if the observations "
+            "compress well, set replay.check_disk to false."
         )
 
 

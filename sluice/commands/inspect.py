@@ -47,7 +47,10 @@ def _as_text(report: dict[str, Any]) -> str:
 
 
 def _journal_size(journal: dict[str, Any]) -> str:
-    return "{steps:,} steps, {bytes:,} bytes, {segments} segments".format(**journal)
+    size = "{steps:,} steps, {bytes:,} bytes, {segments} segments".format(**journal)
+    if journal["archived_steps"]:
+        size += f", and {journal['archived_steps']:,} of those steps in the archive"
+    return size
 
 
 COMMAND = cli.Command(

@@ -1,5 +1,6 @@
 """Buffers with `storage: disk` on real servers: restarts, changes of settings, and damage."""
 
+import contextlib
 import json
 import shutil
 
@@ -10,6 +11,7 @@ from sluice import inspection
 from sluice.datasets import journal
 from sluice_client import Buffer, Reader, Writer
 from sluice_client.errors import ConfigError
+from sluice_core.runs import storage
 from tests.support.client_rows import length, read, sampled, write
 from tests.support.server_command import Server, until
 from tests.support.servers import server_in_this_process
@@ -126,8 +128,8 @@ def test_the_oldest_rows_leave_the_buffer_and_the_disk(run_dir, prioritized):
 def test_a_buffer_changes_its_storage_and_its_sequences_at_any_start(run_dir):
     settings = [("memory", 4), ("disk", 4), ("disk", 9), ("memory", 2), ("disk", 4)]
     count = 0
-    for storage, sequence_length in settings:
-        with serving(run_dir, storage=storage, sequence_length=sequence_length) as server:
+    for kind, sequence_length in settings:
+        with serving(run_dir, storage=kind, sequence_length=sequence_length) as server:
             write(server.address, "rows", range(count, count + 700))
             count += 700
             assert length(server.address, "rows") == count
@@ -235,6 +237,42 @@ def test_a_damaged_spare_index_is_named_and_kept(filled, run_dir, caplog):
     with serving(run_dir):
         assert f"{spare} does not match its checksum" in caplog.text
     assert [path.read_bytes() for path in folder_of(run_dir).glob("damaged/*")] == [damaged]
+
+
+@pytest.mark.parametrize("earlier_storage", ["memory", "disk"])
+def test_blocks_that_do_not_count_yet_are_not_doubled_when_the_index_is_lost(
+    run_dir, earlier_storage
+):
+    numbers = np.arange(900).reshape(300, 3)  # Enough to end a file, and too few to archive it.
+    blocks = {"capacity_steps": 4000, "sequence_length": 20}
+    with (
+        Server(run_dir, rows=DISK | blocks | {"storage": earlier_storage}) as server,
+        Writer(server.address, buffer="rows", envs=3) as writer,
+    ):
+        writer.extend({"n": numbers})
+        writer.flush()
+        server.kill()
+        server.start(f"--set=replay.buffers={json.dumps({'rows': DISK | blocks})}")
+        server.kill()
+        has_indexed_blocks = any(folder_of(run_dir).glob("*.index"))
+        archived_steps = inspection.inspect_run(run_dir)["buffers"]["rows"]["archived_steps"]
+        (folder_of(run_dir) / "index.json").write_bytes(b"")
+        server.start()
+        assert has_indexed_blocks and not archived_steps
+        assert length(server.address, "rows") == 900
+
+
+@pytest.mark.parametrize("envs", [1, 16, 64])
+def test_the_disk_holds_no_more_than_the_estimate_however_many_environments_write(run_dir, envs):
+    rng = np.random.default_rng(0)
+    peak_bytes = 0
+    with serving(run_dir) as server, Writer(server.address, buffer="rows", envs=envs) as writer:
+        for _ in range(40):
+            writer.extend({"noise": rng.integers(0, 256, (256 // envs, envs, 2000), np.uint8)})
+            writer.flush()
+            with contextlib.suppress(FileNotFoundError):  # The server has just evicted a file.
+                peak_bytes = max(peak_bytes, storage.folder_bytes(folder_of(run_dir)))
+    assert 1 < peak_bytes / (4000 * 2000) < 1.25 * 1.75
 
 
 @pytest.fixture(scope="module")
