@@ -1,5 +1,7 @@
 """The priorities that a `Writer` is given, as they reach the server's journal."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,8 @@ def server(run_dir):
 
 def saved_priorities(run_dir, buffer):
     """Each journaled row's priority, or -1 if it has none, as [calls][envs]."""
+    if sys.version_info < (3, 11):  # noqa: UP036 - These tests also run on the client's 3.10.
+        pytest.skip("reading a journal needs the server's Python")
     journal = pytest.importorskip("sluice.datasets.journal", reason="it needs all of Sluice")
     saved = []
     for message in journal.read_messages(run_dir / "replay" / "buffers" / buffer / "journal"):
