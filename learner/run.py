@@ -86,6 +86,7 @@ class Run:
         if self._progress.remaining(task.config) > 0:
             config_history.record(run_dir, task.config, self._start_number, resumed)
         self._metrics = MetricsLog(run_dir, self._start_number, self._progress.env_steps)
+        self._metrics.write_hyperparameters(task.config)
         self._evaluator = Evaluator(run_dir, self._metrics.write_evaluation)
         self._throughput = ThroughputMeter(self._progress.env_steps, time.monotonic())
         self._losses: dict[str, float] = {}

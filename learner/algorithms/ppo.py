@@ -39,7 +39,7 @@ from ..progress.counters import Progress
 from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, Updater
-from . import byte_packing, ppo_minibatches
+from . import byte_packing, ppo_diagnostics, ppo_minibatches
 from .ppo_heads import CategoricalActor, GaussianActor
 from .time_steps import mid_episode
 
@@ -49,6 +49,7 @@ FOLLOWS_PREVIOUS = "carried"  # Whether a step comes right after the one before 
 
 _ADAM_EPSILON = 1e-5
 _IMAGES_AT_ONCE = 128  # Limits the memory that a pass over a whole rollout takes.
+_STEPS_FOR_KL = 256  # A pass over the whole rollout would slow training on images.
 
 
 class _Predictions(NamedTuple):
@@ -167,12 +168,13 @@ class PpoTrainer:
 
         predictions = self._predict(observation, states, actions)
         advantages = self._advantages(rollout, predictions, actions)
+        returns = advantages + predictions.values
 
         columns = {
             "action": actions,
             OLD_LOG_PROBABILITY: old_log_probabilities,
             "advantage": advantages,
-            "return": advantages + predictions.values,
+            "return": returns,
         }
         if self._gru is not None:
             columns["state"] = states
@@ -183,9 +185,15 @@ class PpoTrainer:
         data[ppo_minibatches.INDICES] = minibatches.indices
         losses, _ = self.updater(data, minibatches.updates)
 
+        some = slice(None, None, max(len(step_rows) // _STEPS_FOR_KL, 1))
+        some_observations = [np.ascontiguousarray(array[some]) for array in packed_observation]
+        updated = self._predict(some_observations, states[some], actions[some])
+        kl = ppo_diagnostics.approximate_kl(old_log_probabilities[some], updated.log_probabilities)
         # Before the first update the ratio should be 1, or the actors ran some other policy.
         ratio_errors = np.abs(np.expm1(predictions.log_probabilities - old_log_probabilities))
         metrics = losses | {
+            "approximate_kl": kl,
+            "explained_variance": ppo_diagnostics.explained_variance(predictions.values, returns),
             "entropy": float(predictions.entropies.mean()),
             "learning_rate": float(self._learning_rate.numpy()),
             "first_ratio_error": float(ratio_errors.max()),

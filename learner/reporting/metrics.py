@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto import event_pb2
+from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from sluice_core.config import settings
+from sluice_core.config.schema import Config
 from sluice_core.runs import run_folder, storage
 
 from ..progress.counters import Progress
@@ -54,6 +57,14 @@ class MetricsLog:
         """Adds a line to `evaluations.jsonl`, and plots its mean return."""
         self._append_line(self._evaluations_path, result)
         self.plot(result["env_steps"], {"evaluation_return": result["mean_return"]})
+
+    def write_hyperparameters(self, config: Config) -> None:
+        """Lists the config's keys in TensorBoard's HParams tab. A list or a mapping is JSON."""
+        values = {}
+        for key, text in settings.of_all_keys(config).items():
+            value = json.loads(text)
+            values[key] = value if isinstance(value, bool | int | float | str) else text
+        self._write_event(summary=hparams.hparams_pb(values))
 
     def plot(self, step: int, values: Mapping[str, float | None]) -> None:
         """Adds a point for each value to TensorBoard alone. None is left out."""

@@ -39,8 +39,8 @@ def select(config: Config, keys: Iterable[str]) -> Settings:
 
 def changes(before: Config, after: Config) -> list[str]:
     """Describes each key whose value differs, as in `agent.gamma: 0.99 -> 0.9`."""
-    old = _all_of(before)
-    new = _all_of(after)
+    old = of_all_keys(before)
+    new = of_all_keys(after)
     return [
         f"{key}: {old.get(key, 'not set')} -> {new.get(key, 'not set')}"
         for key in old | new
@@ -48,7 +48,8 @@ def changes(before: Config, after: Config) -> list[str]:
     ]
 
 
-def _all_of(config: Config) -> Settings:
+def of_all_keys(config: Config) -> Settings:
+    """Returns every key of the config, with those of a section named as in `agent.gamma`."""
     found: Settings = {}
     for name, value in msgspec.to_builtins(config).items():
         if isinstance(value, dict):

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learner.algorithms import ppo_minibatches
+from learner.algorithms import ppo_diagnostics, ppo_minibatches
 from learner.algorithms.ppo import OLD_LOG_PROBABILITY
 from learner.loops.rollout import Rollout
 from learner.updates.updater import RoundResult
-from sluice_core.algorithms.ppo import PpoConfig
+from sluice_core.algorithms.ppo import LOG_PROBABILITY, PpoConfig
 from tests.support.literal_updates import linear_trainer, one_block, reset, set_layers, step
 
 
@@ -73,6 +73,39 @@ def test_the_policy_loss_clips_the_ratio_only_where_that_makes_it_worse(ppo):
     assert metrics["policy_loss"] == pytest.approx(-(1.2 + 0.5 - 1.5 - 0.8) / 4, abs=1e-5)
     assert metrics["value_loss"] == pytest.approx(0.5 * (1 + 1 + 9 + 9) / 4)
     assert metrics["clip_fraction"] == 1
+
+
+def test_the_kl_is_that_of_the_updated_policy_and_the_variance_that_of_the_old_critic(
+    ppo, monkeypatch
+):
+    task, trainer = ppo
+    set_layers(trainer, {"critic/0/kernel": [[1], [0], [0], [0]]})  # The value is the position.
+    episodes = [reset(1), step(0, reward=2, ending="terminated")]
+    episodes += [reset(3), step(0, reward=6, ending="terminated")]
+    block_format, rows = one_block(task, *episodes)
+    rows["action"][:] = 0
+    rows[LOG_PROBABILITY.name][:] = np.log(0.5)
+
+    def update(data, updates):
+        set_layers(trainer, {"actor/0/bias": [np.log(3), 0]})  # Action 0 gets probability 0.75.
+        return RoundResult({}, np.zeros(0))
+
+    monkeypatch.setattr(trainer, "updater", update)
+    metrics, _ = trainer.learn(Rollout(block_format, rows, steps=np.array([1, 3]), dropped=0))
+    assert metrics["approximate_kl"] == pytest.approx(0.5 - np.log(1.5), abs=1e-6)
+    assert metrics["explained_variance"] == pytest.approx(1 - 1 / 4)  # The errors are 1 and 3.
+
+
+def test_the_approximate_kl_is_exact_for_actions_in_the_old_policys_proportions():
+    old = np.log([0.75, 0.75, 0.75, 0.25])
+    new = np.log([0.4, 0.4, 0.4, 0.6])
+    exact = 0.75 * np.log(0.75 / 0.4) + 0.25 * np.log(0.25 / 0.6)
+    assert ppo_diagnostics.approximate_kl(old, new) == pytest.approx(exact)
+
+
+def test_the_diagnostics_stay_finite_so_that_they_never_end_a_run():
+    assert ppo_diagnostics.explained_variance(np.float32([1, 2]), np.float32([5, 5])) == 0
+    assert np.isfinite(ppo_diagnostics.approximate_kl(np.float32([-1000]), np.float32([0])))
 
 
 def test_each_epoch_takes_every_step_once_in_an_order_of_its_own():

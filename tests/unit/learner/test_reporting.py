@@ -2,12 +2,15 @@ import json
 import shutil
 
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams import metadata as hparams
 
 from learner.progress.counters import Progress
 from learner.reporting import system_figures
 from learner.reporting.best_checkpoint import BestCheckpoint
 from learner.reporting.metrics import MetricsLog
 from learner.reporting.throughput import ThroughputMeter
+from sluice_core.config import loader
 from sluice_core.evaluation.results import write_result
 from sluice_core.monitoring.figures import Figure
 from sluice_core.runs import checkpoints, storage
@@ -29,6 +32,18 @@ def test_system_figures_are_summed_over_shards_and_averaged_over_actors():
     ]
     expected = {"table/steps/training_table": 40, "actor/flush_calls": 20}
     assert system_figures.combine(found) == expected
+
+
+def test_tensorboard_has_the_configs_keys_as_hyperparameters(tmp_path):
+    log = MetricsLog(tmp_path, start_number=0, env_steps=0)
+    log.write_hyperparameters(loader.load("dqn_cartpole"))
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    (content,) = events.PluginTagToContent(hparams.PLUGIN_NAME).values()
+    found = hparams.parse_session_start_info_plugin_data(content).hparams
+    assert found["agent.learning_rate"].number_value == 1e-3
+    assert found["env.id"].string_value == "CartPole-v1"
+    assert found["agent.hidden_sizes"].string_value == "[64, 64]"
+    assert found["agent.double"].bool_value
 
 
 def test_a_line_that_a_crash_left_unfinished_is_dropped_at_the_next_start(tmp_path):
