@@ -59,8 +59,7 @@ class Archive:
     @property
     def size(self) -> Size:
         """The totals of the files that count."""
-        sizes = [self._sizes[number] for number in self.numbers]
-        return Size(*map(sum, zip(*sizes, strict=True)))
+        return Size.total([self._sizes[number] for number in self.numbers])
 
     @property
     def most_steps_in_a_file(self) -> int:
@@ -167,7 +166,7 @@ class Archive:
         """Keeps a damaged file that a rewrite has replaced, as a start does with a segment."""
         path = archive_files.path_of(self.folder, number, suffix)
         if suffix == BLOCKS and number in self._damaged_numbers:
-            _set_aside(path)
+            set_aside(path)
         else:
             path.unlink()
         self._sizes.pop(number, None)
@@ -203,13 +202,14 @@ class Archive:
             _warn_of(damage)
         path = archive_files.path_of(self.folder, number, INDEX)
         if path.exists():
-            _set_aside(path)
+            set_aside(path)
         if contents.found.block_format is not None:
             self._write_index(number, contents.found)
         return contents.found
 
 
-def _set_aside(path: Path) -> None:
+def set_aside(path: Path) -> None:
+    """Moves a damaged file of the journal's folder to where it is kept, and logs that place."""
     _log.warning("Kept the damaged file as %s.", storage.set_aside(path))
 
 

@@ -21,7 +21,7 @@ import numpy as np
 from sluice_client.errors import ConfigError, DataError
 from sluice_client.wire import message
 from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.priorities import check as check_priorities
+from sluice_client.wire.priorities import check_given as check_given_priorities
 
 from . import records
 
@@ -114,6 +114,11 @@ class Size(NamedTuple):
     def of(cls, entries: np.ndarray) -> Self:
         """Adds up an array of `ENTRY`."""
         return cls(int(entries["steps"].sum()), int(entries["bytes"].sum()))
+
+    @classmethod
+    def total(cls, sizes: list[Self]) -> Self:
+        """Adds up several sizes."""
+        return cls(sum(size.steps for size in sizes), sum(size.bytes for size in sizes))
 
 
 _Rows = Annotated[int, msgspec.Meta(ge=0, le=message.MAX_MESSAGE_BYTES)]
@@ -360,4 +365,4 @@ def _check(index: FileIndex, block_format: BlockFormat, number: int) -> None:
     )
     if not is_sound.all() or entries["priority_count"].sum() != len(index.priorities):
         raise DataError("it lists an impossible block")
-    check_priorities(index.priorities[~np.isnan(index.priorities)])
+    check_given_priorities(index.priorities)

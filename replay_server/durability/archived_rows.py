@@ -16,7 +16,7 @@ from sluice_client.reading.decoding import BlockDecoder
 from sluice_client.wire import arrivals, message, reverb_protocol
 from sluice_client.wire.blocks import KIND, BlockFormat, split_source
 from sluice_client.wire.layout import is_stored
-from sluice_client.wire.priorities import check as check_priorities
+from sluice_client.wire.priorities import check_given as check_given_priorities
 
 from . import archive_files
 from .archive_files import SavedBlock
@@ -64,7 +64,7 @@ def decode(block: SavedBlock, block_format: BlockFormat, *, with_context: bool) 
 
 def _decode(block: SavedBlock, block_format: BlockFormat, with_context: bool) -> ArchivedRows:
     entry = block.entry
-    check_priorities(block.priorities[~np.isnan(block.priorities)])
+    check_given_priorities(block.priorities)
     decoder = BlockDecoder(block_format, capacity=1, appended=[arrivals.FIELD])
     decoder.add(reverb_protocol.Chunk.FromString(bytes(block.chunk)))
     columns = decoder.columns()

@@ -16,7 +16,7 @@ from sluice_client.errors import DataError
 from sluice_core.runs import storage
 
 from . import journal_files, mark_files, records
-from .archive import Archive
+from .archive import Archive, set_aside
 from .journal_files import Index, Segment, SegmentContents
 from .marks import WriterMarks
 
@@ -141,7 +141,7 @@ class Journal:
             self._saved_capacity_steps = self._capacity_steps
         self._write_index_and_spare()
         for name in sorted(damaged_names):
-            self._set_aside(self._folder / name)
+            set_aside(self._folder / name)
         self._needs_sync = True
         if not is_empty:
             self.log_size("Restored")
@@ -337,7 +337,7 @@ class Journal:
                 _log.warning("Saved replay is damaged: %s. No step is lost.", error)
                 path = mark_files.page_path(self._folder, number)
                 if path.exists():
-                    self._set_aside(path)
+                    set_aside(path)
                 mark_files.write_page(self._folder, number, {})
         self.marks.load(index.marks, pages, index.mark_pages, index.total_steps)
 
@@ -348,7 +348,7 @@ class Journal:
             _log.warning("Saved replay is damaged: %s. Restoring from the other files.", error)
             path = self._folder / journal_files.INDEX
             if path.exists():
-                self._set_aside(path)
+                set_aside(path)
             return None
 
     def _set_aside_spare_if_damaged(self) -> None:
@@ -359,7 +359,7 @@ class Journal:
             journal_files.read_index(self._folder, journal_files.SPARE_INDEX)
         except DataError as error:
             _log.warning("Saved replay is damaged: %s. It is only a copy of the index.", error)
-            self._set_aside(path)
+            set_aside(path)
 
     def _keep_intact_records(self, contents: SegmentContents) -> None:
         """Lists a restored segment or, if it is damaged, a new revision with its intact records."""
@@ -385,7 +385,3 @@ class Journal:
             parts.append(record.payload)
         storage.write_atomically(self._folder / segment.name, b"".join(parts))
         self._segments.append(segment)
-
-    def _set_aside(self, path: Path) -> None:
-        kept_as = storage.set_aside(path)
-        _log.warning("Kept the damaged file as %s.", kept_as)

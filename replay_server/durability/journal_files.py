@@ -291,7 +291,7 @@ def _survey_archive(folder: Path, index: Index, problems: list[str]) -> archive_
             read_index(folder, SPARE_INDEX)
         except DataError as error:
             problems.append(str(error))
-    return archive_files.Size(*map(sum, zip(*sizes, strict=True)))
+    return archive_files.Size.total(sizes)
 
 
 def is_still_archived(folder: Path, number: int) -> bool:

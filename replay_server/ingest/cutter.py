@@ -113,9 +113,7 @@ class Cutter:
         header = message.header
         if not header.calls:
             return
-        self.record_present(header.writer)
-        held = self._writers.pop(header.writer, None) or _Writer()
-        self._writers[header.writer] = held
+        held = self._make_newest(header.writer)
         held.has_unavailable_rows = not self._keeps_order
         self._open_blocks_for(header.writer, len(header.first_rows))
         has_missing_rows = (~is_stored(message.kinds).all(axis=0)).tolist()
@@ -209,6 +207,13 @@ class Cutter:
         """Whether the writer has sent rows since its rows were last made available."""
         return writer in self._writers and self._writers[writer].has_unavailable_rows
 
+    def _make_newest(self, writer: int) -> _Writer:
+        """Notes that a writer is present and has the newest rows, and returns its open blocks."""
+        self.record_present(writer)
+        held = self._writers.pop(writer, None) or _Writer()
+        self._writers[writer] = held
+        return held
+
     def _open_blocks_for(self, writer: int, envs: int) -> None:
         open_blocks = self._writers[writer].open_blocks
         for env in range(len(open_blocks), envs):
@@ -222,9 +227,7 @@ class Cutter:
         """
         writer = rows.message.header.writer
         env = rows.message.first_env
-        self.record_present(writer)
-        held = self._writers.pop(writer, None) or _Writer()
-        self._writers[writer] = held
+        held = self._make_newest(writer)
         if env >= len(held.open_blocks):
             self._open_blocks_for(writer, env + 1)
             self._recount(writer)

@@ -21,7 +21,7 @@ from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait
 from sluice_client.wire import message
 from sluice_client.wire.blocks import KIND
-from sluice_client.wire.compression import LARGE_ROW_BYTES, Compressor
+from sluice_client.wire.compression import Compressor
 from sluice_client.wire.layout import IS_LAST, Layout, RowKind
 from sluice_client.wire.state import WriterState
 from sluice_client.writing.outbox import Outbox
@@ -195,6 +195,6 @@ class Upload:
         )
         names = rows.dtype.names if len(rows) else ()
         data = message.encode(header, [np.ascontiguousarray(rows[name]) for name in names])
-        if len(rows) and self._layout.row_bytes >= LARGE_ROW_BYTES:
+        if message.is_worth_packing(header, self._layout):
             return message.pack(data, self._compressor)
         return data

@@ -20,7 +20,7 @@ from sluice_client.errors import DataError
 
 from . import compression
 from .layout import Layout, RowKind
-from .priorities import check as check_priorities
+from .priorities import check_given as check_given_priorities
 
 PACKED_VERSION = 3
 MAX_MESSAGE_BYTES = 256 << 20  # Also once it is unpacked.
@@ -135,6 +135,11 @@ def encode(
     if priorities is not None:
         parts.append(np.ascontiguousarray(priorities, _PRIORITY))
     return b"".join(parts)
+
+
+def is_worth_packing(header: Header, layout: Layout) -> bool:
+    """Returns whether a message has rows, and ones so large that they may shrink."""
+    return header.calls > 0 and layout.row_bytes >= compression.LARGE_ROW_BYTES
 
 
 def pack(data: bytes, compressor: compression.Compressor) -> bytes:
@@ -262,5 +267,5 @@ def _body_bytes(header: Header, layout: Layout, version: int) -> int:
 
 def _decode_priorities(body: np.ndarray, offset: int, shape: tuple[int, int]) -> np.ndarray:
     priorities: np.ndarray = np.ndarray(shape, _PRIORITY, body, offset)
-    check_priorities(priorities[~np.isnan(priorities)])
+    check_given_priorities(priorities)
     return priorities

@@ -46,3 +46,8 @@ def decode(data: bytes) -> dict[int, float]:
         raise DataError(f"it updates {len(entries)} priorities, and the limit is {MOST_ENTRIES}")
     check(entries["priority"])
     return dict(entries.tolist())
+
+
+def check_given(priorities: np.ndarray) -> None:
+    """Does as `check` does for a writer's priorities, among which NaN stands for none."""
+    check(priorities[~np.isnan(priorities)])

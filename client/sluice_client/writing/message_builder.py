@@ -10,7 +10,7 @@ import numpy as np
 
 from sluice_client.errors import ConfigError
 from sluice_client.wire import message
-from sluice_client.wire.compression import LARGE_ROW_BYTES, Compressor
+from sluice_client.wire.compression import Compressor
 from sluice_client.wire.layout import Layout, RowKind
 
 from .row_buffer import Rows
@@ -68,7 +68,7 @@ class MessageBuilder:
         self.latest_calls = 0
         self._writer_id = writer_id
         self._encoded_layout = message.encode_layout(layout)
-        self._has_large_rows = layout.row_bytes >= LARGE_ROW_BYTES
+        self._layout = layout
         self._compressor = Compressor()
         self._read_stats = read_stats
         self._stats_sent_at = 0.0
@@ -109,7 +109,7 @@ class MessageBuilder:
             stats=stats,
         )
         data = message.encode(header, [rows.kinds, *rows.pieces], rows.priorities)
-        if self._has_large_rows and header.calls:
+        if message.is_worth_packing(header, self._layout):
             data = message.pack(data, self._compressor)
         return BuiltMessage(header, data)
 
