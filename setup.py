@@ -70,6 +70,7 @@ setup(
         "cramjam>=2.8,<3",
         "dm-tree>=0.1.8",
         "h5py>=3.11",
+        "zstandard>=0.23",
     ],
     extras_require={
         **EXTRAS,

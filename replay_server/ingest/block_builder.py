@@ -17,6 +17,26 @@ from ..store.interface import RowNotes
 NOTES_BYTES = 12  # What a packed row has for its arrival number and its priority.
 
 
+class LooseRows:
+    """Successive rows of one environment, as views of a message's columns.
+
+    Like packed rows that are viewed as records, they give a column for the name of each part.
+    """
+
+    def __init__(self, parts: dict[str, np.ndarray]) -> None:
+        self._parts = parts
+
+    def __len__(self) -> int:
+        return len(self._parts["arrival"])
+
+    def __getitem__(self, part: str) -> np.ndarray:
+        return self._parts[part]
+
+    def between(self, start: int, end: int) -> "LooseRows":
+        """Returns the rows from `start` up to `end`."""
+        return LooseRows({part: column[start:end] for part, column in self._parts.items()})
+
+
 class BlockBuilder:
     """Converts between a message's columns, packed rows and a block's columns.
 
@@ -70,29 +90,49 @@ class BlockBuilder:
         rows["priority"] = np.nan if message.priorities is None else message.priorities[:, envs]
         return packed
 
+    def view(self, message: Message, arrivals: np.ndarray, env: int) -> LooseRows:
+        """Returns the rows of one of a message's environments, as `pack` does but with no copy."""
+        columns = {KIND: message.kinds, **message.columns}
+        parts = {part: columns[name][:, env] for name, part in self._parts}
+        parts["arrival"] = arrivals[:, env]
+        if message.priorities is None:
+            parts["priority"] = np.full(len(arrivals), np.nan, np.float32)
+        else:
+            parts["priority"] = message.priorities[:, env]
+        return LooseRows(parts)
+
+    def pack_loose(self, rows: LooseRows) -> np.ndarray:
+        """Returns the rows as bytes: [rows, bytes]."""
+        packed = np.empty((len(rows), self.row_bytes), np.uint8)
+        records = packed.view(self._row_dtype)[:, 0]
+        for part in self._row_dtype.names or ():
+            records[part] = rows[part]
+        return packed
+
     def build(
-        self, packed: bytearray, context_rows: int, source: int, end_index: int
+        self, rows: bytearray | LooseRows, context_rows: int, source: int, end_index: int
     ) -> dict[str, np.ndarray]:
         """Returns the columns of a block, which hold only until the next call.
 
         Args:
-            packed: Successive rows of one environment.
+            rows: Successive rows of one environment, packed or loose.
             context_rows: How many of the first of them an earlier block owns.
             source: The writer and the environment, as `source_id` joins them.
             end_index: The number of the row after the last.
         """
-        rows = np.frombuffer(packed, self._row_dtype)
+        records: LooseRows | np.ndarray
+        records = rows if isinstance(rows, LooseRows) else np.frombuffer(rows, self._row_dtype)
         start = self.block_format.context - context_rows
-        end = start + len(rows)
+        end = start + len(records)
         self._pad(self._filled.start, start)
         self._pad(end, self._filled.stop)
         self._filled = range(start, end)
         for name, part in self._parts:
-            self._columns[name][start:end] = rows[part]
-        self._columns[INDEX][start:end] = np.arange(end_index - len(rows), end_index)
+            self._columns[name][start:end] = records[part]
+        self._columns[INDEX][start:end] = np.arange(end_index - len(records), end_index)
         self._columns[SOURCE][:] = source
-        self.notes.arrivals[start:end] = rows["arrival"]
-        self.notes.priorities[start:end] = rows["priority"]
+        self.notes.arrivals[start:end] = records["arrival"]
+        self.notes.priorities[start:end] = records["priority"]
         return self._columns
 
     def ends_episode(self, packed: bytearray) -> bool:

@@ -25,6 +25,7 @@ from ..store.interface import Block
 from .block_builder import NOTES_BYTES, BlockBuilder
 from .open_block import OVERHEAD_BYTES, OpenBlock
 
+_LOOSE_ROW_BYTES = 4096  # Smaller rows are quicker to copy than to slice field by field.
 _PACKED_BYTES_AT_ONCE = 4 << 20
 _SHARE_FOR_LEFT_WRITERS = 1 / 16  # Of the memory, in case they return.
 # Freeing more than it must keeps the cutter from looking through every writer at each message.
@@ -116,16 +117,10 @@ class Cutter:
         held = self._make_newest(header.writer)
         held.has_unavailable_rows = not self._keeps_order
         self._open_blocks_for(header.writer, len(header.first_rows))
-        has_missing_rows = (~is_stored(message.kinds).all(axis=0)).tolist()
-        for env, rows in enumerate(self._packed_rows(message)):
-            open_block = held.open_blocks[env]
-            if has_missing_rows[env]:
-                for offset, run in _unbroken_runs(message.kinds[:, env]):
-                    yield from open_block.add(header.first_rows[env] + offset, rows[run])
-            else:
-                yield from open_block.add(header.first_rows[env], rows)
-            if self._keeps_order:
-                yield from open_block.finish()
+        if self._has_large_whole_blocks(message):
+            yield from self._add_loose(message, held.open_blocks)
+        else:
+            yield from self._add_packed(message, held.open_blocks)
         self._recount(header.writer)
         if self.held_bytes > self.limit_bytes:
             yield from self._free_memory()
@@ -237,6 +232,35 @@ class Cutter:
         yield open_block, packed
         held.held_bytes += open_block.held_bytes - bytes_before
         self.held_bytes += open_block.held_bytes - bytes_before
+
+    def _has_large_whole_blocks(self, message: Message) -> bool:
+        """Whether packing the message's rows would cost more than taking each block out of it."""
+        return (
+            self._builder.row_bytes >= _LOOSE_ROW_BYTES
+            and message.header.calls >= 2 * self.block_format.length
+            and bool(is_stored(message.kinds).all())
+        )
+
+    def _add_loose(self, message: Message, open_blocks: list[OpenBlock]) -> Iterator[Block]:
+        arrivals = self._number_rows(message)
+        for env, first_row in enumerate(message.header.first_rows):
+            rows = self._builder.view(message, arrivals, env)
+            yield from open_blocks[env].add_loose(first_row, rows)
+            if self._keeps_order:
+                yield from open_blocks[env].finish()
+
+    def _add_packed(self, message: Message, open_blocks: list[OpenBlock]) -> Iterator[Block]:
+        has_missing_rows = (~is_stored(message.kinds).all(axis=0)).tolist()
+        for env, rows in enumerate(self._packed_rows(message)):
+            open_block = open_blocks[env]
+            first_row = message.header.first_rows[env]
+            if has_missing_rows[env]:
+                for offset, run in _unbroken_runs(message.kinds[:, env]):
+                    yield from open_block.add(first_row + offset, rows[run])
+            else:
+                yield from open_block.add(first_row, rows)
+            if self._keeps_order:
+                yield from open_block.finish()
 
     def _packed_rows(self, message: Message) -> Iterator[np.ndarray]:
         """Yields each environment's rows. It packs a few at a time, not to copy a huge message."""

@@ -18,7 +18,7 @@ from sluice_client.wire.blocks import KIND
 from sluice_client.wire.layout import RowKind
 
 from ..store.interface import Block, RowRange
-from .block_builder import BlockBuilder
+from .block_builder import BlockBuilder, LooseRows
 
 OVERHEAD_BYTES = 400  # At least what Python takes for an open block, besides its rows.
 
@@ -69,6 +69,28 @@ class OpenBlock:
             if self.own_rows == length:
                 yield from self.finish()
 
+    def add_loose(self, first_index: int, rows: LooseRows) -> Iterator[Block]:
+        """Does as `add` does, but copies a block that lies wholly within the rows only once."""
+        block_format = self._builder.block_format
+        # The first rows go the usual way, until a block has ended and the next one's context is
+        # among them. That takes a whole block if the open one is empty or cannot be continued.
+        held_rows = self.own_rows if first_index == self._next_index else 0
+        added = block_format.length - held_rows
+        while added < block_format.context:
+            added += block_format.length
+        yield from self.add(first_index, self._builder.pack_loose(rows.between(0, added)))
+        if added >= len(rows):
+            return
+        while added + block_format.length <= len(rows):
+            block_rows = rows.between(added - block_format.context, added + block_format.length)
+            added += block_format.length
+            self._next_index = first_index + added
+            yield self._block_of(block_rows, block_format.context, block_format.length)
+        context = rows.between(added - block_format.context, added)
+        self._packed = bytearray(self._builder.pack_loose(context).data)
+        rest = rows.between(added, len(rows))
+        yield from self.add(first_index + added, self._builder.pack_loose(rest))
+
     def start_after(self, first_index: int, rows: np.ndarray) -> None:
         """Takes the last of some packed rows, numbered from `first_index`, as its only context."""
         self._packed = bytearray(rows.data)
@@ -79,20 +101,7 @@ class OpenBlock:
         """Yields the block as it is, if it has new rows, to replace its last version."""
         if self.own_rows == self._emitted_rows:
             return
-        columns = self._builder.build(
-            self._packed, self._context_rows, self._source, self._next_index
-        )
-        if self._follows_episode_end:
-            self._builder.mark_episode_end_before_rows()
-        own_kinds = columns[KIND][self._builder.block_format.context :]
-        block = Block(
-            id=next(self._block_ids),
-            replaces=self._emitted_id,
-            columns=list(columns.values()),
-            steps=np.count_nonzero(own_kinds == RowKind.STEP.value),
-            rows=RowRange(self._source, self._next_index - self.own_rows, self._next_index - 1),
-            notes=self._builder.notes,
-        )
+        block = self._block_of(self._packed, self._context_rows, self.own_rows)
         self._emitted_id = block.id
         self._emitted_rows = self.own_rows
         yield block
@@ -109,6 +118,21 @@ class OpenBlock:
         if self._packed:
             self._follows_episode_end = self._builder.ends_episode(self._packed)
         self._keep_as_context(0)
+
+    def _block_of(self, rows: bytearray | LooseRows, context_rows: int, own_rows: int) -> Block:
+        """Builds a block of the newest rows."""
+        columns = self._builder.build(rows, context_rows, self._source, self._next_index)
+        if self._follows_episode_end:
+            self._builder.mark_episode_end_before_rows()
+        own_kinds = columns[KIND][self._builder.block_format.context :]
+        return Block(
+            id=next(self._block_ids),
+            replaces=self._emitted_id,
+            columns=list(columns.values()),
+            steps=np.count_nonzero(own_kinds == RowKind.STEP.value),
+            rows=RowRange(self._source, self._next_index - own_rows, self._next_index - 1),
+            notes=self._builder.notes,
+        )
 
     def _keep_as_context(self, row_count: int) -> None:
         """Starts a new block, with this many of the last rows as its context."""

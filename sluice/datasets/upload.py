@@ -194,7 +194,7 @@ class Upload:
             imported=True,
         )
         names = rows.dtype.names if len(rows) else ()
-        data = message.encode(header, [np.ascontiguousarray(rows[name]) for name in names])
+        pieces = [np.ascontiguousarray(rows[name]) for name in names]
         if message.is_worth_packing(header, self._layout):
-            return message.pack(data, self._compressor)
-        return data
+            return message.encode_packed(header, pieces, None, self._compressor)
+        return message.encode(header, pieces)

@@ -13,7 +13,7 @@ from sluice_client import FrameStack, Reader, Writer
 from sluice_client.adapters._prefetcher import Prefetcher
 from tests.support.client_rows import write
 from tests.support.interrupts import signalled
-from tests.support.server_command import PATIENCE_SECONDS, Server, until
+from tests.support.server_command import PATIENCE_SECONDS, Server, server_with_storage, until
 
 DEMO = 1_000_000  # The numbers of the second buffer's rows begin here.
 
@@ -121,6 +121,21 @@ def test_priorities_reach_the_prioritized_buffer_and_leave_the_other_alone(serve
     assert np.mean(drawn[1000:] - DEMO) == pytest.approx(0.5, abs=0.1)
     assert weight[:1000] == pytest.approx(np.where(drawn[:1000] == 1, 7 / 3, 7 / 9), rel=0.05)
     assert (weight[1000:] == 1).all()
+
+
+def test_buffers_on_disk_keep_their_shares_and_their_own_priorities():
+    plain = {"capacity_steps": 1000, "sequence_length": 1}
+    prioritized = plain | {"prioritized": True, "priority_exponent": 1}
+    with server_with_storage("disk", online=prioritized, demos=plain) as server:
+        with Writer(server.address, buffer="online") as writer:
+            writer.extend({"n": np.arange(2)}, priority=[1, 3])
+        write(server.address, "demos", DEMO + np.arange(2))
+        with halves(server, "online", "demos", batch_size=2000) as reader:
+            batch = reader.sample()
+            assert np.mean(batch.data["n"][:1000]) == pytest.approx(0.75, abs=0.1)
+            reader.update_priorities(batch.key, np.where(batch.data["n"] % 2, 1, 3))
+            until(lambda: np.mean(numbers(reader)[:1000]) < 0.35, "the priorities to show")
+            assert np.mean(numbers(reader)[1000:]) - DEMO == pytest.approx(0.5, abs=0.1)
 
 
 def test_each_of_two_prioritized_buffers_on_shards_takes_only_its_own_priorities():

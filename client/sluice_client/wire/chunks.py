@@ -101,9 +101,13 @@ def add_tensor(chunk: Any, column: np.ndarray) -> None:
 
 def compress(column: np.ndarray) -> bytes:
     """Returns the `content` of the tensor for a column of numbers."""
-    is_small = column.nbytes < _COPY_BELOW_BYTES
-    raw: Any = column.tobytes() if is_small else column.ravel().view(np.uint8)
-    return bytes(cramjam.snappy.compress_raw(raw))
+    if column.nbytes < _COPY_BELOW_BYTES:
+        return bytes(cramjam.snappy.compress_raw(column.tobytes()))
+    raw: Any = column.ravel().view(np.uint8)
+    # `compress_raw` would first fill this much memory with zeros.
+    room: Any = np.empty(cramjam.snappy.compress_raw_max_len(raw), np.uint8)
+    size = cramjam.snappy.compress_raw_into(raw, room)
+    return room[:size].tobytes()
 
 
 def store_packed(tensor: Any, packed: bytes) -> None:
@@ -120,12 +124,11 @@ def is_packed(tensor: Any) -> bool:
 
 def decompress_into(tensor: Any, buffer: Any) -> None:
     """Fills a flat buffer of bytes with a tensor's numbers. Raises `DataError` if they differ."""
-    content = tensor.content
-    if not content and tensor.strings:
+    if is_packed(tensor) and tensor.strings:
         compression.decompress_into(tensor.strings[0], buffer)
         return
     try:
-        size = cramjam.snappy.decompress_raw_into(content, buffer)
+        size = cramjam.snappy.decompress_raw_into(tensor.content, buffer)
     except cramjam.DecompressionError as error:
         raise DataError(f"a column is malformed: {error}") from None
     if size != len(buffer):

@@ -4,9 +4,10 @@ A row is one time step of one environment. Frames that lie close together are so
 dozen of them shrink ten times as much as one alone, so callers pass many rows at once.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
-import cramjam
+import zstandard  # Twice as fast as cramjam, which copies all data through small buffers.
 
 from sluice_client.errors import DataError
 
@@ -25,21 +26,29 @@ class Compressor:
     """
 
     def __init__(self) -> None:
+        self._zstd = zstandard.ZstdCompressor(level=_LEVEL)
         self._skips_left = 0
         self._skips_after_failure = 1
 
-    def compress(self, raw: Any) -> bytes | None:
-        """Returns a Zstandard frame for a flat buffer of bytes, or None if it is best left raw."""
+    def compress(self, *parts: Any) -> bytes | None:
+        """Returns one Zstandard frame for these contiguous buffers, or None to leave them raw."""
         if self._skips_left:
             self._skips_left -= 1
             return None
-        packed = cramjam.zstd.compress(raw, level=_LEVEL)
-        if len(packed) <= _MOST_SHARE_OF_RAW_BYTES * len(raw):
+        raw_bytes = sum(memoryview(part).nbytes for part in parts)
+        packed = self._frame(parts, raw_bytes)
+        if len(packed) <= _MOST_SHARE_OF_RAW_BYTES * raw_bytes:
             self._skips_after_failure = 1
-            return bytes(packed)
+            return packed
         self._skips_left = self._skips_after_failure
         self._skips_after_failure = min(2 * self._skips_after_failure, _MOST_SKIPS)
         return None
+
+    def _frame(self, parts: Sequence[Any], raw_bytes: int) -> bytes:
+        if len(parts) == 1:
+            return self._zstd.compress(parts[0])  # A stream would copy it first.
+        stream = self._zstd.compressobj(size=raw_bytes)
+        return b"".join([*map(stream.compress, parts), stream.flush()])
 
 
 def decompress_into(packed: Any, buffer: Any) -> None:
@@ -49,8 +58,12 @@ def decompress_into(packed: Any, buffer: Any) -> None:
         DataError: The frame is malformed, or its content has another size than the buffer.
     """
     try:
-        size = cramjam.zstd.decompress_into(packed, buffer)
-    except cramjam.DecompressionError as error:
+        with zstandard.ZstdDecompressor().stream_reader(packed) as content:
+            size = content.readinto(buffer) if len(buffer) else 0
+            has_more = bool(content.read(1))
+    except zstandard.ZstdError as error:
         raise DataError(f"its rows do not unpack to {len(buffer)} bytes: {error}") from None
+    if has_more:
+        raise DataError(f"its rows do not unpack to {len(buffer)} bytes, but to more")
     if size != len(buffer):
         raise DataError(f"its rows unpack to {size} bytes, and should have {len(buffer)}")

@@ -129,12 +129,8 @@ def encode(
         priorities: One for each row, of shape [calls, envs], with NaN where a row has none.
             Without them the message has format 1, which every release reads.
     """
-    text = msgspec.json.encode(header)
-    version = _PLAIN_VERSION if priorities is None else _PRIORITIES_VERSION
-    parts: list = [_PREFIX.pack(_MAGIC, version, len(text)), text, *pieces]
-    if priorities is not None:
-        parts.append(np.ascontiguousarray(priorities, _PRIORITY))
-    return b"".join(parts)
+    version, body = _body_parts(pieces, priorities)
+    return _framed(version, msgspec.json.encode(header), body)
 
 
 def is_worth_packing(header: Header, layout: Layout) -> bool:
@@ -142,24 +138,28 @@ def is_worth_packing(header: Header, layout: Layout) -> bool:
     return header.calls > 0 and layout.row_bytes >= compression.LARGE_ROW_BYTES
 
 
-def pack(data: bytes, compressor: compression.Compressor) -> bytes:
-    """Returns a message from `encode` in format 3, or as it is if it does not shrink."""
-    _, version, header_length = _PREFIX.unpack_from(data)
-    body_start = _PREFIX.size + header_length
-    packed = compressor.compress(np.frombuffer(data, np.uint8, offset=body_start))
+def encode_packed(
+    header: Header,
+    pieces: Sequence[bytes | np.ndarray],
+    priorities: np.ndarray | None,
+    compressor: compression.Compressor,
+) -> bytes:
+    """Does as `encode` does, but returns a message in format 3 if its body shrinks."""
+    version, body = _body_parts(pieces, priorities)
+    text = msgspec.json.encode(header)
+    packed = compressor.compress(*body)
     if packed is None:
-        return data
-    prefix = _PREFIX.pack(_MAGIC, PACKED_VERSION, header_length)
-    return b"".join([prefix, data[_PREFIX.size : body_start], _INNER_VERSION.pack(version), packed])
+        return _framed(version, text, body)
+    return _framed(PACKED_VERSION, text, [_INNER_VERSION.pack(version), packed])
 
 
 def unpack(data: bytes) -> bytes:
-    """Undoes `pack`, for a server that reads only the earlier formats."""
+    """Returns a message in format 1 or 2, for a server that reads only those."""
     header = decode_header(data)
     version, body = _plain_body(data, header, _layout_of(header))
     _, _, header_length = _PREFIX.unpack_from(data)
     text = data[_PREFIX.size : _PREFIX.size + header_length]
-    return b"".join([_PREFIX.pack(_MAGIC, version, header_length), text, body.data])
+    return _framed(version, text, [body.data])
 
 
 def announcement(data: bytes) -> bytes:
@@ -223,6 +223,19 @@ def decode(data: bytes, header: Header | None = None) -> Message:
     has_priorities = version == _PRIORITIES_VERSION
     priorities = _decode_priorities(body, offset, outer) if has_priorities else None
     return Message(header, layout, kinds, columns, priorities)
+
+
+def _body_parts(
+    pieces: Sequence[bytes | np.ndarray], priorities: np.ndarray | None
+) -> tuple[int, Sequence[bytes | np.ndarray]]:
+    """Returns the format, 1 or 2, and the parts of a body that is not packed."""
+    if priorities is None:
+        return _PLAIN_VERSION, pieces
+    return _PRIORITIES_VERSION, [*pieces, np.ascontiguousarray(priorities, _PRIORITY)]
+
+
+def _framed(version: int, header_text: bytes, body: Sequence[Any]) -> bytes:
+    return b"".join([_PREFIX.pack(_MAGIC, version, len(header_text)), header_text, *body])
 
 
 def _layout_of(header: Header) -> Layout:

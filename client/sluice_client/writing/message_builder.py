@@ -108,9 +108,11 @@ class MessageBuilder:
             asks_again=closed,
             stats=stats,
         )
-        data = message.encode(header, [rows.kinds, *rows.pieces], rows.priorities)
+        pieces = [rows.kinds, *rows.pieces]
         if message.is_worth_packing(header, self._layout):
-            data = message.pack(data, self._compressor)
+            data = message.encode_packed(header, pieces, rows.priorities, self._compressor)
+        else:
+            data = message.encode(header, pieces, rows.priorities)
         return BuiltMessage(header, data)
 
     def record(self, header: message.Header) -> None:

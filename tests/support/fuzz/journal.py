@@ -12,8 +12,6 @@ from replay_server.durability import journal_files, records
 from replay_server.durability.journal import Journal
 from replay_server.durability.journal_files import Index, Segment
 from sluice_client.errors import ConfigError
-from sluice_client.wire import message as messages
-from sluice_client.wire.compression import Compressor
 
 from . import files, message
 
@@ -29,7 +27,7 @@ class Listing(enum.IntEnum):
 
 def seeds():
     plain = list(message.examples())
-    packed = [messages.pack(data, Compressor()) for data in plain]
+    packed = [message.repacked(data) for data in plain]
     inputs = []
     for payloads in (plain[:3], packed[3:], [b"", plain[0], b"x"]):
         segment = b"".join(records.head(data, steps=4) + data for data in payloads)

@@ -55,10 +55,20 @@ def examples():
         yield message.encode(header, pieces, np.float32([[1, np.nan]] * 3))
 
 
+def _parts(data):
+    decoded = message.decode(data)
+    return decoded.header, [decoded.kinds, *decoded.columns.values()], decoded.priorities
+
+
+def repacked(plain):
+    """A message as a writer would send it, if it tried to compress every one."""
+    return message.encode_packed(*_parts(plain), Compressor())
+
+
 def seeds():
     inputs = []
     for plain in examples():
-        packed = message.pack(plain, Compressor())
+        packed = repacked(plain)
         inputs += [b"\0" + plain, b"\0" + packed, _as_input(packed, Repair.PREFIX)]
         inputs.append(_as_input(plain, Repair.PREFIX | Repair.BODY_SIZE))
         inputs.append(_as_input(plain, Repair.PREFIX | Repair.BODY_SIZE | Repair.PACK))
@@ -82,7 +92,8 @@ def check_message(data):
     plain = message.unpack(data)
     assert len(plain) <= message.MAX_MESSAGE_BYTES
     if len(plain) <= _MOST_FITTED_BYTES:
-        assert message.unpack(message.pack(plain, Compressor())) == plain
+        again = repacked(plain)
+        assert message.unpack(again) == message.encode(*_parts(plain))
     assert message.decode(message.announcement(data)).layout == decoded.layout
 
 

@@ -4,6 +4,7 @@ from unittest import mock
 
 import cramjam
 import numpy as np
+import zstandard
 
 from sluice_client.wire.compression import Compressor
 
@@ -32,13 +33,13 @@ def test_no_data_is_left_raw():
 
 
 def test_each_failure_doubles_the_skips_up_to_64(monkeypatch):
-    compress = mock.Mock(wraps=cramjam.zstd.compress)
-    monkeypatch.setattr(cramjam.zstd, "compress", compress)
+    zstd = mock.Mock(wraps=zstandard.ZstdCompressor())
+    monkeypatch.setattr(zstandard, "ZstdCompressor", lambda level: zstd)
     compressor = Compressor()
     attempts = []
     for piece in range(270):
         assert compressor.compress(NOISE) is None
-        if compress.call_count > len(attempts):
+        if zstd.compress.call_count > len(attempts):
             attempts.append(piece)
     assert (np.diff(attempts) - 1).tolist() == [1, 2, 4, 8, 16, 32, 64, 64, 64]
 

@@ -5,6 +5,7 @@ import tracemalloc
 import cramjam
 import numpy as np
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -139,7 +140,7 @@ def test_format_three_is_written_and_read_as_documented():
     assert message.decode(packed()).columns["reward"].tolist() == [[0]] * 200
     # Another version of Zstandard may write another frame for the same bytes.
     before_frame = packed(frame=b"")
-    written = message.pack(plain, Compressor())
+    written = fuzz_target.repacked(plain)
     assert written.startswith(before_frame)
     assert bytes(cramjam.zstd.decompress(written.removeprefix(before_frame))) == bytes(1000)
 
@@ -150,7 +151,7 @@ def test_format_three_may_unpack_to_format_two():
 
 
 def test_a_message_that_does_not_shrink_keeps_its_format():
-    assert message.pack(framed(), Compressor()) == framed()
+    assert fuzz_target.repacked(framed()) == framed()
     assert message.unpack(framed()) == framed()
 
 
@@ -177,7 +178,7 @@ def test_rows_come_back_as_they_were_packed(layout, calls, envs, largest_byte, h
         layout=message.encode_layout(layout),
     )
     plain = message.encode(header, [kinds, *columns], priorities)
-    data = message.pack(plain, Compressor())
+    data = message.encode_packed(header, [kinds, *columns], priorities, Compressor())
     decoded = message.decode(data)
     assert (decoded.header, decoded.layout) == (header, layout)
     assert np.array_equal(decoded.kinds, kinds)
@@ -194,7 +195,7 @@ def test_rows_come_back_as_they_were_packed(layout, calls, envs, largest_byte, h
         (packed(frame_of_zeros(1001)), "do not unpack to 1000 bytes"),
         (packed(FRAME + FRAME), "do not unpack to 1000 bytes"),
         (packed(FRAME + b"?"), "do not unpack to 1000 bytes"),
-        (packed(FRAME[:-1]), "do not unpack to 1000 bytes"),
+        (packed(FRAME[:-1]), "unpack to 0 bytes, and should have 1000"),
         (packed(b""), "unpack to"),
         (packed(b"", inner_version=b"\1"), "ends before its packed rows"),
         (packed(inner_version=b"\2\0"), "unpack to 1000 bytes, and should have 1800"),
@@ -223,6 +224,6 @@ def test_a_frame_is_unpacked_no_further_than_its_header_promises():
 @pytest.mark.parametrize("read", [message.decode, message.unpack])
 @pytest.mark.parametrize("calls", [message.MAX_MESSAGE_BYTES // 5, (1 << 62) - 1])
 def test_a_message_that_would_unpack_past_the_limit_is_refused_unread(read, calls, monkeypatch):
-    monkeypatch.delattr(cramjam, "zstd")
+    monkeypatch.delattr(zstandard, "ZstdDecompressor")
     with pytest.raises(DataError, match=r"would unpack to \d+ bytes, and the limit is 268435456"):
         read(packed(header=HEADER.replace(b'"calls":2', b'"calls":%d' % calls)))

@@ -7,6 +7,7 @@ import zlib
 import cramjam
 import numpy as np
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -163,7 +164,7 @@ def test_rows_come_back_as_they_were_archived(
 
 def test_blocks_that_would_unpack_to_more_than_the_limit_are_refused_unread(tmp_path, monkeypatch):
     save(tmp_path, DESCRIPTION.replace(b'"length":1', b'"length":262144'))
-    monkeypatch.delattr(cramjam, "zstd")
+    monkeypatch.delattr(zstandard, "ZstdDecompressor")
     with pytest.raises(DataError, match="would unpack to 273154048 bytes, and the limit is"):
         archive_files.read_index(tmp_path, 0)
     rows, damage = read(tmp_path)
@@ -179,6 +180,7 @@ def test_a_column_of_another_size_is_refused_without_being_held(tmp_path, size, 
     if packs:
         parsed.data.tensors[0].strings[0] = bytes(cramjam.zstd.compress(column))
     else:
+        parsed.data.tensors[0].ClearField("strings")
         parsed.data.tensors[0].content = chunks.compress(column)
     save(tmp_path, rest=PRIORITY + parsed.SerializeToString())
     tracemalloc.start()

@@ -1,3 +1,6 @@
+import copy
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -33,7 +36,9 @@ class Table:
                 del self.blocks[block.replaces]
             assert block.id not in self.blocks
             columns = dict(zip(names, map(np.copy, block.columns), strict=True))
-            self.blocks[block.id] = block._replace(columns=columns)
+            self.blocks[block.id] = block._replace(
+                columns=columns, notes=copy.deepcopy(block.notes)
+            )
 
     def outline(self):
         """Each block as its rows' numbers, with a dot for padding."""
@@ -63,6 +68,32 @@ def test_a_partial_block_is_replaced_only_if_the_store_can(can_replace_blocks, o
     table.write("ss", first_rows=(3,))
     table.make_available()
     assert table.outline() == outline
+
+
+@given(
+    context=st.integers(0, 5),
+    length=st.integers(1, 4),
+    # Each message's calls, the rows that are lost before it, and whether it is made available.
+    messages=st.lists(st.tuples(st.integers(1, 20), st.integers(0, 1), st.booleans()), max_size=5),
+)
+def test_large_rows_make_the_same_blocks_as_small_ones(context, length, messages):
+    def blocks(loose_row_bytes):
+        table = Table(context, length)
+        first_row = 0
+        with mock.patch("replay_server.ingest.cutter._LOOSE_ROW_BYTES", loose_row_bytes):
+            for calls, lost_rows, makes_available in messages:
+                first_row += lost_rows
+                table.write(("ssTr" * 5)[:calls], "s" * calls, first_rows=(first_row, first_row))
+                first_row += calls
+                if makes_available:
+                    table.make_available()
+        table.make_available()
+        return [
+            (block.rows, block.steps, block.replaces, block.columns, block.notes)
+            for block in table.blocks.values()
+        ]
+
+    np.testing.assert_equal(blocks(loose_row_bytes=0), blocks(loose_row_bytes=10**9))
 
 
 def test_rows_that_are_available_are_not_yielded_again():
