@@ -165,7 +165,7 @@ class Actor:
                 envs.columns["policy_version"][:] = feed.policy_version
 
                 stopwatch.switch("environment")
-                episodes = envs.step(envs.columns["action"], max_steps=grant.steps - envs.steps)
+                episodes = envs.step(envs.columns, max_steps=grant.steps - envs.steps)
                 feed.policy.advance(envs.kinds, envs.columns["reward"])
 
                 stopwatch.switch("flush")

@@ -7,7 +7,7 @@ import contextlib
 import logging
 import math
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from sluice_client.adapters.gymnasium.row_layout import REWARD
 from sluice_client.errors import DataError, SluiceError
 from sluice_client.wire.layout import RowKind
 from sluice_client.wire.message import Episode
-from sluice_core.envs import environments
+from sluice_core.envs import action_masks, environments
 from sluice_core.envs.task import Task
 from sluice_core.processes.watchdog import Hung, Watchdog
 from sluice_core.spaces.actions import for_environment
@@ -108,18 +108,20 @@ class EnvBatch:
         for slot in self._slots:
             self._discard_env(slot)
 
-    def step(self, actions: np.ndarray, max_steps: float = math.inf) -> list[Episode]:
+    def step(self, actions: Mapping[str, np.ndarray], max_steps: float = math.inf) -> list[Episode]:
         """Steps or resets each environment, and returns the episodes that ended.
 
         Once `max_steps` environments have stepped, the others sit this call out, with the kind
         `IDLE`, and go first at the next. So a limit is shared evenly, even one that is smaller
         than the batch.
 
+        `actions` has a batch of each of the action's arrays, by the name of its field.
+
         Raises:
             DataError: An observation or reward does not fit its space.
             SluiceError: One place in the batch has had more than `max_restarts` faults in a row.
         """
-        env_actions = for_environment(self._task.action_space, actions)
+        env_actions = for_environment(self._task.action_space, self._task.actions, actions)
         self.kinds.fill(_IDLE)
         count = len(self._slots)
         steps_left = max_steps
@@ -176,7 +178,10 @@ class EnvBatch:
             slot.env = environments.make(self._task.env, stage=self._stage)
             env_seeds = slot.seeds.spawn(1)[0]
             seed = int(env_seeds.generate_state(1)[0]) >> 1  # Some environments take only int32.
-        return slot.env.reset(seed=seed)[0]
+        observation, info = slot.env.reset(seed=seed)
+        if seed is not None:
+            action_masks.point_out_unused(self._task.env, observation, info)
+        return observation
 
     def _withhold_not_finite(self) -> None:
         for field in self._fields_to_check:

@@ -41,7 +41,7 @@ def episodes(
         wait = _episode_wait(stop)
         while should_continue():
             wait.check()
-            actions = policy.act(envs.observations, rng=None)["action"]
+            actions = policy.act(envs.observations, rng=None)
             ended = envs.step(actions)
             policy.advance(envs.kinds, envs.columns["reward"])
             yield from ended

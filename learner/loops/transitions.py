@@ -13,6 +13,7 @@ import numpy as np
 from sluice_client.reading.decoding import Columns
 from sluice_client.reading.n_step import transition_returns, transition_starts
 from sluice_client.wire.blocks import BlockFormat
+from sluice_core.spaces.actions import is_action
 from sluice_core.spaces.leaves import Leaf
 
 from .observations import observations
@@ -39,11 +40,12 @@ class TransitionExtractor:
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
         """Returns the transitions that begin at `starts`, along the first axis.
 
-        The columns are `action`, the n-step `reward`, the `discount` of the value that follows, and
-        the observations "before" and "after", which `observations_in` takes out.
+        The columns are the action's, the n-step `reward`, the `discount` of the value that follows,
+        and the observations "before" and "after", which `observations_in` takes out.
         """
         reward, discount, steps = transition_returns(rows, starts, self._n_step, self._gamma)
-        batch = {"action": rows["action"][starts + 1], "reward": reward, "discount": discount}
+        batch = {name: column[starts + 1] for name, column in rows.items() if is_action(name)}
+        batch |= {"reward": reward, "discount": discount}
         for when, at in (("before", starts), ("after", starts + steps)):
             arrays = observations(self._block_format, self._leaves, rows, at)
             for index, array in enumerate(arrays):

@@ -18,7 +18,7 @@ from sluice_core.policies.graph_policy import open_session
 from sluice_core.policies.policy import NEXT_STATE, STATE, observation_input
 from sluice_core.runs import exported
 from sluice_core.runs.checkpoints import Checkpoint
-from sluice_core.spaces.actions import for_environment
+from sluice_core.spaces.actions import fitted
 
 from ..algorithms import registry
 from ..networks.onnx_policy import OnnxPolicy
@@ -148,7 +148,7 @@ class Export:
     def _act_as_an_actor(self, inputs: list[np.ndarray]) -> dict[str, np.ndarray]:
         """What `_act` should give, with the action fitted by the actors' own NumPy code."""
         outputs = self.trained_outputs(inputs)
-        actions = for_environment(self._task.action_space, outputs["action"].numpy())
+        actions = fitted(self._task.action_space, outputs["action"].numpy())
         results = {"action": np.array(actions)}
         if NEXT_STATE in outputs:
             results[NEXT_STATE] = outputs[NEXT_STATE].numpy()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sluice_client.adapters.gymnasium.row_layout import action_leaves, row_layout
+from sluice_client.adapters.gymnasium.row_layout import row_layout
 from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Layout
 from sluice_core.config.env import EnvConfig
@@ -53,8 +53,8 @@ def open_dataset(name: str, source: Task | EnvConfig | None) -> Dataset:
     else:
         env = source
         spaces = read_spaces(env)
-        layout = row_layout(spaces.observations, action_leaves(spaces.action_space))
-        wanted = columns.of_layout(layout, spaces.observations, spaces.action_space)
+        layout = row_layout(spaces.observations, spaces.actions)
+        wanted = columns.of_layout(layout, [*spaces.observations, *spaces.actions])
     batches = open_steps(path, wanted, env)
     return Dataset(name, layout, lambda: steps_to_rows.message_rows(batches, layout))
 

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Field, Layout
 from sluice_core.envs.task import Task
+from sluice_core.spaces.actions import is_action
 from sluice_core.spaces.leaves import Leaf
 
 from .steps import array_name, is_info
@@ -28,7 +29,7 @@ class Column:
 
     Attributes:
         field: Its path, dtype and shape in replay.
-        space: Its Gymnasium space, if it is the action or a part of the observation.
+        space: Its Gymnasium space, if it is a part of the action or of the observation.
     """
 
     field: Field
@@ -96,7 +97,7 @@ class Column:
         problem = f"{entry}, outside the config's {self.field.name} space {self.space}"
         if not isinstance(self.space, spaces.Box):
             raise ConfigError(f"{problem}. Correct it, or give the dataset's own config.")
-        if self.name == "actions":
+        if is_action(self.field.name):
             raise ConfigError(f"{problem}. Clip or rescale the actions.")
         if not self._warned:  # Many environments overstep their own bounds.
             self._warned = True
@@ -105,13 +106,12 @@ class Column:
 
 def of_task(task: Task) -> list[Column]:
     """A column for each field of the task's rows."""
-    return of_layout(task.layout, task.observations, task.action_space)
+    return of_layout(task.layout, [*task.observations, *task.actions])
 
 
-def of_layout(layout: Layout, observations: Sequence[Leaf], action_space: Any) -> list[Column]:
-    """A column for each field of the rows of an environment with these spaces."""
-    field_spaces = {leaf.field.name: leaf.space for leaf in observations}
-    field_spaces["action"] = action_space
+def of_layout(layout: Layout, leaves: Sequence[Leaf]) -> list[Column]:
+    """A column for each field of the rows of an environment, given its spaces' leaves."""
+    field_spaces = {leaf.field.name: leaf.space for leaf in leaves}
     return [Column(field, field_spaces.get(field.name)) for field in layout.fields]
 
 

@@ -9,19 +9,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import numpy as np
-
 from replay_server.durability import identity, journal_files
 from sluice_client.errors import ConfigError, DataError, Interrupted
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.runs import run_folder, storage
-from sluice_core.spaces.actions import for_environment
+from sluice_core.spaces.actions import action_leaves, fitted
 
 from . import journal, numpy_format, run_spaces, user_rows
 from .episode_sorter import EpisodeSorter
 from .progress import Progress
-from .steps import Steps
+from .steps import Steps, array_name
 
 _log = logging.getLogger("sluice")
 
@@ -181,9 +179,9 @@ def _nothing_saved(run_dirs: list[Path], buffer: str) -> ConfigError:
 
 def _with_actions_as_taken(batches: Iterable[Steps], action_space: Any) -> Iterator[Steps]:
     """Replaces the policy's actions, which replay holds, with those that the environment got."""
+    spaces = {array_name(leaf.field): leaf.space for leaf in action_leaves(action_space)}
     for steps in batches:
-        actions = np.array(for_environment(action_space, steps["actions"]))
-        yield steps | {"actions": actions}
+        yield steps | {name: fitted(space, steps[name]) for name, space in spaces.items()}
 
 
 def _refuse_existing(output: Path) -> None:

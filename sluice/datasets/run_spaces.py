@@ -87,7 +87,7 @@ def _of_environment(env: EnvConfig | None, layout: Layout) -> Spaces:
     if env is None:
         raise ValueError("its config has no `env` section.")
     spaces = read_spaces(env)
-    current = {spaces.action, *(leaf.field for leaf in spaces.observations)}
+    current = {leaf.field for leaf in (*spaces.observations, *spaces.actions)}
     saved = {field for field in layout.fields if field.path[0] in ("observation", "action")}
     changed = current ^ saved
     if changed:

@@ -132,6 +132,7 @@ class EnvConfig(Section, frozen=True, kw_only=True):
     step_timeout_seconds: Seconds = 120.0
     wrappers: tuple[WrapperConfig, ...] = ()
     auto_fire: bool = False
+    action_mask: str | None = None
     action_repeat: Size = 1
     pixels: Literal["only", "add"] | None = None
     resize: ResizeConfig | None = None

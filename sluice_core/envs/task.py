@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from sluice_client.adapters.gymnasium.row_layout import action_leaves, row_layout
+from sluice_client.adapters.gymnasium.row_layout import row_layout
 from sluice_client.errors import ConfigError
-from sluice_client.wire.layout import Field, Layout
+from sluice_client.wire.layout import Layout
 from sluice_core.algorithms.declaration import Algorithm
 from sluice_core.config.env import EnvConfig
 from sluice_core.config.schema import Config
 from sluice_core.processes import construction
-from sluice_core.spaces.actions import action_field
+from sluice_core.spaces.actions import action_leaves
 from sluice_core.spaces.leaves import Leaf, observation_leaves
 
 from . import environments
@@ -31,13 +31,13 @@ class EnvSpaces(NamedTuple):
         observation_space: The space of one frame, with all wrappers but the frame stack.
         observations: The arrays of an observation.
         action_space: The space of the actions.
-        action: The field of a row that holds the action.
+        actions: The arrays of an action.
     """
 
     observation_space: Any
     observations: tuple[Leaf, ...]
     action_space: Any
-    action: Field
+    actions: tuple[Leaf, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Task:
         observation_space: The space of one frame, with all wrappers but the frame stack.
         observations: The arrays of an observation.
         action_space: The space of the actions.
+        actions: The arrays of an action.
         layout: The fields of a row.
     """
 
@@ -60,6 +61,7 @@ class Task:
     observation_space: Any
     observations: tuple[Leaf, ...]
     action_space: Any
+    actions: tuple[Leaf, ...]
     layout: Layout
 
     def make_policy(self, model: bytes | None = None) -> "Policy":
@@ -87,7 +89,8 @@ def read_spaces(env: EnvConfig) -> EnvSpaces:
     )
     if not any(leaf.field.nbytes for leaf in observations):
         raise ConfigError(f"env.id: {env.id} observes nothing. Give it an observation.")
-    return EnvSpaces(observation_space, observations, action_space, action_field(action_space))
+    actions = tuple(action_leaves(action_space))
+    return EnvSpaces(observation_space, observations, action_space, actions)
 
 
 def make_task(config: Config) -> Task:
@@ -97,7 +100,7 @@ def make_task(config: Config) -> Task:
     """
     task = make_task_without_policy(config)
     extras = task.agent.extra_fields(task.observations, task.action_space)
-    layout = row_layout(task.observations, action_leaves(task.action_space), extras)
+    layout = row_layout(task.observations, task.actions, extras)
     return dataclasses.replace(task, layout=layout)
 
 
@@ -121,5 +124,6 @@ def make_task_without_policy(config: Config) -> Task:
         observation_space=spaces.observation_space,
         observations=spaces.observations,
         action_space=spaces.action_space,
-        layout=row_layout(spaces.observations, action_leaves(spaces.action_space)),
+        actions=spaces.actions,
+        layout=row_layout(spaces.observations, spaces.actions),
     )

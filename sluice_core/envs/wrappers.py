@@ -10,9 +10,10 @@ from gymnasium import wrappers
 from sluice_client.errors import ConfigError
 from sluice_core import user_code
 from sluice_core.config.env import EnvConfig, WrapperConfig
-from sluice_core.spaces.leaves import as_observation, observation_leaves
+from sluice_core.spaces.leaves import from_leaves, observation_leaves
 
 from . import image_transforms
+from .action_masks import ActionMasked
 from .auto_fire import with_auto_fire
 
 
@@ -20,8 +21,8 @@ def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
     """Returns `env` inside the wrappers that `config` asks for.
 
     From the inside out, they are `wrappers`, `auto_fire`, `action_repeat`, `pixels`, `resize`,
-    `grayscale` and `frame_stack`. Raises `ConfigError` if one is unknown or does not suit the
-    environment.
+    `grayscale`, `action_mask` and `frame_stack`. Raises `ConfigError` if one is unknown or does
+    not suit the environment.
     """
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame looks for a sound card to render.
     try:
@@ -38,6 +39,8 @@ def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
     except gymnasium.error.DependencyNotInstalled as error:
         missing = str(error).split(",")[0]
         raise ConfigError(f"env: {missing}. Install Sluice with its `all` extra.") from None
+    if config.action_mask is not None:
+        env = ActionMasked(env, config.action_mask)
     if config.frame_stack > 1:
         env = wrappers.FrameStackObservation(_checked(env), config.frame_stack)
     return env
@@ -54,7 +57,7 @@ def _checked(env: gymnasium.Env) -> gymnasium.Env:
 
     def check(observation: Any) -> Any:
         copies = [leaf.extract(observation).astype(leaf.field.dtype) for leaf in leaves]
-        return as_observation(space, iter(copies))
+        return from_leaves(space, iter(copies))
 
     return wrappers.TransformObservation(env, check, space)
 

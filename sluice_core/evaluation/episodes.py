@@ -123,7 +123,7 @@ def _play_episode(
             leaf.extract(observation).astype(leaf.field.dtype)[None] for leaf in task.observations
         ]
         outputs = policy.act(inputs, None)
-        actions = for_environment(task.action_space, outputs["action"])
+        actions = for_environment(task.action_space, task.actions, outputs)
         observation, reward, terminated, truncated, _ = env.step(actions[0])
         reward = np.asarray(reward, float).reshape(1)
         policy.advance(_STEP, reward)

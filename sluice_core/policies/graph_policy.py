@@ -8,6 +8,7 @@ import onnxruntime
 
 from sluice_client.errors import SluiceError
 from sluice_client.wire.layout import RowKind
+from sluice_core.spaces.actions import is_action
 from sluice_core.spaces.leaves import as_input
 
 from .policy import (
@@ -47,6 +48,7 @@ class GraphPolicy:
         """Replaces the graph and its weights, and keeps the recurrent states."""
         self._session = open_session(model)
         self._output_names = [output.name for output in self._session.get_outputs()]
+        self._action_names = list(filter(is_action, self._output_names))
         self._input_shapes = {node.name: node.shape[1:] for node in self._session.get_inputs()}
 
     def act(
@@ -73,11 +75,12 @@ class GraphPolicy:
                 inputs[name] = rng.gumbel(size=shape).astype(np.float32)
         arrays = self._session.run(self._output_names, inputs)
         outputs = dict(zip(self._output_names, arrays, strict=True))
-        if np.count_nonzero(np.isfinite(outputs["action"])) < outputs["action"].size:
-            raise SluiceError(
-                "The policy gave an action that is not finite. Check that the observations fit "
-                "float32, or lower agent.learning_rate."
-            )
+        for name in self._action_names:
+            if np.count_nonzero(np.isfinite(outputs[name])) < outputs[name].size:
+                raise SluiceError(
+                    "The policy gave an action that is not finite. Check that the observations "
+                    "fit float32, or lower agent.learning_rate."
+                )
         if self._state is not None:
             self._next_state = outputs.pop(NEXT_STATE)
             outputs[STATE_COLUMN] = self._state

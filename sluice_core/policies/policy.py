@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-# A graph takes `observation_input(i)` for each array of the observation, and one kind of noise.
+# A graph takes `observation_input(i)` for each array of the observation, and some kinds of noise.
 NORMAL_NOISE = "normal_noise"
 GUMBEL_NOISE = "gumbel_noise"
 UNIFORM_NOISE = "uniform_noise"
@@ -35,7 +35,7 @@ class Policy(Protocol):
     def act(
         self, observations: Sequence[np.ndarray], rng: np.random.Generator | None, rank: float = 0
     ) -> dict[str, np.ndarray]:
-        """Returns "action" and the other columns of a row that the policy decides, by name.
+        """Returns the action's columns and the others of a row that the policy decides, by name.
 
         Args:
             observations: An array for each part of the observation, with the batch axis first.

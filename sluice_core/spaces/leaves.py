@@ -30,12 +30,12 @@ def observation_leaves(space: Any) -> list[Leaf]:
         raise ConfigError(f"env.id: {error}") from None
 
 
-def as_observation(space: Any, values: Iterator[Any]) -> Any:
+def from_leaves(space: Any, values: Iterator[Any]) -> Any:
     """Returns the value of `space` whose leaves, in their order, are the next of `values`."""
     if isinstance(space, spaces.Dict):
-        return {key: as_observation(part, values) for key, part in space.spaces.items()}
+        return {key: from_leaves(part, values) for key, part in space.spaces.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(as_observation(part, values) for part in space.spaces)
+        return tuple(from_leaves(part, values) for part in space.spaces)
     return next(values)
 
 

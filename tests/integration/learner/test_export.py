@@ -15,7 +15,7 @@ from learner.saving.export_check import random_observations
 from sluice_client.errors import SluiceError
 from sluice_core.runs import checkpoints
 from sluice_core.spaces import leaves
-from sluice_core.spaces.actions import for_environment
+from sluice_core.spaces.actions import fitted
 from tests.support import processes
 from tests.support.in_process import task_of
 from tests.support.processes import finished, report, tiny
@@ -83,7 +83,7 @@ def test_onnx_acts_as_the_live_policy_on_1000_observations_without_tensorflow(tm
             inputs.append(recurrent_state)
         np.savez(tmp_path / f"{number}.npz", **dict(zip(exporter.names, inputs, strict=True)))
         live = exporter.trained_outputs(inputs)["action"].numpy()
-        wanted.append((task.action_space, np.array(for_environment(task.action_space, live))))
+        wanted.append((task.action_space, fitted(task.action_space, live)))
     with processes.Process(sys.executable, "-c", WITHOUT_TENSORFLOW, tmp_path) as process:
         process.succeeds()
     for number, (space, actions) in enumerate(wanted):
@@ -110,7 +110,7 @@ def test_tf_agents_loads_the_saved_model_as_a_policy(tmp_path, more):
     action = loaded.action(first, loaded.get_initial_state(1)).action
     recurrent_state = [np.zeros((1, 5), np.float32)] if more else []
     live = exporter.trained_outputs(seen + recurrent_state)["action"].numpy()
-    assert action == pytest.approx(for_environment(task.action_space, live)[0], abs=1e-5)
+    assert action == pytest.approx(fitted(task.action_space, live)[0], abs=1e-5)
 
 
 def test_a_file_that_acts_otherwise_is_refused(tmp_path):

@@ -12,7 +12,7 @@ from sluice_core.envs.task import make_task
 from sluice_core.processes.watchdog import Watchdog
 from tests.support.processes import tiny
 
-ACTIONS = np.zeros((2, 2), np.float32)
+ACTIONS = {"action": np.zeros((2, 2), np.float32)}
 
 
 @contextlib.contextmanager
@@ -60,7 +60,7 @@ def test_environments_are_seeded_differently_from_each_other_and_alike_in_every_
 def test_float64_observations_of_a_float32_space_are_converted():
     with batch() as envs:
         envs.step(ACTIONS)
-        envs.step(ACTIONS + 0.25)
+        envs.step({"action": ACTIONS["action"] + 0.25})
     assert envs.observations[0].dtype == np.float32
     assert envs.observations[0][0, 1:].tolist() == [1, 1, 0.25]
 
@@ -128,9 +128,9 @@ def test_a_stop_ends_a_call_that_hangs_and_no_other_environment_is_called(caplog
     stop = threading.Event()
     with batch(stop, fault="hang", fault_at=1) as envs:
         actions = np.zeros((2, 2), np.float32)
-        envs.step(actions)
+        envs.step({"action": actions})
         stop.set()
-        envs.step(actions)
+        envs.step({"action": actions})
     assert envs.steps == 0
     assert caplog.text.count("held up the stop") == 1
     assert "hung" not in caplog.text

@@ -17,7 +17,7 @@ ANY = "tests.toy_envs:AnySpaces-v0"
         ("ppo", {"id": "nowhere:Thing-v0"}, "env.id: .* 'nowhere'"),
         ("ppo", {"id": "CartPole-v1", "kwargs": {"gravty": 1}}, "env.kwargs .* 'gravty'"),
         ("ppo", {"id": ANY, "kwargs": {"observation": "text", "action": "scalar"}}, "Text space"),
-        ("ppo", {"id": ANY, "kwargs": {"observation": "scalar", "action": "binary"}}, "MultiBin"),
+        ("sac", {"id": ANY, "kwargs": {"observation": "scalar", "action": "binary"}}, "MultiBin"),
     ],
 )
 def test_an_environment_that_cannot_work_is_refused_by_key(agent, env, message):

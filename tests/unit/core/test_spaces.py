@@ -5,7 +5,7 @@ from gymnasium import spaces
 from sluice_client.errors import DataError
 from sluice_core.runs.exported import input_names
 from sluice_core.spaces import images
-from sluice_core.spaces.actions import for_environment
+from sluice_core.spaces.actions import action_leaves, for_environment
 from sluice_core.spaces.leaves import input_dtype, nest, observation_leaves, unnest
 from tests.toy_envs import ACTION_SPACES, OBSERVATION_SPACES
 
@@ -62,7 +62,7 @@ def test_networks_take_floats_as_float32_bytes_as_they_are_and_all_else_as_int64
 )
 def test_actions_are_clipped_rounded_and_cast_into_their_space(name, drawn, taken):
     space = ACTION_SPACES[name]
-    actions = for_environment(space, np.float32(drawn))
+    actions = for_environment(space, action_leaves(space), {"action": np.float32(drawn)})
     assert [action.tolist() for action in actions] == taken
     assert all(action.dtype == space.dtype for action in actions)
 
