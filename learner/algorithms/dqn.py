@@ -81,9 +81,9 @@ class DqnTrainer:
         self._action_count = int(task.action_space.n)
         self._first_action = int(task.action_space.start)
 
-        self._features = Features(task.observations, config.encoder, normalize=False)
+        self._features = Features(task.observations, config, normalize=False)
         self._target_features = Features(
-            task.observations, config.encoder, normalize=False, name="target_encoder"
+            task.observations, config, normalize=False, name="target_encoder"
         )
         features_spec = tf.TensorSpec((self._features.size,))
         pair_spec = (features_spec, features_spec)
@@ -102,6 +102,7 @@ class DqnTrainer:
         online = self._q_network.named_variables("q") | self._features.encoder_weights
         target = target_network.named_variables("target") | self._target_features.encoder_weights
         soft_update(target, online, tau=1)
+        soft_update(self._target_features.statistics, self._features.statistics, tau=1)
 
         self._learning_rate = tf.Variable(config.learning_rate, trainable=False)
         self._optimizer = Optimizer(
@@ -114,6 +115,7 @@ class DqnTrainer:
         # It is 1 until the first update. Actors then take uniform actions, not the network's.
         self._untrained = tf.Variable(1.0, trainable=False)
         self.weights = online | target | {"untrained": self._untrained}
+        self.weights |= self._features.statistics | self._target_features.statistics
         self.training_state = self._optimizer.state | {"learning_rate": self._learning_rate}
 
         noise_spec = tf.TensorSpec((None, 2), tf.float32, UNIFORM_NOISE)
@@ -149,6 +151,8 @@ class DqnTrainer:
 
     def learn(self, batches: dict[str, Any], updates: int) -> RoundResult:
         """Makes one update on each of the first `updates` batches of transitions."""
+        if self._untrained.numpy():
+            self._features.warn_of_loose_bounds(observations_in(batches, "before"))
         result = self.updater(batches, updates)
         self._untrained.assign(0.0)
         return result

@@ -75,7 +75,7 @@ class PpoTrainer:
         self._reward_scaler = RewardScaler(config.gamma)
 
         self._features = Features(
-            task.observations, config.encoder, normalize=config.normalize_observations
+            task.observations, config, normalize=config.normalize_observations
         )
         state_size = config.recurrent_size or 0
         self._gru = layers.Gru(self._features.size, state_size) if state_size else None

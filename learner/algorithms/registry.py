@@ -7,9 +7,10 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from sluice_client.errors import SluiceError
-from sluice_core.algorithms.declaration import Algorithm
+from sluice_core.algorithms.declaration import Algorithm, BuiltInNetworks
 from sluice_core.envs.task import Task
 
+from ..networks import user_encoder
 from ..trainer import Trainer
 from ..updates.devices import Devices
 
@@ -23,6 +24,7 @@ def build(task: Task, devices: Devices | None = None) -> Trainer:
 
     Raises:
         SluiceError: The algorithm is declared, but has no trainer.
+        ConfigError: The user's own encoder cannot work.
     """
     tf.keras.utils.set_random_seed(task.config.seed % _SEED_LIMIT)
     devices = devices or Devices(tf.distribute.get_strategy())
@@ -30,7 +32,10 @@ def build(task: Task, devices: Devices | None = None) -> Trainer:
     if not task.agent.can_use_several_devices:
         return trainer_class(task, task.agent, devices)
     with devices.strategy.scope():  # Variables that are made in here are mirrored on each device.
-        return trainer_class(task, task.agent, devices)
+        trainer = trainer_class(task, task.agent, devices)
+    if isinstance(task.agent, BuiltInNetworks) and task.agent.has_user_encoder:
+        user_encoder.check_publishable(trainer.policy.serialize, task.agent.encoder)
+    return trainer
 
 
 def find_trainer_class(agent_type: str) -> Callable[[Task, Algorithm, Devices], Trainer]:

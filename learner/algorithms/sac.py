@@ -89,7 +89,7 @@ class SacTrainer:
         self._action_center = ((high + low) / 2).astype(np.float32)
         self._action_scale = ((high - low) / 2).astype(np.float32)
 
-        self._features = Features(task.observations, config.encoder, normalize=False)
+        self._features = Features(task.observations, config, normalize=False)
         features_spec = tf.TensorSpec((self._features.size,))
         action_spec = BoundedTensorSpec((self._action_size,), tf.float32, -1, 1)
         is_free = self._action_scale > 0
@@ -129,6 +129,7 @@ class SacTrainer:
         self._untrained = tf.Variable(1.0, trainable=False)
         untrained = {"untrained": self._untrained}
         self.weights = targets | untrained | critics_and_encoders | actor | temperature
+        self.weights |= self._features.statistics
         self.training_state = (
             self._critic_optimizer.state
             | self._actor_optimizer.state
@@ -160,6 +161,8 @@ class SacTrainer:
 
     def learn(self, batches: dict[str, Any], updates: int) -> RoundResult:
         """Makes one update on each of the first `updates` batches of transitions."""
+        if self._untrained.numpy():
+            self._features.warn_of_loose_bounds(observations_in(batches, "before"))
         # Each transition needs a sample of the policy at its observation, and one at the next.
         noise_shape = (*batches["reward"].shape, 2, self._action_size)
         noise = self.rng.standard_normal(noise_shape, np.float32)

@@ -42,7 +42,9 @@ class Optimizer:
         The devices' gradients are summed, so `loss` must be this device's share of the whole
         batch's loss, as `tf.nn.compute_average_loss` and TF-Agents' losses give it.
         """
-        gradients = tape.gradient(loss, self._trained)
+        # A user's encoder may have weights that it does not use, or that it looks up by index.
+        sparse_gradients = tape.gradient(loss, self._trained, unconnected_gradients="zero")
+        gradients = list(map(tf.convert_to_tensor, sparse_gradients))
         replica = tf.distribute.get_replica_context()
         if replica.num_replicas_in_sync > 1:
             gradients = replica.all_reduce("sum", gradients)  # Before clipping, as on one device.

@@ -10,6 +10,7 @@ from sluice_core.envs.task import Task
 from sluice_core.runs import checkpoints
 from sluice_core.runs.checkpoints import Checkpoint
 
+from ..networks import rescaling
 from ..networks.layers import Variables
 from ..progress.counters import Progress
 from ..trainer import Diverged, Trainer
@@ -86,13 +87,13 @@ def start_from(checkpoint: Checkpoint, trainer: Trainer) -> None:
 
 
 def _load(checkpoint: Checkpoint, variables: Variables) -> None:
-    arrays = checkpoint.arrays()
+    arrays = rescaling.identity_for(variables) | checkpoint.arrays()
     for name, variable in variables.items():
         saved_shape = arrays[name].shape if name in arrays else "nothing"
         if saved_shape != tuple(variable.shape):
             raise ConfigError(
                 f"The networks do not suit {checkpoint.path}: {name} has shape "
                 f"{tuple(variable.shape)} here, and {saved_shape} there. Use the same env.id, with "
-                "the same spaces, and the same agent.kwargs."
+                "the same spaces, and the same networks from any code of your own."
             )
         variable.assign(arrays[name])

@@ -11,13 +11,13 @@ import msgspec
 from sluice_client.wire.layout import Field
 from sluice_core.spaces import images
 from sluice_core.spaces.leaves import Leaf
-from sluice_core.validation import Count, Section, Size
+from sluice_core.validation import Count, Section, Size, bad_keys
 
 if TYPE_CHECKING:
     from sluice_core.policies.policy import Policy
 
 Activation = Literal["tanh", "relu", "elu"]
-Encoder = Literal["auto", "simple", "nature_cnn", "resnet", "flatten"]
+_BUILT_IN_ENCODERS = ("auto", "simple", "nature_cnn", "resnet", "flatten")
 
 
 class ReplayNeeds(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,6 +69,7 @@ class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
             as soon as `extra_fields` is called, and its policy may not convert to ONNX.
         policy_is_onnx: Whether the learner publishes its policy as an ONNX graph. Otherwise it
             publishes arrays, which the policy from `make_policy` loads.
+        obeys_action_masks: Whether its policy never takes an action that `env.action_mask` forbids.
         can_use_several_devices: Whether an update can be split over GPUs and hosts.
         can_use_mixed_precision: Whether `learner.mixed_precision` reaches its networks.
         batch_size: The examples in one update, on all devices together. It is the one config key
@@ -80,6 +81,7 @@ class Algorithm(Section, frozen=True, kw_only=True, tag_field="type"):
     replay_keys: ClassVar[tuple[str, ...]] = ()
     is_user_defined: ClassVar[bool] = False
     policy_is_onnx: ClassVar[bool] = True
+    obeys_action_masks: ClassVar[bool] = False
     can_use_several_devices: ClassVar[bool] = True
     can_use_mixed_precision: ClassVar[bool] = True
 
@@ -129,19 +131,42 @@ class BuiltInNetworks(Algorithm, frozen=True, kw_only=True):
         hidden_sizes: The width of each hidden layer of each perceptron.
         activation: The function after each hidden layer.
         encoder: The convolutional network for images. "auto" is "simple" for each image that is
-            large enough, and "flatten" gives the pixels straight to the perceptrons.
+            large enough, and "flatten" gives the pixels straight to the perceptrons. As
+            `module:function`, it is the user's own network for the whole observation.
+        scale_observations: Whether a new run scales each observed `Box` by its bounds.
     """
 
     network_keys: ClassVar[tuple[str, ...]] = ("hidden_sizes", "activation", "encoder")
 
     hidden_sizes: tuple[Size, ...] = (256, 256)
     activation: Activation = "relu"
-    encoder: Encoder = "auto"
+    encoder: str = "auto"
+    scale_observations: bool = True
+
+    @property
+    def has_user_encoder(self) -> bool:
+        """Whether `encoder` names a function of the user's."""
+        return self.encoder not in _BUILT_IN_ENCODERS
+
+    @property
+    def encoder_for_images(self) -> str:
+        """The built-in setting that decides which arrays of an observation count as images."""
+        return "auto" if self.has_user_encoder else self.encoder
+
+    def check_keys(self) -> None:
+        """Refuses an encoder that is neither built in nor written as `module:function`."""
+        module, _, function = self.encoder.partition(":")
+        if self.has_user_encoder and not (module and function):
+            raise bad_keys(
+                f"agent.encoder is {self.encoder!r}. Choose one of "
+                f"{', '.join(_BUILT_IN_ENCODERS)}, or give your own as module:function.",
+                "agent.encoder",
+            )
 
     def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
         """Refuses an encoder that does not suit the environment's images."""
-        images.choose_encoders(observations, self.encoder)
+        images.choose_encoders(observations, self.encoder_for_images)
 
     def has_only_dense_layers(self, observations: Sequence[Leaf]) -> bool:
-        """Returns True unless some part of the observation gets a convolutional encoder."""
-        return not images.choose_encoders(observations, self.encoder)
+        """Returns True unless some part of the observation gets an encoder."""
+        return not self.has_user_encoder and not images.choose_encoders(observations, self.encoder)

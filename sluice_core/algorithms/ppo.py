@@ -84,6 +84,7 @@ class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
 
     def check_keys(self) -> None:
         """Refuses a batch that exceeds the rollout, or that would split a sequence."""
+        super().check_keys()
         check_not_larger(
             ("agent.batch_size", self.batch_size),
             ("agent.rollout_steps", self.rollout_steps),

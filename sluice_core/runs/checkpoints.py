@@ -21,7 +21,7 @@ from . import storage
 
 _log = logging.getLogger("sluice")
 
-VERSION = 1
+VERSION = 2  # Version 1 has no arrays for rescaling, as its networks saw unscaled values.
 FOLDER = "checkpoints"
 BEST = "best"  # Inside FOLDER, where pruning does not reach.
 ARRAYS = "arrays.npz"

@@ -126,9 +126,9 @@ def verify_folder(folder: Path, version: int) -> dict[str, Any]:
 
     Raises:
         DataError: The manifest, or a file that it lists, is missing or damaged.
-        ConfigError: The manifest is sound, but its format is not `version`.
+        ConfigError: The manifest is sound, but its format is later than `version`.
     """
-    manifest = read_record(folder / MANIFEST, version)
+    manifest = read_record(folder / MANIFEST, version, earliest_version=1)
     for name, digest in manifest["files"].items():
         try:
             if _file_digest(folder / name) != digest:

@@ -15,6 +15,7 @@ from tests.support.processes import tiny
 def linear_trainer(agent_type, env_id, **changes):
     """A task and its trainer, which has no hidden layers and learns too slowly to show."""
     changes = {"agent__hidden_sizes": [], "agent__learning_rate": 1e-12, **changes}
+    changes["agent__scale_observations"] = False
     task = make_task(loader.load(tiny(agent_type, env={"id": env_id}, **changes)))
     return task, registry.build(task)
 

@@ -109,7 +109,7 @@ def test_an_image_is_stored_as_bytes_and_scaled_in_the_network():
     camera = next(leaf for leaf in task.observations if leaf.keys == ("camera",))
     assert camera.field in task.layout.fields and camera.field.dtype == "uint8"
     images = np.uint8([0, 51, 255]).repeat(12).reshape(3, 4, 3, 1)
-    assert Features([camera], "auto", normalize=True)([images]).numpy()[:, 0] == pytest.approx(
+    assert Features([camera], task.agent, normalize=True)([images]).numpy()[:, 0] == pytest.approx(
         [0, 0.2, 1]
     )
 

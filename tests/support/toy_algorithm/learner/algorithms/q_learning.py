@@ -33,7 +33,7 @@ class QLearningTrainer:
         self._task = task
         self._config = config
         action_count = int(task.action_space.n)
-        self._features = Features(task.observations, config.encoder, normalize=False)
+        self._features = Features(task.observations, config, normalize=False)
         self._network = Perceptron(tf.TensorSpec((self._features.size,)), action_count, config)
 
         # Checkpoints hold `weights`, `training_state` and the state of `rng`.
