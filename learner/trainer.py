@@ -39,7 +39,7 @@ class TrainedPolicy(Protocol):
     inputs: list[Any]
 
     def act(self, *inputs: Any) -> dict[str, Any]:
-        """Runs the policy on a batch in TensorFlow, and returns "action" and any other outputs."""
+        """Runs the policy on a batch in TensorFlow, and returns the action's columns and others."""
 
     def serialize(self) -> bytes:
         """Returns the bytes that actors load, with the current weights."""

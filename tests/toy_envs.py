@@ -143,6 +143,19 @@ ACTION_SPACES = {
     "integers": spaces.Box(-2, 3, (2,), np.int32),
     "unbounded": spaces.Box(-np.inf, np.inf, (2,)),
     "binary": spaces.MultiBinary(2),
+    "17 keys": spaces.MultiBinary(17),
+    "choices": spaces.MultiDiscrete([[2, 3], [4, 1]], np.int16, start=[[-1, 0], [7, 2]]),
+    "boxes": spaces.Dict(
+        arm=spaces.Box(100, 300, (2, 1)),
+        hand=spaces.Tuple([spaces.Box(0, 1, (), np.float64), spaces.Box(-2, 3, (2,), np.int32)]),
+    ),
+    "mixed": spaces.Dict(
+        {
+            "a/b c": spaces.Box(100, 300, (2,)),
+            "gear": spaces.Discrete(3, start=-1),
+            7: spaces.Tuple([spaces.MultiBinary([2, 2]), spaces.MultiDiscrete([2, 5])]),
+        }
+    ),
 }
 
 
@@ -158,7 +171,9 @@ class AnySpaces(gymnasium.Env):
         return self.observation_space.sample(), {}
 
     def step(self, action):
-        assert isinstance(action, np.ndarray) == isinstance(self.action_space, spaces.Box)
+        assert isinstance(action, np.ndarray) == bool(
+            self.action_space.shape or isinstance(self.action_space, spaces.Box)
+        )
         assert self.action_space.contains(action), f"{action!r} is not in its space"
         return self.observation_space.sample(), 1.0, False, False, {}
 

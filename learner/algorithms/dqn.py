@@ -5,8 +5,11 @@ For a transition (s, a, r, s') whose discount d is gamma ** steps, or 0 after a 
     a'     = argmax Q(s', .) if double, and otherwise argmax Q_target(s', .)
     target = r + d * Q_target(s', a')
     loss   = the squared or Huber error of Q(s, a), times the transition's importance weight
+
+With an action mask, each argmax is over the legal actions.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,7 @@ from ..coordination.coordinator import Coordinator
 from ..loops.off_policy import OffPolicyLoop
 from ..loops.transitions import TransitionExtractor, observations_in
 from ..networks.features import Features
+from ..networks.legal_options import legal_options
 from ..networks.onnx_policy import OnnxPolicy
 from ..networks.optimizers import Optimizer, soft_update
 from ..networks.perceptrons import Perceptron
@@ -32,10 +36,12 @@ from ..progress.counters import Progress
 from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, RoundResult, Updater
+from .dqn_actions import NumberedActions, draw_legal
 from .time_steps import mid_episode
 
 # The online and the target network each have an image encoder, but the agent gives both networks
-# the same observation. So that observation is a pair of features, with these indices.
+# the same observation. So that observation has a pair of features, with these indices, and then the
+# mask of the legal actions.
 _ONLINE = 0
 _TARGET = 1
 
@@ -78,8 +84,8 @@ class DqnTrainer:
         self.rng = np.random.default_rng(task.config.seed)
         self._task = task
         self._config = config
-        self._action_count = int(task.action_space.n)
-        self._first_action = int(task.action_space.start)
+        self._actions = NumberedActions(task.actions)
+        action_count = self._actions.count
 
         self._features = Features(task.observations, config, normalize=False)
         self._target_features = Features(
@@ -87,12 +93,13 @@ class DqnTrainer:
         )
         features_spec = tf.TensorSpec((self._features.size,))
         pair_spec = (features_spec, features_spec)
-        self._q_network = _QNetwork(pair_spec, _ONLINE, self._action_count, config)
-        target_network = _QNetwork(pair_spec, _TARGET, self._action_count, config)
+        self._q_network = _QNetwork(pair_spec, _ONLINE, action_count, config)
+        target_network = _QNetwork(pair_spec, _TARGET, action_count, config)
         agent_class = DdqnAgent if config.double else DqnAgent
         self._tf_agent = agent_class(
-            time_step.time_step_spec(pair_spec),
-            BoundedTensorSpec((), tf.int64, 0, self._action_count - 1),
+            time_step.time_step_spec((pair_spec, tf.TensorSpec((action_count,)))),
+            BoundedTensorSpec((), tf.int64, 0, action_count - 1),
+            observation_and_action_constraint_splitter=lambda pair_and_legal: pair_and_legal,
             q_network=self._q_network,
             target_q_network=target_network,
             optimizer=None,  # Only the agent's loss is used.
@@ -158,27 +165,38 @@ class DqnTrainer:
         return result
 
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Epsilon-greedy, with an epsilon that falls as the actor's rank goes from 0 to 1."""
+        """Epsilon-greedy over the legal actions. Epsilon falls as the rank goes from 0 to 1."""
         *observation, noise, rank = inputs
         epsilon = tf.pow(self._config.epsilon, 1 + self._config.epsilon_exponent * rank)
         # Written this way round so that evaluation, whose noise is zero, never explores.
         explores = noise[:, 0] > 1 - tf.maximum(epsilon, self._untrained)
-        scaled_noise = tf.minimum(noise[:, 1] * self._action_count, self._action_count - 1)
-        random_action = tf.cast(scaled_noise, tf.int64)
-        greedy_action = tf.argmax(self._q_network.q_values(self._features(observation)), axis=1)
-        return {"action": tf.where(explores, random_action, greedy_action) + self._first_action}
+        q_values = self._q_network.q_values(self._features(observation))
+        legal = self._legal_actions(observation)
+        greedy_action = tf.argmax(tf.where(legal > 0, q_values, tf.float32.min), axis=1)
+        random_action = draw_legal(legal, noise[:, 1])
+        return self._actions.to_replay(tf.where(explores, random_action, greedy_action))
+
+    def _legal_actions(self, observation: Sequence[tf.Tensor]) -> tf.Tensor:
+        """[batch, actions], with 1.0 for each legal action. Without a mask, all are legal."""
+        options = legal_options(self._task, observation)
+        if options is None:
+            return tf.ones((tf.shape(observation[0])[0], self._actions.count))
+        return self._actions.legal(options)
 
     def _update(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         """One gradient step. Returns the loss, [1], and each transition's TD error."""
         next_observation = observations_in(batch, "after")
         next_pair = (self._features(next_observation), self._target_features(next_observation))
+        next_legal = self._legal_actions(next_observation)
         with tf.GradientTape() as tape:
             features = self._features(observations_in(batch, "before"))
-            pair = (features, features)  # The target network never looks at this one.
+            # The agent looks at neither the target's features nor the mask of the first step.
+            before = ((features, features), next_legal)
+            after = (next_pair, next_legal)
             transition = Transition(
-                time_step=mid_episode(pair, batch["reward"], batch["discount"]),
-                action_step=PolicyStep(batch["action"] - self._first_action),
-                next_time_step=mid_episode(next_pair, batch["reward"], batch["discount"]),
+                time_step=mid_episode(before, batch["reward"], batch["discount"]),
+                action_step=PolicyStep(self._actions.from_replay(batch)),
+                next_time_step=mid_episode(after, batch["reward"], batch["discount"]),
             )
             loss_info = self._tf_agent.loss(transition, weights=batch.get("weight"))
         self._optimizer.minimize(tape, loss_info.loss)

@@ -14,15 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from gymnasium import spaces
 from tf_agents.agents.ppo.ppo_clip_agent import PPOClipAgent
 from tf_agents.trajectories import time_step
+from tf_agents.utils import common
 
+from sluice_client.reading.decoding import Columns
 from sluice_client.wire.blocks import KIND, SOURCE
 from sluice_client.wire.layout import RowKind
 from sluice_core.algorithms.ppo import LOG_PROBABILITY, PpoConfig
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import NEXT_STATE, STATE, STATE_COLUMN
+from sluice_core.spaces.actions import option_count
 from sluice_core.tf_data import to_device
 
 from .. import targets
@@ -31,16 +33,16 @@ from ..loops import on_policy
 from ..loops.observations import observations
 from ..networks import layers
 from ..networks.features import Features
+from ..networks.legal_options import legal_options
 from ..networks.normalizers import RewardScaler
 from ..networks.onnx_policy import OnnxPolicy
 from ..networks.optimizers import Optimizer
-from ..networks.perceptrons import ValueNetwork
 from ..progress.counters import Progress
 from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, Updater
 from . import byte_packing, ppo_diagnostics, ppo_minibatches
-from .ppo_heads import CategoricalActor, GaussianActor
+from .ppo_networks import Actor, Critic, Inputs
 from .time_steps import mid_episode
 
 # Two of the columns that updates train on. They go to other learner processes under these names.
@@ -79,11 +81,11 @@ class PpoTrainer:
         )
         state_size = config.recurrent_size or 0
         self._gru = layers.Gru(self._features.size, state_size) if state_size else None
-        input_spec = tf.TensorSpec((self._features.size + state_size,))
-        is_discrete = isinstance(task.action_space, spaces.Discrete)
-        actor_class = CategoricalActor if is_discrete else GaussianActor
-        self._actor = actor_class(input_spec, task.action_space, config)
-        self._critic = ValueNetwork(input_spec, 1, config, output_gain=1.0)
+        input_spec = Inputs(tf.TensorSpec((self._features.size + state_size,)))
+        if task.env.action_mask is not None:
+            input_spec = input_spec._replace(legal=tf.TensorSpec((option_count(task.actions),)))
+        self._actor = Actor(input_spec, task.actions, config)
+        self._critic = Critic(input_spec, config)
         action_spec = self._actor.action_spec
         self._tf_agent = PPOClipAgent(
             time_step.time_step_spec(input_spec),
@@ -112,10 +114,11 @@ class PpoTrainer:
         )
         reward_statistics = self._reward_scaler.moments.named_variables("reward_scaler")
         self.weights = trained | self._features.statistics | reward_statistics
+        self.weights |= self._actor.constants
         self.training_state = self._optimizer.state | {"learning_rate": self._learning_rate}
 
         state_spec = tf.TensorSpec((None, state_size), tf.float32, STATE)
-        policy_inputs = [*self._features.signature, self._actor.noise_spec]
+        policy_inputs = [*self._features.signature, *self._actor.noise_specs]
         if self._gru is not None:
             policy_inputs.append(state_spec)
         self.policy = OnnxPolicy(self._act, policy_inputs)
@@ -128,7 +131,10 @@ class PpoTrainer:
             select_batch=ppo_minibatches.select,
             set_by_chief=self._features.statistics | {"learning_rate": self._learning_rate},
         )
-        actions_spec = tf.TensorSpec((None, *action_spec.shape), action_spec.dtype)
+        actions_spec = {
+            name: tf.TensorSpec((None, *spec.shape), spec.dtype)
+            for name, spec in action_spec.items()
+        }
         packed_signature = [byte_packing.packed_spec(spec) for spec in self._features.signature]
         self._traced_forward = tf.function(
             self._forward, [packed_signature, state_spec, actions_spec], autograph=False
@@ -159,7 +165,7 @@ class PpoTrainer:
         # A row holds an action and what came of it, so the action's observation is a row earlier.
         packed_observation = self._packed_observation(rollout, step_rows - 1)
         observation = [self._as_device_column(array) for array in packed_observation]
-        actions = self._actor.from_replay(rows["action"][step_rows])
+        actions = self._actor.from_replay(rows, step_rows)
         old_log_probabilities = rows[LOG_PROBABILITY.name][step_rows]
         if self._gru is None:
             states = np.zeros((len(step_rows), 0), np.float32)
@@ -171,7 +177,7 @@ class PpoTrainer:
         returns = advantages + predictions.values
 
         columns = {
-            "action": actions,
+            **actions,
             OLD_LOG_PROBABILITY: old_log_probabilities,
             "advantage": advantages,
             "return": returns,
@@ -187,7 +193,7 @@ class PpoTrainer:
 
         some = slice(None, None, max(len(step_rows) // _STEPS_FOR_KL, 1))
         some_observations = [np.ascontiguousarray(array[some]) for array in packed_observation]
-        updated = self._predict(some_observations, states[some], actions[some])
+        updated = self._predict(some_observations, states[some], _select(actions, some))
         kl = ppo_diagnostics.approximate_kl(old_log_probabilities[some], updated.log_probabilities)
         # Before the first update the ratio should be 1, or the actors ran some other policy.
         ratio_errors = np.abs(np.expm1(predictions.log_probabilities - old_log_probabilities))
@@ -219,7 +225,7 @@ class PpoTrainer:
         return to_device(column)
 
     def _advantages(
-        self, rollout: on_policy.Rollout, predictions: _Predictions, actions: np.ndarray
+        self, rollout: on_policy.Rollout, predictions: _Predictions, actions: Columns
     ) -> np.ndarray:
         rows = rollout.rows
         step_rows = rollout.steps
@@ -229,7 +235,9 @@ class PpoTrainer:
         next_values = np.roll(predictions.values, -1)
         ends = np.flatnonzero(~continues)
         final_observation = self._packed_observation(rollout, step_rows[ends])
-        final = self._predict(final_observation, predictions.next_states[ends], actions[ends])
+        final = self._predict(
+            final_observation, predictions.next_states[ends], _select(actions, ends)
+        )
         next_values[ends] = final.values
 
         rewards = rows["reward"][step_rows]
@@ -255,16 +263,18 @@ class PpoTrainer:
         if self._gru is not None:  # From [sequences, steps, ...] to [sequences * steps, ...].
             flat_batch = {name: _merge_outer_axes(column) for name, column in batch.items()}
         array_count = len(self._features.signature)
-        observation = [flat_batch[f"observation/{index}"] for index in range(array_count)]
+        packed = [flat_batch[f"observation/{index}"] for index in range(array_count)]
+        observation = self._unpacked(packed)
         ones = tf.ones_like(flat_batch["return"])
         with tf.GradientTape() as tape:
-            features = self._features(self._unpacked(observation))
+            features = self._features(observation)
             if self._gru is not None:
                 states = self._gru.unroll(features, batch["state"], batch[FOLLOWS_PREVIOUS])
                 features = tf.concat([features, states], axis=1)
+            inputs = self._inputs(features, observation)
             loss_info = self._tf_agent.get_loss(
-                mid_episode(features, reward=ones, discount=ones),  # The loss reads neither.
-                actions=flat_batch["action"],
+                mid_episode(inputs, reward=ones, discount=ones),  # The loss reads neither.
+                actions={name: flat_batch[name] for name in self._actor.action_spec},
                 act_log_probs=flat_batch[OLD_LOG_PROBABILITY],
                 returns=flat_batch["return"],
                 normalized_advantages=flat_batch["advantage"],
@@ -294,48 +304,59 @@ class PpoTrainer:
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         """Samples the policy. Its inputs are the observation, noise and, if recurrent, a state."""
         array_count = len(self._features.signature)
-        noise = inputs[array_count]
+        noises = inputs[array_count : array_count + len(self._actor.noise_specs)]
         state = None if self._gru is None else inputs[-1]
-        features, next_state = self._encode(inputs[:array_count], state)
-        action, log_probability = self._actor.act(features, noise)
-        outputs = {"action": action, LOG_PROBABILITY.name: log_probability}
+        encoded, next_state = self._encode(inputs[:array_count], state)
+        actions, log_probability = self._actor.act(encoded, noises)
+        outputs = actions | {LOG_PROBABILITY.name: log_probability}
         if self._gru is not None:
             outputs[NEXT_STATE] = next_state
         return outputs
 
     def _predict(
-        self, observation: Sequence[np.ndarray | tf.Tensor], states: np.ndarray, actions: np.ndarray
+        self, observation: Sequence[np.ndarray | tf.Tensor], states: np.ndarray, actions: Columns
     ) -> _Predictions:
         """Runs `_forward` on as many steps as there are actions, in parts if they have images."""
-        step_count = len(actions)
+        step_count = len(states)
         has_encoders = bool(self._features.encoder_weights)
         part_size = _IMAGES_AT_ONCE if has_encoders else step_count
         results = []
         for start in range(0, step_count, part_size):
             part = slice(start, min(start + part_size, step_count))
             observation_part = [array[part] for array in observation]
-            tensors = self._traced_forward(observation_part, states[part], actions[part])
+            tensors = self._traced_forward(observation_part, states[part], _select(actions, part))
             results.append([tensor.numpy() for tensor in tensors])
         return _Predictions(*(np.concatenate(parts) for parts in zip(*results, strict=True)))
 
     def _forward(
-        self, observation: Sequence[tf.Tensor], state: tf.Tensor, actions: tf.Tensor
+        self, observation: Sequence[tf.Tensor], state: tf.Tensor, actions: Batch
     ) -> tuple[tf.Tensor, ...]:
         """The fields of `_Predictions`, as tensors. The observation's bytes are packed."""
-        features, next_state = self._encode(self._unpacked(observation), state)
-        distribution, _ = self._actor(features)
-        values, _ = self._critic(features)
-        return values, next_state, distribution.log_prob(actions), distribution.entropy()
+        encoded, next_state = self._encode(self._unpacked(observation), state)
+        distributions, _ = self._actor(encoded)
+        values, _ = self._critic(encoded)
+        log_probabilities = common.log_probability(distributions, actions, self._actor.action_spec)
+        entropies = common.entropy(distributions, self._actor.action_spec, outer_rank=1)
+        return values, next_state, log_probabilities, entropies
 
     def _encode(
         self, observation: Sequence[tf.Tensor], state: tf.Tensor | None
-    ) -> tuple[tf.Tensor, tf.Tensor | None]:
+    ) -> tuple[Inputs, tf.Tensor | None]:
         """The input of the actor and the critic, and the next recurrent state."""
         features = self._features(observation)
         if self._gru is None:
-            return features, state
+            return self._inputs(features, observation), state
         next_state = self._gru(features, state)
-        return tf.concat([features, next_state], axis=1), next_state
+        features = tf.concat([features, next_state], axis=1)
+        return self._inputs(features, observation), next_state
+
+    def _inputs(self, features: tf.Tensor, observation: Sequence[tf.Tensor]) -> Inputs:
+        legal = legal_options(self._task, observation)
+        return Inputs(features) if legal is None else Inputs(features, legal)
+
+
+def _select(columns: Columns, steps: slice | np.ndarray) -> Columns:
+    return {name: column[steps] for name, column in columns.items()}
 
 
 def _merge_outer_axes(column: tf.Tensor) -> tf.Tensor:

@@ -1,94 +1,146 @@
-"""PPO's two actor networks, one for discrete actions and one for continuous ones.
+"""The two kinds of head that PPO's actor has: one for discrete choices, and one for a `Box`.
 
-Each has `call`, which gives the distribution that the loss needs, and `act`, which samples it from
-noise that is handed in, as a published policy must.
+A head serves one leaf, which is one array of the action. It turns its share of the actor's outputs
+into the distribution that the loss needs, or into an action, given noise as a published policy is.
 """
 
 import math
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from gymnasium import spaces
 from tf_agents.specs import BoundedTensorSpec
 
-from sluice_core.algorithms.ppo import PpoConfig
 from sluice_core.policies.policy import GUMBEL_NOISE, NORMAL_NOISE
+from sluice_core.spaces.actions import choice_sizes, first_options
+from sluice_core.spaces.leaves import Leaf
 
+from ..networks import rescaling
 from ..networks.layers import Variables
-from ..networks.perceptrons import Perceptron
 
-_OUTPUT_GAIN = 0.01  # Small, so that the first policy hardly depends on the observation.
+FORBIDDEN_LOGIT = -1e9  # With minus infinity, the entropy's gradient would be NaN.
 
 
-class CategoricalActor(Perceptron):
-    """The policy for a `Discrete` action space.
+class Head(Protocol):
+    """The part of PPO's policy that decides one leaf of the action.
 
     Attributes:
-        action_spec: An action as the loss takes it, counted from 0.
-        noise_spec: The noise that `act` takes.
+        size: How many of the actor's outputs it takes. It takes as many numbers of noise.
+        noise_name: The policy's input with the kind of noise that it needs.
+        action_spec: The leaf as the loss takes it.
+        trained: Its own weights, by their names in checkpoints.
+        constants: Its variables that no gradient changes.
     """
 
-    def __init__(self, input_spec: tf.TensorSpec, space: Any, config: PpoConfig) -> None:
-        super().__init__(input_spec, int(space.n), config, output_gain=_OUTPUT_GAIN)
-        self.action_spec = BoundedTensorSpec((), tf.int64, 0, space.n - 1)
-        self.noise_spec = tf.TensorSpec((None, space.n), tf.float32, GUMBEL_NOISE)
-        self._first_action = int(space.start)
+    size: int
+    noise_name: str
+    action_spec: BoundedTensorSpec
+    trained: Variables
+    constants: Variables
 
-    def call(self, features: tf.Tensor, step_type: Any = (), network_state: Any = ()) -> Any:
-        """Returns the distribution, and the unchanged state that TF-Agents expects with it."""
-        logits = self.outputs(features)
-        return tfp.distributions.Categorical(logits, dtype=tf.int64), network_state
+    def distribution(self, outputs: tf.Tensor) -> Any:
+        """Returns the distribution that outputs of shape [batch, size] describe."""
 
-    def act(self, features: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the environment's actions by the Gumbel-max trick, and their log probability."""
-        logits = self.outputs(features)
-        choice = tf.argmax(logits + noise, axis=1)
-        one_hot_choice = tf.cast(choice[:, None] == np.arange(logits.shape[1]), tf.float32)
-        action = choice + self._first_action
-        log_probability = tf.reduce_sum(tf.nn.log_softmax(logits) * one_hot_choice, axis=1)
-        return action, log_probability
+    def act(self, outputs: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns a batch of the leaf as replay stores it, and the log probability of each."""
 
     def from_replay(self, actions: np.ndarray) -> np.ndarray:
-        """Converts stored actions, which count from the space's `start`, to `action_spec`."""
-        return actions - self._first_action
+        """Converts a batch of the leaf from the form that replay stores to `action_spec`."""
 
 
-class GaussianActor(Perceptron):
-    """The policy for a `Box` action space: a Gaussian whose deviation is the same in every state.
+def make_head(leaf: Leaf, initial_log_std: float) -> Head:
+    """Returns the head that suits the leaf's space."""
+    if isinstance(leaf.space, spaces.Box):
+        return GaussianHead(leaf, initial_log_std)
+    return CategoricalHead(leaf)
 
-    Its actions are unbounded. Replay stores them so, and only the environment gets them clipped.
 
-    Attributes:
-        action_spec: An action as the loss takes it, as a flat vector.
-        noise_spec: The noise that `act` takes.
+class CategoricalHead:
+    """The `Head` of a `Discrete`, a `MultiDiscrete` or a `MultiBinary`.
+
+    Each entry of the leaf is a choice, which is independent of the others and has one logit for
+    each of its options. The loss counts the options from 0.
     """
 
-    def __init__(self, input_spec: tf.TensorSpec, space: Any, config: PpoConfig) -> None:
-        size = math.prod(space.shape)
-        super().__init__(input_spec, size, config, output_gain=_OUTPUT_GAIN)
-        self.action_spec = BoundedTensorSpec((size,), tf.float32, tf.float32.min, tf.float32.max)
-        self.noise_spec = tf.TensorSpec((None, size), tf.float32, NORMAL_NOISE)
-        self._action_shape = tf.TensorShape(space.shape)
-        self._log_std = tf.Variable(tf.fill((size,), config.initial_log_std))
+    noise_name = GUMBEL_NOISE
 
-    def call(self, features: tf.Tensor, step_type: Any = (), network_state: Any = ()) -> Any:
-        """Returns the distribution, and the unchanged state that TF-Agents expects with it."""
-        mean = self.outputs(features)
-        std = tf.exp(self._log_std) + tf.zeros_like(mean)  # Broadcast over the batch.
-        return tfp.distributions.MultivariateNormalDiag(mean, std), network_state
+    def __init__(self, leaf: Leaf) -> None:
+        sizes = choice_sizes(leaf.space)
+        self.size = int(sizes.sum())
+        self.trained: Variables = {}
+        self.constants: Variables = {}
+        self._shape = leaf.field.shape
+        self._first_options = first_options(leaf.space).reshape(self._shape)
+        self._options = np.arange(sizes.max())
+        self.action_spec = BoundedTensorSpec(self._shape, tf.int64, 0, self._options[-1])
+        # For each choice, the outputs of its options. One with fewer options than another has
+        # an output beyond the last in their place.
+        starts = sizes.cumsum() - sizes
+        is_option = self._options < sizes[:, None]
+        self._outputs_by_choice = np.where(is_option, starts[:, None] + self._options, self.size)
 
-    def act(self, features: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the actions that standard normal `noise` gives, and their log probabilities."""
-        flat_action = self.outputs(features) + tf.exp(self._log_std) * noise
+    def distribution(self, outputs: tf.Tensor) -> Any:
+        """Returns the product of a categorical distribution for each choice."""
+        logits = self._by_choice(outputs, filler=FORBIDDEN_LOGIT)
+        shaped = tf.reshape(logits, (-1, *self._shape, len(self._options)))
+        choices = tfp.distributions.Categorical(shaped, dtype=tf.int64)
+        return tfp.distributions.Independent(choices, reinterpreted_batch_ndims=len(self._shape))
+
+    def act(self, outputs: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Makes each choice by the Gumbel-max trick."""
+        logits = self._by_choice(outputs, filler=FORBIDDEN_LOGIT)
+        chosen = tf.argmax(logits + self._by_choice(noise, filler=0.0), axis=2)
+        is_chosen = tf.cast(chosen[:, :, None] == self._options, tf.float32)
+        log_probability = tf.reduce_sum(tf.nn.log_softmax(logits) * is_chosen, axis=(1, 2))
+        return tf.reshape(chosen, (-1, *self._shape)) + self._first_options, log_probability
+
+    def from_replay(self, actions: np.ndarray) -> np.ndarray:
+        """Counts each choice from 0."""
+        return actions.astype(np.int64) - self._first_options
+
+    def _by_choice(self, values: tf.Tensor, filler: float) -> tf.Tensor:
+        """Turns [batch, size] into [batch, choices, the most options of any]."""
+        if self._outputs_by_choice.size == self.size:
+            return tf.reshape(values, (-1, *self._outputs_by_choice.shape))
+        padded = tf.pad(values, [(0, 0), (0, 1)], constant_values=filler)
+        return tf.gather(padded, self._outputs_by_choice, axis=1)
+
+
+class GaussianHead:
+    """The `Head` of a `Box`: a Gaussian whose deviation is the same in every state.
+
+    It works in units in which the bounds are -1 and 1, and on a flat vector. Its actions are
+    unbounded. Replay stores them so, in the space's own units, and the environment gets them
+    clipped.
+    """
+
+    noise_name = NORMAL_NOISE
+
+    def __init__(self, leaf: Leaf, initial_log_std: float) -> None:
+        self.size = math.prod(leaf.field.shape)
+        self.action_spec = BoundedTensorSpec(
+            (self.size,), tf.float32, tf.float32.min, tf.float32.max
+        )
+        self._shape = leaf.field.shape
+        self._log_std = tf.Variable(tf.fill((self.size,), initial_log_std))
+        self._rescaling = rescaling.between(leaf.space.low.ravel(), leaf.space.high.ravel())
+        path_in_action = leaf.field.name.removeprefix("action")
+        self.trained = {f"actor/log_std{path_in_action}": self._log_std}
+        self.constants = self._rescaling.named_variables(leaf.field.name)
+
+    def distribution(self, outputs: tf.Tensor) -> Any:
+        """Returns the Gaussian whose means are the outputs."""
+        std = tf.exp(self._log_std) + tf.zeros_like(outputs)  # Broadcast over the batch.
+        return tfp.distributions.MultivariateNormalDiag(outputs, std)
+
+    def act(self, outputs: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the actions that standard normal `noise` gives."""
+        flat_action = self._rescaling.undo(outputs + tf.exp(self._log_std) * noise)
         log_densities = -0.5 * (noise * noise + math.log(2 * math.pi)) - self._log_std
-        action = tf.reshape(flat_action, (-1, *self._action_shape))
-        return action, tf.reduce_sum(log_densities, axis=1)
+        return tf.reshape(flat_action, (-1, *self._shape)), tf.reduce_sum(log_densities, axis=1)
 
     def from_replay(self, actions: np.ndarray) -> np.ndarray:
-        """Converts stored actions, which have the space's shape, to `action_spec`."""
-        return actions.reshape(len(actions), -1)
-
-    def named_variables(self, prefix: str) -> Variables:
-        """Returns the perceptron's weights and `PREFIX/log_std`."""
-        return super().named_variables(prefix) | {f"{prefix}/log_std": self._log_std}
+        """Flattens and rescales the actions."""
+        return np.asarray(self._rescaling.apply(actions.reshape(len(actions), -1)))

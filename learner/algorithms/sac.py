@@ -37,6 +37,7 @@ from ..progress.counters import Progress
 from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, RoundResult, Updater
+from .sac_actions import FlatActions
 from .time_steps import mid_episode
 
 _MIN_LOG_STD = -20.0
@@ -83,16 +84,12 @@ class SacTrainer:
         self.rng = np.random.default_rng(task.config.seed)
         self._task = task
         self._config = config
-        low = task.action_space.low.astype(np.float64).ravel()
-        high = task.action_space.high.astype(np.float64).ravel()
-        self._action_size = len(low)
-        self._action_center = ((high + low) / 2).astype(np.float32)
-        self._action_scale = ((high - low) / 2).astype(np.float32)
+        self._actions = FlatActions(task.actions)
 
         self._features = Features(task.observations, config, normalize=False)
         features_spec = tf.TensorSpec((self._features.size,))
-        action_spec = BoundedTensorSpec((self._action_size,), tf.float32, -1, 1)
-        is_free = self._action_scale > 0
+        action_spec = BoundedTensorSpec((self._actions.size,), tf.float32, -1, 1)
+        is_free = self._actions.is_free
         self._actor = _SquashedGaussianActor(features_spec, is_free, config)
         critic_1, critic_2, target_1, target_2 = (
             ValueNetwork((features_spec, action_spec), 1, config) for _ in range(4)
@@ -136,7 +133,7 @@ class SacTrainer:
             | self._temperature_optimizer.state
         )
 
-        noise_spec = tf.TensorSpec((None, self._action_size), tf.float32, NORMAL_NOISE)
+        noise_spec = tf.TensorSpec((None, self._actions.size), tf.float32, NORMAL_NOISE)
         self.policy = OnnxPolicy(self._act, [*self._features.signature, noise_spec])
         self.updater = Updater(
             task.config,
@@ -164,7 +161,7 @@ class SacTrainer:
         if self._untrained.numpy():
             self._features.warn_of_loose_bounds(observations_in(batches, "before"))
         # Each transition needs a sample of the policy at its observation, and one at the next.
-        noise_shape = (*batches["reward"].shape, 2, self._action_size)
+        noise_shape = (*batches["reward"].shape, 2, self._actions.size)
         noise = self.rng.standard_normal(noise_shape, np.float32)
         losses, errors = self.updater(batches | {"noise": noise}, updates)
         self._untrained.assign(0.0)
@@ -177,8 +174,7 @@ class SacTrainer:
         policy_action, _ = self._actor.sample(self._features(observation), noise)
         uniform_action = tf.math.erf(noise / math.sqrt(2))  # From normal to uniform in [-1, 1].
         action = self._untrained * uniform_action + (1 - self._untrained) * policy_action
-        scaled_action = self._action_center + self._action_scale * action
-        return {"action": tf.reshape(scaled_action, (-1, *self._task.action_space.shape))}
+        return self._actions.to_replay(action)
 
     def _update(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         """One gradient step for each loss. Returns the losses and each transition's TD error."""
@@ -214,12 +210,9 @@ class SacTrainer:
             absolute_errors.append(tf.abs(target - value))
             return tf.square(target - value)
 
-        flat_action = tf.reshape(batch["action"], (-1, self._action_size))
-        # A dimension whose bounds are equal has a scale of zero.
-        action = tf.math.divide_no_nan(flat_action - self._action_center, self._action_scale)
         summed_loss = self._tf_agent.critic_loss(
             step,
-            action,
+            self._actions.from_replay(batch),
             next_step,
             td_errors_loss_fn=squared_error,
             gamma=1.0,  # Each transition's discount has gamma in it, once for each of its steps.

@@ -38,7 +38,7 @@ class OnnxPolicy:
         """Wraps the function. Nothing is converted until the first `serialize`.
 
         Args:
-            act: Takes one tensor for each of `inputs`, and returns "action" and any other outputs.
+            act: Takes one tensor for each of `inputs`, and returns the columns of a row by name.
                 It must draw no random numbers, but take noise as an input.
             inputs: Their specs. `sluice_core.policies.policy` has the names that actors can feed.
         """

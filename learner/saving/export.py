@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 import tensorflow as tf
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box
 
 from sluice_client.errors import ConfigError, SluiceError
 from sluice_core.envs.task import Task
@@ -45,7 +45,8 @@ class Export:
         self._variables = list(trainer.weights.values())
         # One spec for a recurrent policy, and none for another.
         self._state_specs = [spec for spec in self._policy.inputs if spec.name == STATE]
-        self.names = exported.input_names(task.observations) + [STATE] * len(self._state_specs)
+        self.names = exported.input_names(task.observations, task.actions)
+        self.names += [STATE] * len(self._state_specs)
 
     def write_onnx(self, path: Path) -> None:
         """Writes the policy as an ONNX file, and reads it back to check it.
@@ -92,17 +93,10 @@ class Export:
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         """The function that is exported. It fits the trained policy's action to the space."""
         outputs = self.trained_outputs(list(inputs))
-        space = self._task.action_space
-        action = outputs["action"]
-        if not isinstance(space, Discrete):
-            if space.dtype.kind != "f":
-                action = tf.round(action)
-            action = tf.cast(action, tf.float64)
-            low = tf.constant(space.low, tf.float64)
-            high = tf.constant(space.high, tf.float64)
-            # With Minimum and Maximum, the converter would take float64 bounds through float32.
-            action = tf.where(action < low, low, tf.where(action > high, high, action))
-        results = {"action": tf.cast(action, space.dtype)}
+        results = {
+            leaf.field.name: _fitted_in_graph(leaf.space, outputs[leaf.field.name])
+            for leaf in self._task.actions
+        }
         if NEXT_STATE in outputs:
             results[NEXT_STATE] = outputs[NEXT_STATE]
         return results
@@ -148,8 +142,23 @@ class Export:
     def _act_as_an_actor(self, inputs: list[np.ndarray]) -> dict[str, np.ndarray]:
         """What `_act` should give, with the action fitted by the actors' own NumPy code."""
         outputs = self.trained_outputs(inputs)
-        actions = fitted(self._task.action_space, outputs["action"].numpy())
-        results = {"action": np.array(actions)}
+        results = {
+            leaf.field.name: fitted(leaf.space, outputs[leaf.field.name].numpy())
+            for leaf in self._task.actions
+        }
         if NEXT_STATE in outputs:
             results[NEXT_STATE] = outputs[NEXT_STATE].numpy()
         return results
+
+
+def _fitted_in_graph(space: Any, actions: tf.Tensor) -> tf.Tensor:
+    """Casts one array of the action to its space's dtype. A `Box` is first rounded and clipped."""
+    if isinstance(space, Box):
+        if np.dtype(space.dtype).kind != "f":
+            actions = tf.round(actions)
+        actions = tf.cast(actions, tf.float64)
+        low = tf.constant(space.low, tf.float64)
+        high = tf.constant(space.high, tf.float64)
+        # With Minimum and Maximum, the converter would take float64 bounds through float32.
+        actions = tf.where(actions < low, low, tf.where(actions > high, high, actions))
+    return tf.cast(actions, space.dtype)

@@ -1,7 +1,7 @@
 """Writes and reads a policy as the SavedModel that TF-Agents' own `PolicySaver` makes.
 
-A leaf is one of the arrays that an observation consists of. The format allows only strings as the
-keys of a dict, so any other key of an observation is given as its text.
+A leaf is one of the arrays that an observation or an action consists of. The format allows only
+strings as the keys of a dict, so any other key is given as its text.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box
 from tf_agents.policies import PolicySaver
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import PolicyStep, StepType, time_step
@@ -21,6 +21,7 @@ from tf_agents.trajectories import PolicyStep, StepType, time_step
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import NEXT_STATE, STATE, observation_input
 from sluice_core.spaces import leaves
+from sluice_core.spaces.actions import choice_sizes, first_options
 
 from ..private_apis import FunctionPolicy
 from .export_check import Act
@@ -59,6 +60,7 @@ def load(folder: Path, task: Task) -> Act:
     """Returns a saved policy as a function with the inputs and outputs of the ONNX file."""
     policy = tf.saved_model.load(str(folder))
     observation_leaves = leaves.with_text_keys(task.observations)
+    action_leaves = leaves.with_text_keys(task.actions)
 
     def act(inputs: list[np.ndarray]) -> dict[str, np.ndarray]:
         batch_size = len(inputs[0])
@@ -71,7 +73,11 @@ def load(folder: Path, task: Task) -> Act:
         )
         policy_state = tensors[-1] if len(tensors) > len(observation_leaves) else ()
         step = policy.action(current, policy_state)
-        return {"action": step.action.numpy(), NEXT_STATE: np.asarray(step.state)}
+        actions = leaves.unnest(action_leaves, step.action)
+        outputs = {NEXT_STATE: np.asarray(step.state)}
+        for leaf, action in zip(action_leaves, actions, strict=True):
+            outputs[leaf.field.name] = action.numpy()
+        return outputs
 
     return act
 
@@ -93,24 +99,37 @@ def _as_tf_policy(
     task: Task, act: Callable, state_specs: list[Any], variables: list[Any]
 ) -> FunctionPolicy:
     observation_leaves = leaves.with_text_keys(task.observations)
-    space = task.action_space
+    action_leaves = leaves.with_text_keys(task.actions)
     observation_specs = [
         tf.TensorSpec(leaf.stacked.shape, leaf.field.dtype, observation_input(index))
         for index, leaf in enumerate(observation_leaves)
     ]
-    is_discrete = isinstance(space, Discrete)
-    bounds = (space.start, space.start + space.n - 1) if is_discrete else (space.low, space.high)
+    action_specs = [
+        _action_spec(leaf.space, name=f"action_{index}" if leaf.keys else "action")
+        for index, leaf in enumerate(action_leaves)
+    ]
 
     def step(observation: Any, policy_state: Any) -> PolicyStep:
         outputs = act(
             *leaves.unnest(observation_leaves, observation), *tf.nest.flatten(policy_state)
         )
-        return PolicyStep(outputs["action"], outputs.get(NEXT_STATE, ()))
+        actions = [outputs[leaf.field.name] for leaf in action_leaves]
+        return PolicyStep(leaves.nest(action_leaves, actions), outputs.get(NEXT_STATE, ()))
 
     return FunctionPolicy(
         time_step_spec=time_step.time_step_spec(leaves.nest(observation_leaves, observation_specs)),
-        action_spec=BoundedTensorSpec(space.shape, space.dtype, *bounds, "action"),
+        action_spec=leaves.nest(action_leaves, action_specs),
         state_spec=tf.TensorSpec(state_specs[0].shape[1:], name=STATE) if state_specs else (),
         act=step,
         variables=variables,
     )
+
+
+def _action_spec(space: Any, name: str) -> BoundedTensorSpec:
+    if isinstance(space, Box):
+        low = space.low
+        high = space.high
+    else:
+        low = first_options(space).reshape(space.shape)
+        high = low + choice_sizes(space).reshape(space.shape) - 1
+    return BoundedTensorSpec(space.shape, space.dtype, low, high, name)

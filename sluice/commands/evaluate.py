@@ -71,7 +71,7 @@ def _load_exported(flags: Flags) -> _TrainedPolicy:
         raise ConfigError("--policy and --checkpoint each say what acts. Give one.")
     file = exported.read(flags.policy)
     task = make_task_without_policy(_evaluation_config(flags, file.config))
-    policy = exported.ExportedPolicy(file.model, task.observations)
+    policy = exported.ExportedPolicy(file.model, task.observations, task.actions)
     return _TrainedPolicy(task, policy, file.env_steps)
 
 

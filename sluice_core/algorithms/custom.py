@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
+from gymnasium.spaces import Box, Discrete
 
+from sluice_client.errors import ConfigError
 from sluice_client.wire.layout import Field
 from sluice_core.log_filter import hide_harmless_lines
 from sluice_core.spaces.leaves import Leaf
@@ -56,6 +58,14 @@ class CustomConfig(Algorithm, frozen=True, kw_only=True, tag="custom"):
         if not module or not function:
             raise bad_keys(
                 f"agent.factory is {self.factory!r}. Give it as module:function.", "agent.factory"
+            )
+
+    def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
+        """Refuses actions that are neither a `Box` nor a `Discrete`."""
+        if not isinstance(action_space, Box | Discrete):
+            raise ConfigError(
+                f"agent.type is custom, which needs Box or Discrete actions, but {env_id} has "
+                f"{action_space}. Wrap the environment so that it has those, or use ppo."
             )
 
     def extra_fields(self, observations: Sequence[Leaf], action_space: Any) -> list[Field]:

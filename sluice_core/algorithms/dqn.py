@@ -1,16 +1,20 @@
 """The declaration of deep Q-learning, `agent.type: dqn`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box
 
 from sluice_client.errors import ConfigError
+from sluice_core.spaces.actions import action_leaves, choice_sizes
 from sluice_core.spaces.leaves import Leaf
 from sluice_core.validation import Count, Fraction, NonNegative, Positive, PositiveFraction, Size
 
 from .declaration import BuiltInNetworks, ReplayNeeds
 from .registry import register
+
+MAX_COMBINATIONS = 65_536  # Of an action with several choices. Each is an output of the network.
 
 
 @register(position=3)
@@ -36,6 +40,7 @@ class DqnConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="dqn"):
 
     network_keys: ClassVar[tuple[str, ...]] = (*BuiltInNetworks.network_keys, "dueling")
     replay_keys: ClassVar[tuple[str, ...]] = ("n_step",)
+    obeys_action_masks: ClassVar[bool] = True
 
     batch_size: Count = 64
     learning_rate: Positive = 3e-4
@@ -58,10 +63,18 @@ class DqnConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="dqn"):
         return ReplayNeeds(n_step=self.n_step, can_prioritize=True)
 
     def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
-        """Refuses actions that are not `Discrete`."""
-        if not isinstance(action_space, Discrete):
+        """Refuses actions with a continuous part, or with too many combinations to value each."""
+        leaves = action_leaves(action_space)
+        if any(isinstance(leaf.space, Box) for leaf in leaves):
             raise ConfigError(
-                f"agent.type is dqn, which needs Discrete actions, but {env_id} has "
+                f"agent.type is dqn, which needs discrete actions, but {env_id} has "
                 f"{action_space}. Use sac or ppo."
+            )
+        sizes = [int(size) for leaf in leaves for size in choice_sizes(leaf.space)]
+        if len(sizes) > 1 and math.prod(sizes) > MAX_COMBINATIONS:
+            raise ConfigError(
+                "agent.type is dqn, which values every combination of an action's choices, but "
+                f"{env_id}'s {action_space} has more than the limit of {MAX_COMBINATIONS:,}. "
+                "Use ppo, which makes each choice on its own."
             )
         super().check_spaces(env_id, observations, action_space)

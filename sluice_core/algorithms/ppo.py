@@ -23,7 +23,7 @@ LOG_PROBABILITY = Field(("extras", "log_probability"), "float32")
 
 @register(position=1)
 class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
-    """The config of PPO, which is on-policy and takes discrete or continuous actions.
+    """The config of PPO, which is on-policy and takes discrete and continuous actions, mixed too.
 
     Attributes:
         recurrent_size: If set, the policy is recurrent, with a GRU of this many units.
@@ -38,7 +38,7 @@ class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
         entropy_coefficient: The weight of the entropy bonus in the loss.
         value_coefficient: The weight of the critic's squared error in the loss.
         max_gradient_norm: The global norm to which gradients are clipped.
-        initial_log_std: The first log standard deviation of continuous actions.
+        initial_log_std: The first log standard deviation of continuous actions, for bounds of ±1.
         normalize_observations: Whether to standardize observations by their running statistics.
         normalize_rewards: Whether to divide rewards by the deviation of the discounted return.
     """
@@ -49,6 +49,7 @@ class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
         "normalize_observations",
     )
     replay_keys: ClassVar[tuple[str, ...]] = ("normalize_observations", "normalize_rewards")
+    obeys_action_masks: ClassVar[bool] = True
 
     batch_size: Count = 64
     hidden_sizes: tuple[Size, ...] = (64, 64)

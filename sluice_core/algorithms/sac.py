@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from sluice_client.errors import ConfigError
+from sluice_core.spaces.actions import action_leaves
 from sluice_core.spaces.leaves import Leaf
 from sluice_core.validation import Fraction, Positive, PositiveFraction, Size
 
@@ -47,21 +48,26 @@ class SacConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="sac"):
         return ReplayNeeds(n_step=self.n_step, can_prioritize=True)
 
     def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
-        """Refuses actions that are not a `Box`, or that have no bounds to be squashed into."""
-        if not isinstance(action_space, Box):
-            raise ConfigError(
-                f"agent.type is sac, which needs Box actions, but {env_id} has {action_space}. "
-                "Use ppo or dqn."
-            )
-        low = action_space.low.reshape(-1)
-        high = action_space.high.reshape(-1)
-        largest = np.finfo(np.float32).max  # Some environments write infinity as this.
-        unbounded = np.flatnonzero((low <= -largest) | (high >= largest))
-        if len(unbounded):
-            first = unbounded[0]
-            raise ConfigError(
-                "agent.type is sac, which squashes actions into their bounds, but dimension "
-                f"{first} of {env_id}'s action runs from {low[first]} to {high[first]}. "
-                "Give it finite bounds, or use ppo."
-            )
+        """Refuses actions with a part that is no `Box`, or has no bounds to be squashed into."""
+        for leaf in action_leaves(action_space):
+            if not isinstance(leaf.space, Box):
+                raise ConfigError(
+                    f"agent.type is sac, which needs Box actions, but {env_id} has {action_space}. "
+                    "Use ppo, which takes any, or dqn for discrete ones."
+                )
+            _check_bounded(env_id, leaf)
         super().check_spaces(env_id, observations, action_space)
+
+
+def _check_bounded(env_id: str, leaf: Leaf) -> None:
+    low = leaf.space.low.reshape(-1)
+    high = leaf.space.high.reshape(-1)
+    largest = np.finfo(np.float32).max  # Some environments write infinity as this.
+    unbounded = np.flatnonzero((low <= -largest) | (high >= largest))
+    if len(unbounded):
+        first = unbounded[0]
+        raise ConfigError(
+            "agent.type is sac, which squashes actions into their bounds, but dimension "
+            f"{first} of {env_id}'s {leaf.field.name} runs from {low[first]} to {high[first]}. "
+            "Give it finite bounds, or use ppo."
+        )

@@ -115,6 +115,7 @@ def make_task_without_policy(config: Config) -> Task:
             "The config has no `agent` section, so it can only run a server. "
             "Add `env` and `agent`, or start from a preset such as ppo_cartpole."
         )
+    _check_action_mask(config.env, agent)
     spaces = read_spaces(config.env)
     agent.check_spaces(config.env.id, spaces.observations, spaces.action_space)
     return Task(
@@ -127,3 +128,19 @@ def make_task_without_policy(config: Config) -> Task:
         actions=spaces.actions,
         layout=row_layout(spaces.observations, spaces.actions),
     )
+
+
+def _check_action_mask(env: EnvConfig, agent: Algorithm) -> None:
+    """Raises `ConfigError` if the config names a mask, but could not keep to it."""
+    if env.action_mask is None:
+        return
+    if not agent.obeys_action_masks:
+        raise ConfigError(
+            f"env.action_mask is set, but agent.type {agent.type} would not obey it. "
+            "Use ppo or dqn, or remove it."
+        )
+    if env.action_repeat > 1:
+        raise ConfigError(
+            "env.action_mask is set, but env.action_repeat would repeat an action that may no "
+            "longer be legal. Remove one of them."
+        )

@@ -57,7 +57,7 @@ class GraphPolicy:
         """Runs the graph, as `Policy.act` says. Raises `SluiceError` for a non-finite action."""
         inputs = self._observation_inputs(observations)
         batch_size = len(observations[0])
-        for name in self._input_shapes.keys() - inputs.keys():
+        for name in sorted(self._input_shapes.keys() - inputs.keys()):  # A seed decides the noise.
             shape = (batch_size, *self._input_shapes[name])
             if name == STATE:
                 if self._state is None:

@@ -29,15 +29,16 @@ class Exported(NamedTuple):
     env_steps: int
 
 
-def input_names(leaves: Sequence[Leaf]) -> list[str]:
+def input_names(leaves: Sequence[Leaf], actions: Sequence[Leaf]) -> list[str]:
     """Returns the name of the exported graph's input for each array of the observation.
 
-    A dict observation gives its own keys. Where those will not do, as in a tuple, the names are
-    those of the row's fields, which begin with "observation".
+    A dict observation gives its own keys. Where those will not do, as in a tuple or where one of
+    `actions` has the same name, the names are those of the row's fields: "observation/…".
     """
+    unusable_names = _UNUSABLE_NAMES | {leaf.field.name for leaf in actions}
     names = [path_name(leaf.field.path[1:]) for leaf in leaves]
     is_dict = all(leaf.keys and isinstance(leaf.keys[0], str) for leaf in leaves)
-    if is_dict and _UNUSABLE_NAMES.isdisjoint(names):
+    if is_dict and unusable_names.isdisjoint(names):
         return names
     return [leaf.field.name for leaf in leaves]
 
@@ -82,10 +83,10 @@ class ExportedPolicy(GraphPolicy):
     Making one raises `ConfigError` if the graph's inputs do not match `leaves` in name and shape.
     """
 
-    def __init__(self, model: bytes, leaves: Sequence[Leaf]) -> None:
+    def __init__(self, model: bytes, leaves: Sequence[Leaf], actions: Sequence[Leaf]) -> None:
         super().__init__()
         self.load(model)
-        self._names = input_names(leaves)
+        self._names = input_names(leaves, actions)
         wanted = {name: tuple(shape) for name, shape in self._input_shapes.items() if name != STATE}
         given = {name: leaf.stacked.shape for name, leaf in zip(self._names, leaves, strict=True)}
         if wanted != given:

@@ -80,6 +80,11 @@ def choice_sizes(space: Any) -> np.ndarray:
     return np.zeros(0, np.int64)
 
 
+def option_count(leaves: Sequence[Leaf]) -> int:
+    """Returns how many options all of an action's choices have, which is the size of a mask."""
+    return sum(int(choice_sizes(leaf.space).sum()) for leaf in leaves)
+
+
 def first_options(space: Any) -> np.ndarray:
     """Returns the value of the first option of each of a leaf's choices, as a vector."""
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):

@@ -19,7 +19,8 @@ def updater_data(task, trainer):
     rows = {field.name: np.zeros((_ROWS, *field.shape), field.dtype) for field in blocks.fields}
     rows[INDEX][:] = range(_ROWS)
     rows[KIND][:] = RowKind.STEP.value
-    rows["action"][:] = getattr(task.action_space, "start", 0)
+    for leaf in task.actions:
+        rows[leaf.field.name][:] = getattr(leaf.space, "start", 0)
     with mock.patch.object(trainer, "updater") as updater:
         updater.return_value = RoundResult({}, np.zeros(0))
         if task.agent.type == "ppo":

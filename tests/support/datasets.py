@@ -46,9 +46,10 @@ gymnasium.register("Sampled-v0", Sampled)
 
 
 def sampled(observation, action):
-    """A config for SAC on an environment with those spaces."""
+    """A config for SAC, or DQN if the action is discrete, on an environment with those spaces."""
     kwargs = {"observation": observation, "action": action}
-    return tiny("sac", env={"id": "Sampled-v0", "kwargs": kwargs})
+    agent = "dqn" if action == "choices" else "sac"
+    return tiny(agent, env={"id": "Sampled-v0", "kwargs": kwargs})
 
 
 def run_command(module, *arguments, stop=None):

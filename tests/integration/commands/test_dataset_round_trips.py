@@ -58,7 +58,14 @@ def test_minari_opens_the_export_of_a_saved_run_made_without_tensorflow(tmp_path
 @pytest.mark.parametrize("output", ["steps.npz", "steps-v0"])
 @pytest.mark.parametrize(
     ("observation", "action"),
-    [("scalar", "scalar"), ("discrete", "integers"), ("nested", "matrix"), ("pictures", "scalar")],
+    [
+        ("scalar", "scalar"),
+        ("discrete", "integers"),
+        ("nested", "matrix"),
+        ("pictures", "scalar"),
+        ("scalar", "boxes"),
+        ("scalar", "choices"),
+    ],
 )
 def test_a_round_trip_keeps_every_step_and_episode_end(tmp_path, observation, action, output):
     config = sampled(observation, action)
@@ -66,8 +73,8 @@ def test_a_round_trip_keeps_every_step_and_episode_end(tmp_path, observation, ac
     task = make_task(loader.load(config))
 
     def fill(columns):
-        sources = {leaf.field.name: leaf.space for leaf in task.observations}
-        for name, space in (sources | {"action": task.action_space}).items():
+        sources = {leaf.field.name: leaf.space for leaf in (*task.observations, *task.actions)}
+        for name, space in sources.items():
             space.seed(0)
             for place in np.ndindex(columns[name].shape[:2]):
                 columns[name][place] = space.sample()
@@ -82,6 +89,9 @@ def test_a_round_trip_keeps_every_step_and_episode_end(tmp_path, observation, ac
     assert_same(first, second)
     ends = [np.flatnonzero(second[n]).tolist() for n in ("terminals", "timeouts", "unfinished")]
     assert ends == [[1], [3, 5, 8, 9, 10], [5, 9, 10]]
+    for leaf in task.actions:
+        name = leaf.field.name.replace("action", "actions", 1)
+        np.testing.assert_array_equal(second[name][:2], columns[leaf.field.name][1:3, 0])
     assert second["infos/policy_version"].tolist() == [7] * len(second["rewards"])
     for leaf in task.observations:
         written = columns[leaf.field.name][:3, 0]
@@ -95,7 +105,8 @@ def test_a_round_trip_keeps_every_step_and_episode_end(tmp_path, observation, ac
             np.testing.assert_array_equal(values, written, strict=True)
     if not output.endswith(".npz"):
         for episode in dataset:
-            assert dataset.action_space.contains(episode.actions[0, ...])
+            first_action = tree.map_structure(lambda a: a[0, ...], episode.actions)
+            assert dataset.action_space.contains(first_action)
             first_observation = tree.map_structure(lambda a: a[0, ...], episode.observations)
             assert dataset.observation_space.contains(first_observation)
 

@@ -4,6 +4,7 @@ import sys
 
 import cv2
 import numpy as np
+import onnxruntime
 import pytest
 from tf_agents.policies.py_tf_eager_policy import SavedModelPyTFEagerPolicy
 from tf_agents.trajectories import time_step
@@ -20,21 +21,24 @@ from tests.support import processes
 from tests.support.in_process import task_of
 from tests.support.processes import finished, report, tiny
 
+USER_ENCODER = "tests.support.user_encoders:camera_and_state"
 # Between them: each agent with each encoder, and each kind of observation and of action.
 CASES = [
     ("ppo", "simple", "gray", "discrete", {"env__frame_stack": 2}),
     ("ppo", "nature_cnn", "colour", "matrix", {}),
+    ("ppo", USER_ENCODER, "camera_and_state", "choices", {}),
     ("ppo", "resnet", "camera_and_state", "integers", {}),
     ("ppo", "auto", "nested", "scalar", {"agent__recurrent_size": 5}),
     ("ppo", "auto", "scalar", "unbounded", {}),
     ("sac", "simple", "camera_and_state", "matrix", {}),
     ("sac", "nature_cnn", "planes", "scalar", {}),
+    ("sac", USER_ENCODER, "camera_and_state", "scalar", {}),
     ("sac", "resnet", "gray", "integers", {}),
     ("sac", "auto", "tuple", "matrix", {"env__frame_stack": 3}),
     ("dqn", "simple", "colour", "discrete", {}),
     ("dqn", "nature_cnn", "camera_and_state", "discrete", {}),
     ("dqn", "resnet", "planes", "discrete", {"agent__dueling": False}),
-    ("dqn", "flatten", "discrete", "discrete", {}),
+    ("dqn", "flatten", "discrete", "choices", {}),
 ]
 WITHOUT_TENSORFLOW = """
 import pathlib, sys, numpy, onnxruntime
@@ -53,7 +57,9 @@ def checkpoint_of(folder, config):
     algorithm = registry.build(task)
     for name, variable in algorithm.weights.items():
         value = variable.numpy()
-        if name.startswith("normalizer"):
+        if name.startswith("rescaling"):
+            continue
+        if name.startswith("normalizer") or "variance" in variable.name:
             variable.assign(rng.uniform(0.5, 2, value.shape))
         else:
             spread = 1 / np.sqrt(max(np.prod(value.shape[:-1]), 4))
@@ -111,6 +117,24 @@ def test_tf_agents_loads_the_saved_model_as_a_policy(tmp_path, more):
     recurrent_state = [np.zeros((1, 5), np.float32)] if more else []
     live = exporter.trained_outputs(seen + recurrent_state)["action"].numpy()
     assert action == pytest.approx(fitted(task.action_space, live)[0], abs=1e-5)
+
+
+def test_both_exports_give_each_part_of_a_nested_action(tmp_path):
+    task, checkpoint = checkpoint_of(tmp_path / "run", any_spaces("ppo", "scalar", "mixed"))
+    exporter = export.Export(task, checkpoint)
+    exporter.write_onnx(tmp_path / "policy.onnx")
+    exporter.write_saved_model(tmp_path / "policy")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    names = ["action/a%2Fb c", "action/gear", "action/7/0", "action/7/1"]
+    assert sorted(output.name for output in session.get_outputs()) == sorted(names)
+    force, gear, keys, choices = session.run(names, {"observation": np.float64([0.5])})
+    assert task.action_space.contains(
+        {"a/b c": force[0], "gear": gear[0], 7: (keys[0], choices[0])}
+    )
+    loaded = SavedModelPyTFEagerPolicy(str(tmp_path / "policy"), load_specs_from_pbtxt=True)
+    action = loaded.action(time_step.restart(np.array(0.5))).action
+    assert action["a/b c"] == pytest.approx(force[0])
+    assert (action["gear"], action["7"][1].tolist()) == (gear[0], choices[0].tolist())
 
 
 def test_a_file_that_acts_otherwise_is_refused(tmp_path):

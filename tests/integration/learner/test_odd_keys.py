@@ -35,7 +35,9 @@ def test_a_policy_exports_in_both_formats(tmp_path, keys):
     exporter.write_saved_model(tmp_path / "policy")
 
     trained = task.make_policy(checkpoint.policy())
-    from_file = exported.ExportedPolicy((tmp_path / "policy.onnx").read_bytes(), task.observations)
+    from_file = exported.ExportedPolicy(
+        (tmp_path / "policy.onnx").read_bytes(), task.observations, task.actions
+    )
     expected = episodes.play(task, trained, 1, threading.Event())["returns"]
     assert episodes.play(task, from_file, 1, threading.Event())["returns"] == pytest.approx(
         expected

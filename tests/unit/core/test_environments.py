@@ -18,6 +18,15 @@ ANY = "tests.toy_envs:AnySpaces-v0"
         ("ppo", {"id": "CartPole-v1", "kwargs": {"gravty": 1}}, "env.kwargs .* 'gravty'"),
         ("ppo", {"id": ANY, "kwargs": {"observation": "text", "action": "scalar"}}, "Text space"),
         ("sac", {"id": ANY, "kwargs": {"observation": "scalar", "action": "binary"}}, "MultiBin"),
+        (
+            "dqn",
+            {"id": ANY, "kwargs": {"observation": "scalar", "action": "mixed"}},
+            "needs discrete",
+        ),
+        ("dqn", {"id": ANY, "kwargs": {"observation": "scalar", "action": "17 keys"}}, "of 65,536"),
+        ("sac", {"id": "Pendulum-v1", "action_mask": "mask"}, "sac would not obey it"),
+        ("ppo", {"id": "Pendulum-v1", "action_mask": "mask"}, "no discrete part to mask"),
+        ("ppo", {"id": "CartPole-v1", "action_mask": "mask", "action_repeat": 2}, "would repeat"),
     ],
 )
 def test_an_environment_that_cannot_work_is_refused_by_key(agent, env, message):

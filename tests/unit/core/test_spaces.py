@@ -106,4 +106,4 @@ def test_only_images_that_are_large_enough_get_an_encoder_by_default():
     ],
 )
 def test_exported_inputs_take_a_dicts_keys_unless_one_clashes(space, names):
-    assert input_names(leaves_of(space)) == names
+    assert input_names(leaves_of(space), actions=()) == names

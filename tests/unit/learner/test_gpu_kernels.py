@@ -19,19 +19,20 @@ def any_spaces(observation, action):
     return {"id": "tests.toy_envs:AnySpaces-v0", "kwargs": kwargs}
 
 
+MASKED = {"action_mask": "mask"}
 # The "nested" observation has bytes, integers, flags, categories and floats.
 CONFIGS = {
     "recurrent ppo": tiny(
         "ppo",
-        env=any_spaces("nested", "discrete"),
+        env=any_spaces("nested", "mixed") | MASKED,
         agent__recurrent_size=4,
         agent__recurrent_steps=2,
     ),
     "ppo on images": tiny("ppo", env=any_spaces("colour", "matrix")),
-    "sac": tiny("sac", env=any_spaces("nested", "integers"), replay__prioritized=True),
+    "sac": tiny("sac", env=any_spaces("nested", "boxes"), replay__prioritized=True),
     "dqn on images": tiny(
         "dqn",
-        env=any_spaces("gray", "discrete"),
+        env=any_spaces("gray", "choices") | MASKED,
         agent__encoder="resnet",
         replay__prioritized=True,
         learner__mixed_precision=True,
