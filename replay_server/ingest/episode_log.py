@@ -1,5 +1,7 @@
 """Notes when writers' episodes begin and end, so that the server can pass the results on."""
 
+import itertools
+
 import numpy as np
 
 from sluice_client.wire.episodes import EVENT_BYTES, EpisodeEvent, EventKind
@@ -19,11 +21,13 @@ class EpisodeLog:
     Attributes:
         event_count: How many events there have been, including those no longer kept.
         live_envs: How many environments all live writers have. The caller keeps it up to date.
+        metrics: The metrics of the kept episodes that have any, by the event that ended each.
     """
 
     def __init__(self) -> None:
         self.event_count = 0
         self.live_envs = 0
+        self.metrics: dict[int, dict[str, float]] = {}
         self._packed_events = bytearray()
         self._events_given_out = 0
 
@@ -37,6 +41,8 @@ class EpisodeLog:
         del self._packed_events[: -events_kept * EVENT_BYTES]
         self._events_given_out = self.event_count
         first_event = self.event_count - len(self._packed_events) // EVENT_BYTES
+        for number in list(itertools.takewhile(lambda kept: kept < first_event, self.metrics)):
+            del self.metrics[number]
         return first_event, bytes(self._packed_events)
 
     def add(self, message: Message) -> None:
@@ -55,6 +61,8 @@ class EpisodeLog:
                 event = EpisodeEvent(EventKind.BEGAN, header.writer, env, self.live_envs)
             else:
                 result = next(results)
+                if result.metrics:
+                    self.metrics[self.event_count] = result.metrics
                 event = EpisodeEvent(
                     EventKind.ENDED,
                     header.writer,

@@ -5,8 +5,10 @@ packed end to end. It draws no conclusion from them.
 """
 
 import enum
+import itertools
 import struct
-from collections.abc import Iterator
+import types
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -34,10 +36,12 @@ class EpisodeEvent(NamedTuple):
     live_envs: int = 0  # When an episode began: the environments of all live writers.
     total_reward: float = 0.0  # When an episode ended: its return.
     stage: int = 0  # When an episode ended: the stage of the curriculum in which it began.
+    # When an episode ended: its other numbers. They are not packed, but go in the `LogHeader`.
+    metrics: Mapping[str, float] = types.MappingProxyType({})
 
     def pack(self) -> bytes:
         """Returns the event as `EVENT_BYTES` bytes."""
-        return _PACKED_EVENT.pack(*self)
+        return _PACKED_EVENT.pack(*self[:-1])
 
 
 class LogHeader(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,8 +50,10 @@ class LogHeader(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     server_id: int
     first_event: int
+    # The metrics of the episodes that have any, by the number of the event that ended each.
+    metrics: dict[int, dict[str, float]] = {}
 
 
 def unpack(packed: bytes) -> Iterator[EpisodeEvent]:
-    """Yields the events that lie end to end in `packed`."""
-    return map(EpisodeEvent._make, _PACKED_EVENT.iter_unpack(packed))
+    """Yields the events that lie end to end in `packed`, without their metrics."""
+    return itertools.starmap(EpisodeEvent, _PACKED_EVENT.iter_unpack(packed))

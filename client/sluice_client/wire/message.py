@@ -9,6 +9,7 @@ ever.
 
 import dataclasses
 import functools
+import logging
 import struct
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -28,6 +29,8 @@ MAX_HEADER_BYTES = 4 << 20
 LARGE_MESSAGE_BYTES = 4 << 20  # Only a single huge call makes a message of this size.
 MAX_ENVS = 1 << 16
 MAX_ROWS = 1 << 18  # In a new message. A saved one is read whatever it has.
+MAX_METRICS = 32  # Of one episode.
+MAX_METRIC_NAME = 100  # In characters.
 WRITER_BITS = 47  # With the environment's number, a writer's id fits an int64.
 
 _MAGIC = b"SLCM"
@@ -37,6 +40,9 @@ _PRIORITY = np.dtype("<f4")
 _PREFIX = struct.Struct("<4sHI")  # The magic bytes, the version and the header's length.
 _INNER_VERSION = struct.Struct("<H")  # A packed body starts with the version that it unpacks to.
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+_MetricName = Annotated[str, msgspec.Meta(max_length=MAX_METRIC_NAME)]
+
+_log = logging.getLogger("sluice")
 
 
 class LaterFormat(DataError):
@@ -50,6 +56,8 @@ class Episode(msgspec.Struct, frozen=True, omit_defaults=True):
     total_reward: float
     steps: int
     stage: int = 0  # The stage of the curriculum in which it began.
+    # Other numbers that describe it, by name. They must be finite.
+    metrics: Annotated[dict[_MetricName, float], msgspec.Meta(max_length=MAX_METRICS)] = {}
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -130,7 +138,7 @@ def encode(
             Without them the message has format 1, which every release reads.
     """
     version, body = _body_parts(pieces, priorities)
-    return _framed(version, msgspec.json.encode(header), body)
+    return _framed(version, _encode_header(header), body)
 
 
 def is_worth_packing(header: Header, layout: Layout) -> bool:
@@ -146,7 +154,7 @@ def encode_packed(
 ) -> bytes:
     """Does as `encode` does, but returns a message in format 3 if its body shrinks."""
     version, body = _body_parts(pieces, priorities)
-    text = msgspec.json.encode(header)
+    text = _encode_header(header)
     packed = compressor.compress(*body)
     if packed is None:
         return _framed(version, text, body)
@@ -223,6 +231,25 @@ def decode(data: bytes, header: Header | None = None) -> Message:
     has_priorities = version == _PRIORITIES_VERSION
     priorities = _decode_priorities(body, offset, outer) if has_priorities else None
     return Message(header, layout, kinds, columns, priorities)
+
+
+def _encode_header(header: Header) -> bytes:
+    """Leaves out the episodes' metrics if a server would refuse the rows because of their size."""
+    text = msgspec.json.encode(header)
+    if len(text) <= MAX_HEADER_BYTES or not any(episode.metrics for episode in header.episodes):
+        return text
+    _warn_of_dropped_metrics()
+    episodes = tuple(msgspec.structs.replace(episode, metrics={}) for episode in header.episodes)
+    return msgspec.json.encode(msgspec.structs.replace(header, episodes=episodes))
+
+
+@functools.cache  # So that it warns once.
+def _warn_of_dropped_metrics() -> None:
+    _log.warning(
+        "So many episodes ended in one flush that their metrics do not fit a message. Left those "
+        "out, which also makes success_rate too low. Lower actors.flush_interval or "
+        "actors.envs_per_actor, or list fewer env.info_metrics."
+    )
 
 
 def _body_parts(

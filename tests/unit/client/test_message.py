@@ -3,6 +3,7 @@
 import tracemalloc
 
 import cramjam
+import msgspec
 import numpy as np
 import pytest
 import zstandard
@@ -227,3 +228,17 @@ def test_a_message_that_would_unpack_past_the_limit_is_refused_unread(read, call
     monkeypatch.delattr(zstandard, "ZstdDecompressor")
     with pytest.raises(DataError, match=r"would unpack to \d+ bytes, and the limit is 268435456"):
         read(packed(header=HEADER.replace(b'"calls":2', b'"calls":%d' % calls)))
+
+
+def test_metrics_that_would_overfill_a_header_are_left_out_with_a_warning(caplog):
+    plain = message.decode(framed())
+    episode = message.Episode(0, 1.0, 1, metrics={f"{number:0100}": 0.5 for number in range(32)})
+
+    def sent(count):
+        header = msgspec.structs.replace(plain.header, episodes=(episode,) * count)
+        data = message.encode(header, [plain.kinds, plain.columns["reward"]])
+        return message.decode(data).header.episodes
+
+    assert sent(2) == (episode,) * 2
+    assert sent(2000) == (message.Episode(0, 1.0, 1),) * 2000
+    assert "do not fit a message" in caplog.text

@@ -70,3 +70,15 @@ def test_more_events_are_kept_for_many_environments():
         log.abandon(writer)
     log.latest()
     assert len(events_in(log)) == 32 * 150
+
+
+def test_metrics_are_kept_under_the_number_of_their_event_for_as_long_as_it_is():
+    log = EpisodeLog()
+    scored = Episode(env=0, total_reward=1.0, steps=1, metrics={"success_rate": 1.0})
+    log.add(decoded("rTrT", episodes=(Episode(env=0, total_reward=1.0, steps=1), scored)))
+    log.latest()
+    assert log.metrics == {3: {"success_rate": 1.0}}
+    for _ in range(4096):
+        log.abandon(7)
+    log.latest()
+    assert log.metrics == {}
