@@ -87,7 +87,9 @@ class Publisher:
             return
         self._published_events = episode_log.event_count
         first_event, events = episode_log.latest()
-        header = LogHeader(server_id=self._server_id, first_event=first_event)
+        header = LogHeader(
+            server_id=self._server_id, first_event=first_event, metrics=episode_log.metrics
+        )
         table = self._tables.episode_log
         self._stream.send(chunks.bytes_request(table, msgspec.json.encode(header), events))
 
