@@ -18,6 +18,7 @@ from sluice_client.errors import DataError, SluiceError
 from sluice_client.wire.layout import RowKind
 from sluice_client.wire.message import Episode
 from sluice_core.envs import action_masks, environments
+from sluice_core.envs.info_metrics import InfoMetrics
 from sluice_core.envs.task import Task
 from sluice_core.processes.watchdog import Hung, Watchdog
 from sluice_core.spaces.actions import for_environment
@@ -98,6 +99,7 @@ class EnvBatch:
         self._slots = [_Slot(slot_seeds) for slot_seeds in seeds.spawn(count)]
         self._first_index = 0  # The environment that the next call begins with.
         self._total_faults = 0
+        self._metrics = InfoMetrics(task.env)
         self._was_interrupted = False  # A stop has cut a call short, so no more are made.
         self._fields_to_check = [field for field in fields if field.must_be_finite]
 
@@ -142,7 +144,8 @@ class EnvBatch:
         try:
             with self._watchdog:
                 if slot.in_episode:
-                    observation, reward, terminated, truncated, _ = slot.env.step(action)
+                    observation, reward, terminated, truncated, info = slot.env.step(action)
+                    self._metrics.add(index, info)
                 else:
                     observation = self._reset(slot)
                     reward = 0
@@ -206,7 +209,10 @@ class EnvBatch:
                     slot.faults = 0
                 if has_ended[index]:
                     slot.in_episode = False
-                    episode = Episode(index, slot.total_reward, slot.episode_steps, slot.stage)
+                    metrics = self._metrics.finish(index)
+                    episode = Episode(
+                        index, slot.total_reward, slot.episode_steps, slot.stage, metrics
+                    )
                     episodes.append(episode)
             elif kinds[index] == _RESET:
                 slot.in_episode = True
@@ -234,6 +240,7 @@ class EnvBatch:
         for column in (*self.columns.values(), *self.observations):
             column[index] = 0
         self._discard_env(slot)
+        self._metrics.discard(index)
         slot.faults += 1
         self._total_faults += 1
         if self._total_faults == 1 and trace:

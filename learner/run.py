@@ -13,6 +13,7 @@ from sluice_client.errors import ConfigError, Interrupted, WaitTimeout
 from sluice_client.waiting import Wait
 from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_core.envs.task import Task
+from sluice_core.once_log import OnceLog
 from sluice_core.runs import checkpoints, config_history
 from sluice_core.runs.checkpoints import Checkpoint
 
@@ -94,6 +95,8 @@ class Run:
         self._last_saved = self._moment()
         self._last_evaluated = self._moment()
         self._system_figures_logged_at = 0.0
+        self._restored_cohorts = self._progress.cohorts
+        self._once_log = OnceLog()
 
         curriculum.advance(self._progress, task.config)
         coordinator.begin(self._progress, self._start_number)
@@ -189,11 +192,25 @@ class Run:
         }
         if self._task.env.randomize.curriculum:
             values["stage"] = progress.stage
-        self._metrics.write(values | self._losses)
+        self._metrics.write(values | self._info_metrics() | self._losses)
         if time.monotonic() - self._system_figures_logged_at >= _SYSTEM_FIGURES_INTERVAL_SECONDS:
             self._system_figures_logged_at = time.monotonic()
             self._metrics.plot(progress.env_steps, system_figures.collect(self._coordinator))
         self._last_logged = self._moment()
+
+    def _info_metrics(self) -> dict[str, float | None]:
+        """Returns the means of the numbers from `info`, and warns of any that do not arrive."""
+        means = curve.mean_metrics(self._progress, self._task.env)
+        has_new_episodes = self._progress.cohorts != self._restored_cohorts
+        for name, mean in means.items():
+            if mean is None and has_new_episodes:
+                self._once_log.warn(
+                    "None of the latest episodes has a value for %s. If no actor's log says why, "
+                    "give the actors the same env.info_metrics, and upgrade them and the server.",
+                    name,
+                    about=name,
+                )
+        return means
 
     def _begin_evaluation(self) -> None:
         if self._moment() != self._last_saved:

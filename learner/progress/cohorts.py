@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from sluice_client.wire.episodes import EpisodeEvent, EventKind
+from sluice_core.envs import info_metrics
 
 # A cohort has as many episodes as there are live environments, and at least this many.
 _LEAST_SIZE = 4
@@ -26,6 +27,7 @@ class Cohort(msgspec.Struct, frozen=True, kw_only=True):
     episodes: int
     mean_return: float
     stage: int  # The earliest stage of the curriculum that one of them was in.
+    metrics: dict[str, info_metrics.Total] = {}  # Of the numbers that they had in `info`.
 
 
 @dataclasses.dataclass
@@ -96,6 +98,7 @@ class CohortTracker:
             episodes=len(endings),
             mean_return=float(np.mean([ending.total_reward for ending in endings])),
             stage=min(ending.stage for ending in endings),
+            metrics=info_metrics.totals(ending.metrics for ending in endings),
         )
         self._next_number += 1
         return cohort

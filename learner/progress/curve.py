@@ -5,6 +5,9 @@ Episodes count in cohorts, which are groups that began one after another. `cohor
 
 from collections.abc import Iterable
 
+from sluice_core.config.env import EnvConfig
+from sluice_core.envs import info_metrics
+
 from .cohorts import Cohort
 from .counters import Progress
 
@@ -27,6 +30,13 @@ def mean_return(progress: Progress) -> float | None:
     if not episodes:
         return None
     return sum(cohort.episodes * cohort.mean_return for cohort in cohorts) / episodes
+
+
+def mean_metrics(progress: Progress, env: EnvConfig) -> dict[str, float | None]:
+    """Returns `success_rate` and the config's other metrics, over the episodes of the curve."""
+    cohorts = progress.cohorts
+    totals = info_metrics.merged(cohort.metrics for cohort in cohorts)
+    return info_metrics.means(env, totals, count_episodes(cohorts))
 
 
 def count_episodes(cohorts: Iterable[Cohort]) -> int:

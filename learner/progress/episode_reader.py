@@ -57,6 +57,8 @@ class EpisodeReader:
         unread_bytes = max(state.episode_events - self._next_event, 0) * EVENT_BYTES
         cohorts = []
         for event in episodes.unpack(packed_events[first_byte : first_byte + unread_bytes]):
+            if self._next_event in header.metrics:
+                event = event._replace(metrics=header.metrics[self._next_event])
             completed = self._tracker.add(event)
             if self._next_event >= self._first_event_to_count:
                 cohorts += completed

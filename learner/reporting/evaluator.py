@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from sluice_client.waiting import Wait
 from sluice_core import evaluation
+from sluice_core.envs import info_metrics
 from sluice_core.evaluation.results import read_result
 from sluice_core.processes import children
 
@@ -73,7 +74,8 @@ class Evaluator:
         if process.exit_code == 0:
             result = read_result(candidate)
             is_best = self._best.keep_if_best(candidate, result)
-            self._report({key: result[key] for key in _REPORTED_KEYS} | {"best": is_best})
+            reported = {key: result[key] for key in _REPORTED_KEYS}
+            self._report(reported | info_metrics.among(result) | {"best": is_best})
         elif process.exit_code == -signal.SIGALRM:
             _log.warning("An evaluation hung (env.step_timeout_seconds). Training goes on.")
         elif process.failed:

@@ -13,6 +13,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from sluice_core.config import settings
 from sluice_core.config.schema import Config
+from sluice_core.envs import info_metrics
 from sluice_core.runs import run_folder, storage
 
 from ..progress.counters import Progress
@@ -54,9 +55,11 @@ class MetricsLog:
         self.plot(values["env_steps"], plotted)
 
     def write_evaluation(self, result: dict[str, Any]) -> None:
-        """Adds a line to `evaluations.jsonl`, and plots its mean return."""
+        """Adds a line to `evaluations.jsonl`, and plots its mean return and its metrics."""
         self._append_line(self._evaluations_path, result)
-        self.plot(result["env_steps"], {"evaluation_return": result["mean_return"]})
+        values = {"return": result["mean_return"], **info_metrics.among(result)}
+        tagged = {f"evaluation_{name}": value for name, value in values.items()}
+        self.plot(result["env_steps"], tagged)
 
     def write_hyperparameters(self, config: Config) -> None:
         """Lists the config's keys in TensorBoard's HParams tab. A list or a mapping is JSON."""

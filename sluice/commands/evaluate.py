@@ -9,6 +9,7 @@ from sluice.video import VideoRecorder
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
 from sluice_core.config.schema import Config
+from sluice_core.envs import info_metrics
 from sluice_core.envs.task import Task, make_task, make_task_without_policy
 from sluice_core.evaluation import episodes
 from sluice_core.policies.policy import Policy
@@ -55,6 +56,8 @@ def _summary(report: dict[str, Any]) -> str:
     summary = _SUMMARY.format(**report)
     if report["cut_off_episodes"]:
         summary += f" {report['cut_off_episodes']} of them did not end, and had to be cut off."
+    for name, mean in info_metrics.among(report).items():
+        summary += f"\n{name}: {'no value' if mean is None else format(mean, '.4g')}"
     return summary
 
 

@@ -54,6 +54,9 @@ class Ranges(_Parameter, frozen=True, kw_only=True, tag="ranges"):
 
 Parameter = Constant | Uniform | Gaussian | Ranges
 
+# How the numbers that an episode's steps have under one key of `info` become one number.
+Reduction = Literal["last", "sum", "mean", "max", "min"]
+
 
 def _inherit_unset_keys(parameter: Parameter, earlier: Parameter) -> Parameter:
     unset = [key for key in ("attribute", "scale", "integer") if getattr(parameter, key) is None]
@@ -139,3 +142,4 @@ class EnvConfig(Section, frozen=True, kw_only=True):
     grayscale: bool = False
     frame_stack: Annotated[int, Meta(ge=1, le=256)] = 1
     randomize: RandomizeConfig = RandomizeConfig()
+    info_metrics: dict[str, Reduction] = msgspec.field(default_factory=dict)

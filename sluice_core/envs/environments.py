@@ -14,7 +14,7 @@ from sluice_core import user_code
 from sluice_core.config.env import EnvConfig
 from sluice_core.processes import construction
 
-from . import wrappers
+from . import info_metrics, wrappers
 from .randomization import Randomized
 
 _SINGLE_ENV_FIX = (
@@ -39,6 +39,7 @@ def make(
         ConfigError: The environment cannot be made, randomized or wrapped as `env` asks.
         WaitTimeout: Its constructor hangs.
     """
+    info_metrics.check_config(env)
     with construction.time_limit(env.id, env.step_timeout_seconds):
         return _make_wrapped(env, stage, render)
 

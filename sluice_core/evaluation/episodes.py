@@ -12,7 +12,7 @@ from sluice_client.errors import DataError
 from sluice_client.waiting import Wait
 from sluice_client.wire.layout import RowKind
 from sluice_core.config.schema import Config
-from sluice_core.envs import environments
+from sluice_core.envs import environments, info_metrics
 from sluice_core.envs.task import Task
 from sluice_core.policies.policy import Policy
 from sluice_core.spaces.actions import for_environment
@@ -30,6 +30,7 @@ class _Episode(NamedTuple):
     total_reward: float
     steps: int
     was_cut_off: bool
+    metrics: dict[str, float]
 
 
 def at_last_stage(config: Config) -> Config:
@@ -55,7 +56,8 @@ def play(
     """Plays `count` episodes, on seeds that follow from the config's, and returns their scores.
 
     If the environment has no time limit, a very long episode is cut off, with a warning. It counts
-    with its return so far, and "cut_off_episodes" says how many there were.
+    with its return so far, and "cut_off_episodes" says how many there were. The scores
+    include `success_rate` if `info` has `is_success`, and the means of `env.info_metrics`.
 
     Args:
         after_env_call: Is given the environment after each `reset` and each `step`.
@@ -67,12 +69,16 @@ def play(
     """
     returns: list[float] = []
     lengths: list[int] = []
+    episode_metrics: list[dict[str, float]] = []
+    metrics = info_metrics.InfoMetrics(task.env)
     cut_off_episodes = 0
     last_stage = len(task.env.randomize.curriculum)
     with environments.make(task.env, stage=lambda: last_stage, render=render) as env:
         max_steps = step_limit(env)
         for seed in _episode_seeds(task.config.seed, count):
-            episode = _play_episode(task, policy, env, seed, stop, after_env_call, max_steps)
+            episode = _play_episode(
+                task, policy, env, seed, stop, after_env_call, max_steps, metrics
+            )
             if episode.was_cut_off:
                 if not cut_off_episodes:
                     _log.warning(CUT_OFF_WARNING)
@@ -83,6 +89,7 @@ def play(
                 )
             returns.append(episode.total_reward)
             lengths.append(episode.steps)
+            episode_metrics.append(episode.metrics)
     return {
         "mean_return": float(np.mean(returns)),
         "episodes": count,
@@ -90,6 +97,7 @@ def play(
         "mean_length": float(np.mean(lengths)),
         "returns": returns,
         "cut_off_episodes": cut_off_episodes,
+        **info_metrics.means(task.env, info_metrics.totals(episode_metrics), count),
     }
 
 
@@ -107,6 +115,7 @@ def _play_episode(
     stop: threading.Event,
     after_env_call: Callable[[Any], object],
     max_steps: float,
+    metrics: info_metrics.InfoMetrics,
 ) -> _Episode:
     observation = env.reset(seed=seed)[0]
     policy.advance(_RESET, np.zeros(1))
@@ -124,11 +133,12 @@ def _play_episode(
         ]
         outputs = policy.act(inputs, None)
         actions = for_environment(task.action_space, task.actions, outputs)
-        observation, reward, terminated, truncated, _ = env.step(actions[0])
+        observation, reward, terminated, truncated, info = env.step(actions[0])
+        metrics.add(0, info)
         reward = np.asarray(reward, float).reshape(1)
         policy.advance(_STEP, reward)
         after_env_call(env)
         total_reward += reward.item()
         steps += 1
         ended = terminated or truncated
-    return _Episode(total_reward, steps, was_cut_off=not ended)
+    return _Episode(total_reward, steps, was_cut_off=not ended, metrics=metrics.finish(0))
