@@ -131,6 +131,7 @@ class EnvConfig(Section, frozen=True, kw_only=True):
 
     id: str
     kwargs: dict[str, Any] = msgspec.field(default_factory=dict)
+    vector: bool = False
     max_episode_steps: Count | None = None
     step_timeout_seconds: Seconds = 120.0
     wrappers: tuple[WrapperConfig, ...] = ()

@@ -1,11 +1,15 @@
 """Wraps an environment in the Gymnasium wrappers that the config's `env` section asks for."""
 
+import contextlib
 import difflib
 import os
+import types
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 from gymnasium import wrappers
+from gymnasium.vector import VectorEnv
 
 from sluice_client.errors import ConfigError
 from sluice_core import user_code
@@ -25,25 +29,47 @@ def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
     not suit the environment.
     """
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame looks for a sound card to render.
-    try:
-        for number, wrapper in enumerate(config.wrappers):
-            env = _with_named_wrapper(env, wrapper, f"env.wrappers.{number}")
+    with _explaining_missing_packages():
+        env = _with_named_wrappers(env, config, wrappers)
         if config.auto_fire:
             env = with_auto_fire(env)
         if config.action_repeat > 1:
             env = wrappers.RepeatAction(env, config.action_repeat)
         if config.pixels is not None:
             env = _with_rendered_frames(env, config)
-        if config.resize is not None or config.grayscale:
+    return with_frame_stack(with_observation_transforms(env, config), config)
+
+
+def apply_to_vector(env: VectorEnv, config: EnvConfig) -> Any:
+    """Returns a vector environment inside `config.wrappers`, which must be vector wrappers."""
+    with _explaining_missing_packages():
+        return _with_named_wrappers(env, config, wrappers.vector)
+
+
+def with_observation_transforms(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
+    """Applies the wrappers that keep no state: `resize`, `grayscale` and `action_mask`."""
+    if config.resize is not None or config.grayscale:
+        with _explaining_missing_packages():
             env = _with_transformed_images(env, config)
+    if config.action_mask is not None:
+        env = ActionMasked(env, config.action_mask)
+    return env
+
+
+def with_frame_stack(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
+    """Applies `frame_stack`. An episode's first frame stands in for those before it."""
+    if config.frame_stack == 1:
+        return env
+    return wrappers.FrameStackObservation(_checked(env), config.frame_stack)
+
+
+@contextlib.contextmanager
+def _explaining_missing_packages() -> Iterator[None]:
+    try:
+        yield
     except gymnasium.error.DependencyNotInstalled as error:
         missing = str(error).split(",")[0]
         raise ConfigError(f"env: {missing}. Install Sluice with its `all` extra.") from None
-    if config.action_mask is not None:
-        env = ActionMasked(env, config.action_mask)
-    if config.frame_stack > 1:
-        env = wrappers.FrameStackObservation(_checked(env), config.frame_stack)
-    return env
 
 
 def _checked(env: gymnasium.Env) -> gymnasium.Env:
@@ -62,7 +88,16 @@ def _checked(env: gymnasium.Env) -> gymnasium.Env:
     return wrappers.TransformObservation(env, check, space)
 
 
-def _with_named_wrapper(env: gymnasium.Env, config: WrapperConfig, key: str) -> gymnasium.Env:
+def _with_named_wrappers(env: Any, config: EnvConfig, library: types.ModuleType) -> Any:
+    """Applies `config.wrappers`. A name without a module is looked up in `library`."""
+    for number, wrapper in enumerate(config.wrappers):
+        env = _with_named_wrapper(env, wrapper, f"env.wrappers.{number}", library)
+    return env
+
+
+def _with_named_wrapper(
+    env: Any, config: WrapperConfig, key: str, library: types.ModuleType
+) -> Any:
     if ":" in config.name:
         wrapper = user_code.find_callable(key, config.name)
     elif config.name == "FrameStackObservation":
@@ -72,10 +107,15 @@ def _with_named_wrapper(env: gymnasium.Env, config: WrapperConfig, key: str) -> 
             f"{key} keeps statistics that a resume, an evaluation and an export would not have. "
             "Use PPO's agent.normalize_observations and agent.normalize_rewards."
         )
+    elif config.name in library.__all__:
+        wrapper = getattr(library, config.name)
     elif config.name in wrappers.__all__:
-        wrapper = getattr(wrappers, config.name)
+        raise ConfigError(
+            f"{key}: {config.name} wraps a single environment, and env.vector needs one of "
+            "gymnasium.wrappers.vector. Remove it, or set env.vector to false."
+        )
     else:
-        similar = difflib.get_close_matches(config.name, wrappers.__all__, n=1)
+        similar = difflib.get_close_matches(config.name, library.__all__, n=1)
         fix = f"Did you mean {similar[0]}?" if similar else "Give your own as module:Name."
         raise ConfigError(f"{key}: Gymnasium has no wrapper {config.name!r}. {fix}")
     # YAML has no tuples, and wrappers expect one for a shape.

@@ -46,8 +46,11 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     result["env_steps"] = checkpoint.state["env_steps"]
     result["updates"] = checkpoint.state["updates"]
     result["conditions"] = settings.select(config, _CONDITION_KEYS) | {"seed": str(config.seed)}
-    if task.env.auto_fire:  # Results from before that key existed stay comparable without it.
+    # Results from before these keys existed stay comparable without them.
+    if task.env.auto_fire:
         result["conditions"] |= settings.select(config, ["env.auto_fire"])
+    if task.env.vector:
+        result["conditions"] |= settings.select(config, ["env.vector"])
     results.write_result(checkpoint.path, result)
     return 0
 

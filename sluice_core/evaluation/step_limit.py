@@ -4,6 +4,8 @@ import math
 
 import gymnasium
 
+from sluice_core.envs.vector.single_view import SingleView
+
 MAX_EPISODE_STEPS = 20_000
 CUT_OFF_WARNING = (
     f"Cut an episode off after {MAX_EPISODE_STEPS:,} steps, as the environment has no time limit. "
@@ -17,6 +19,8 @@ def step_limit(env: gymnasium.Env) -> float:
         if isinstance(env, gymnasium.wrappers.TimeLimit):
             return math.inf
         env = env.env
+    if isinstance(env, SingleView) and env.has_time_limit:
+        return math.inf
     # Atari games keep their limit in the emulator.
     if env.spec is not None and env.spec.kwargs.get("max_num_frames_per_episode"):
         return math.inf
