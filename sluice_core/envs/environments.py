@@ -1,5 +1,6 @@
 """Makes the Gymnasium environment that a config's `env` section describes."""
 
+import os
 from collections.abc import Callable
 
 import gymnasium
@@ -32,6 +33,7 @@ def make(
         WaitTimeout: Its constructor hangs.
     """
     info_metrics.check_config(env)
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame looks for a sound card to render.
     with construction.time_limit(env.id, env.step_timeout_seconds):
         if env.vector:
             return _make_wrapped_view(env, render)

@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-import os
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -28,7 +27,6 @@ def apply(env: gymnasium.Env, config: EnvConfig) -> gymnasium.Env:
     `grayscale`, `action_mask` and `frame_stack`. Raises `ConfigError` if one is unknown or does
     not suit the environment.
     """
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame looks for a sound card to render.
     with _explaining_missing_packages():
         env = _with_named_wrappers(env, config, wrappers)
         if config.auto_fire:

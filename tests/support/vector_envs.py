@@ -139,5 +139,32 @@ class WalkVector(gymnasium.vector.VectorEnv):
         self.observations[1] = np.nan
 
 
+class Painter(gymnasium.Env):
+    """Observes a dict with a gray image of its last action, which is a dict too."""
+
+    observation_space = spaces.Dict(
+        {"image": spaces.Box(0, 255, (8, 8, 3), np.uint8), "steps": spaces.Discrete(3)}
+    )
+    action_space = spaces.Dict({"tens": spaces.Discrete(9), "units": spaces.Box(0, 5, (1,))})
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return self.observe(0), {}
+
+    def step(self, action):
+        self.steps += 1
+        shade = 10 * action["tens"] + action["units"][0]
+        return self.observe(shade), 0.0, self.steps == 2, False, {}
+
+    def observe(self, shade):
+        return {"image": np.full((8, 8, 3), shade, np.uint8), "steps": self.steps}
+
+
+def painters(num_envs, mode):
+    """Gymnasium's own vector of `Painter`."""
+    return gymnasium.vector.SyncVectorEnv([Painter] * num_envs, autoreset_mode=mode)
+
+
+gymnasium.register("Painter-v0", Painter, vector_entry_point=painters)
 gymnasium.register("Walk-v0", Walk, vector_entry_point=WalkVector)
 gymnasium.register("OnlyVector-v0", vector_entry_point=WalkVector)

@@ -136,6 +136,25 @@ def test_an_episodes_metrics_have_its_last_step_and_nothing_of_a_reset(env):
         assert episode.metrics["info/arm/height"] == 10 - episode.steps
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_nested_actions_are_clipped_and_images_transformed_as_for_single_environments(mode):
+    def rows_of(**env):
+        env |= {"id": "tests.support.vector_envs:Painter-v0", "grayscale": True, "frame_stack": 2}
+        env["resize"] = {"width": 4, "height": 2}
+        task = make_task(loader.load(tiny("ppo", env=env)))
+        actions = {"action/tens": np.array([1, 2]), "action/units": np.float32([[3], [99]])}
+        rows = []
+        with EnvBatch(task, np.random.SeedSequence(0), "actor 7", Watchdog(60, list)) as batch:
+            for _ in range(6):
+                batch.step(actions)
+                rows.append([array.tolist() for array in (batch.kinds, *batch.observations)])
+        return rows
+
+    rows = rows_of(vector=True, kwargs={"mode": mode})
+    assert rows == rows_of()
+    assert np.shape(rows[2][1]) == (2, 2, 2, 4) and np.max(rows[2][1]) in (24, 25)
+
+
 def test_a_held_step_keeps_the_version_of_the_policy_that_took_it():
     with collector(task_of(kwargs={"length": 9})) as collected:
         collected.collect(4, 5)
