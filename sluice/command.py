@@ -21,9 +21,10 @@ COMMANDS = {
     "train": "Train on this machine, with a server, actors and a learner",
     "eval": "Report the mean return of a run's latest checkpoint",
     "status": "Show the tables, actors and learner of a server",
+    "tune": "Change the flush interval of a live run's actors",
     "inspect": "Check a run folder, with no server",
     "export": "Write a run's policy as ONNX or a SavedModel",
-    "plot": "Plot the return and throughput of runs",
+    "plot": "Plot the metrics of runs, with the seeds of a config as one curve",
     "export-replay": "Write saved replay as a Minari or NumPy dataset",
     "import-replay": "Fill replay from a Minari or NumPy dataset",
     "slurm": "Submit a run to Slurm",
@@ -33,7 +34,7 @@ COMMANDS = {
     "actors": "Run actors",
     "learner": "Run a learner",
 }
-_SERVER_IMAGE_COMMANDS = ("server", "health", "status", "inspect", "export-replay")
+_SERVER_IMAGE_COMMANDS = ("server", "health", "status", "tune", "inspect", "export-replay")
 
 
 def main() -> None:
@@ -92,6 +93,8 @@ def _import_command(name: str) -> "Command":
             from .commands.evaluate import COMMAND
         case "status":
             from .commands.status import COMMAND
+        case "tune":
+            from .commands.tune import COMMAND
         case "inspect":
             from .commands.inspect import COMMAND
         case "export":

@@ -7,5 +7,7 @@
 - `grants.py` keeps account of the steps that each actor is allowed;
 - `publisher.py` and `shard_publisher.py` send the policy and the grants to the servers;
 - `heartbeat.py` writes them again and again, to show that the learner is alive;
-- `rivals.py` notices a second learner on the same server.
+- `rivals.py` notices a second learner on the same server;
+- `tuning_keeper.py` saves what `sluice tune` has set, and passes it on to every server;
+- `flush_history.py` records the flush interval that each actor reports.
 """

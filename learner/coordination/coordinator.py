@@ -5,6 +5,7 @@ import dataclasses
 import secrets
 import threading
 import time
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -31,12 +32,14 @@ from sluice_core.monitoring.stopwatch import Stopwatch
 from ..progress.counters import Progress
 from ..progress.curve_feed import CurveFeed
 from .announcement import Announcement, EndStatus
+from .flush_history import FlushHistory
 from .grants import GrantLedger
 from .heartbeat import Heartbeat
 from .publisher import Publisher
 from .rivals import RivalDetector
 from .server_watcher import ServerWatcher
 from .step_counter import StepCounter
+from .tuning_keeper import TuningKeeper
 
 _LEARNER_ID_BITS = 62
 _WAIT_FOR_ALL_ACTORS_SECONDS = 5.0
@@ -69,6 +72,9 @@ class Coordinator:
         self._ledger = GrantLedger()
         self._step_counter = StepCounter(Progress())
         self._curve_feed: CurveFeed | None = None  # From `begin` on.
+        # These two are there from `track_flush_intervals` on.
+        self._tuning_keeper: TuningKeeper | None = None
+        self._flush_history: FlushHistory | None = None
         learner_id = secrets.randbits(_LEARNER_ID_BITS)
         self._rivals = RivalDetector(learner_id)
         announcement = Announcement(learner_id, task.config.learner.max_steps)
@@ -118,6 +124,16 @@ class Coordinator:
         self._curve_feed = CurveFeed(progress, self.servers, control.read_episode_log)
         self._heartbeat.start()
 
+    def track_flush_intervals(self, run_dir: Path) -> None:
+        """From here on, keeps the run's tuning and its actors' flush intervals in the run folder.
+
+        The servers are given the tuning that an earlier start has saved. Call it after `begin`.
+        """
+        configured = self._config.actors.flush_interval
+        self._tuning_keeper = TuningKeeper(run_dir, configured, self.stop)
+        self._flush_history = FlushHistory(run_dir, self._publisher.announcement.start_number)
+        self._observe_flush_intervals(self.servers)
+
     def end(self, status: EndStatus) -> None:
         """Withdraws all grants, and tells the other roles how the run ended.
 
@@ -131,8 +147,13 @@ class Coordinator:
             timeout_seconds=self._config.connect_timeout_seconds,
         )
         with contextlib.suppress(Interrupted, SluiceError):
-            while not self._publisher.publish() and status == "done":
+            while not self._publisher.publish():
+                if status != "done":
+                    return
                 wait.pause()
+            # The run may have been tuned since the last refresh.
+            states = self.shards.each(control.read_server)
+            self._observe_flush_intervals({key: state for key, state in states.items() if state})
 
     # What the servers report, as of the last `refresh`.
 
@@ -155,6 +176,7 @@ class Coordinator:
         self._observe_steps()
         if self._curve_feed is not None:
             self._curve_feed.update(self.servers)
+        self._observe_flush_intervals(self.servers)
         if not self._publisher.policy_is_published:
             self._publisher.publish()
 
@@ -247,6 +269,13 @@ class Coordinator:
     def _observe_steps(self) -> None:
         for shard, state in self.servers.items():
             self._step_counter.observe(shard.address, state)
+
+    def _observe_flush_intervals(self, servers: dict[Connection, ServerState]) -> None:
+        if self._tuning_keeper is None or self._flush_history is None:
+            return
+        self._tuning_keeper.update(servers)
+        env_steps = self._publisher.announcement.progress.env_steps
+        self._flush_history.update(live_writers_of(servers.values()), env_steps)
 
     def _beat(self) -> None:
         """Looks for another learner on the server, and then publishes this one's state.

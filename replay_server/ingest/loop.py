@@ -6,6 +6,7 @@ from sluice_client.errors import DataError
 from sluice_client.wire import commands, priorities
 from sluice_client.wire.message import decode_layout
 from sluice_client.wire.state import ServerState
+from sluice_client.wire.tuning import Tuning, newest
 
 from .. import process_memory
 from ..store.interface import Store
@@ -51,6 +52,7 @@ class IngestLoop:
         self._flow = flow
         self._publisher = publisher
         self._answers = commands.Answers()
+        self._tuning = Tuning()
         self._now = 0.0  # The seconds for which the loop has run.
         self._published_at = 0.0
         self._received_at = -_IDLE_AFTER_SECONDS
@@ -60,7 +62,7 @@ class IngestLoop:
         store.finish_restoring()
         store.commit()
         flow.start(stored_steps=max(store.table_steps.values()))
-        self.state: ServerState = publisher.publish(self._answers, stopping=False)
+        self.state: ServerState = publisher.publish(self._answers, self._tuning, stopping=False)
         publisher.wait_until_delivered()
 
     def run(self, inbox: Inbox) -> None:
@@ -141,6 +143,8 @@ class IngestLoop:
                 return self._take_layout(command)
             case commands.ReportNoSequences():
                 self._flow.record_no_sequences()
+            case commands.Tune():
+                self._tuning = newest([self._tuning, command.tuning])
             case commands.Clear():
                 self._pipeline.clear(self._now)
                 self._flow.start(stored_steps=0)
@@ -184,7 +188,7 @@ class IngestLoop:
             self._pipeline.make_all_available()
         elif self._store.can_replace_blocks:
             self._show_new_rows_if_due()
-        self.state = self._publisher.publish(self._answers, stopping=self.stopping)
+        self.state = self._publisher.publish(self._answers, self._tuning, stopping=self.stopping)
         self._published_at = self._now
         self._pipeline.publish_soon = False
         live_writers = self.state.live_writers.values()

@@ -12,6 +12,7 @@ from sluice_client.wire.episodes import LogHeader
 from sluice_client.wire.message import PACKED_VERSION
 from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import tables_of
+from sluice_client.wire.tuning import Tuning
 from sluice_core.replay_spec import BufferSpec
 
 from .. import process_memory
@@ -61,17 +62,18 @@ class Publisher:
         self._server_id = secrets.randbits(_SERVER_ID_BITS)
         self._published_events = 0
 
-    def publish(self, answers: Answers, *, stopping: bool) -> ServerState:
+    def publish(self, answers: Answers, tuning: Tuning, *, stopping: bool) -> ServerState:
         """Waits until readers can have all that was stored, then sends the state and returns it.
 
         Args:
             answers: The answers to clients' commands.
+            tuning: What the buffer's writers are to use in place of their own settings.
             stopping: Whether to tell clients that the server is about to close.
         """
         self._send_episode_log()
         self._store.commit()
         self.wait_until_delivered()  # The episode log, and any blocks, arrive before the state.
-        state = self._state(answers, stopping=stopping)
+        state = self._state(answers, tuning, stopping=stopping)
         self._stream.send(chunks.bytes_request(self._tables.state, msgspec.json.encode(state)))
         return state
 
@@ -93,7 +95,7 @@ class Publisher:
         table = self._tables.episode_log
         self._stream.send(chunks.bytes_request(table, msgspec.json.encode(header), events))
 
-    def _state(self, answers: Answers, *, stopping: bool) -> ServerState:
+    def _state(self, answers: Answers, tuning: Tuning, *, stopping: bool) -> ServerState:
         return ServerState(
             run_id=self._run_id,
             server_id=self._server_id,
@@ -117,4 +119,5 @@ class Publisher:
             contents=self._store.contents,
             answers=answers,
             message_version=PACKED_VERSION,
+            tuning=tuning,
         )

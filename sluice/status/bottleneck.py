@@ -1,5 +1,6 @@
 """Names what holds a run back, from where its actors and its learner spend their time."""
 
+import shlex
 import statistics
 from collections.abc import Collection
 from typing import Any, TypedDict
@@ -8,12 +9,15 @@ from sluice_client.wire.tables import TRAINING_TABLE
 
 _FULL_INBOX = 0.5
 _BUSY_LEARNER = 0.5  # The share of its time above which a learner counts as training.
+# Advice on the flush interval multiplies it by this, and goes at least up to the default.
+_INTERVAL_FACTOR = 4
+_DEFAULT_INTERVAL = 100
 
-# What to do when actors spend most of their time in each of these activities.
+_ACTOR_ACTIVITIES = ("environment", "policy", "flush")
+# What to do when actors spend most of their time in an activity other than flushing.
 _ACTOR_ADVICE = {
     "environment": "Raise --num_actors.",
     "policy": "Raise --set=actors.envs_per_actor, or --num_actors.",
-    "flush": "Raise --flush_interval, or set it to auto.",
 }
 
 
@@ -54,10 +58,28 @@ def find(
             return Bottleneck(name="actors", evidence="none is alive", advice=advice)
     if held_writers is not None:
         return held_writers
+    addresses = [shard["address"] for shard in report["shards"]]
     if any((shard["inbox_fill"] or 0) >= _FULL_INBOX for shard in report["shards"]):
-        advice = "Raise --flush_interval, or add a shard to --server_address."
+        advice = f"Add a shard, or flush less often: {_tune_command(report['actors'], addresses)}"
         return Bottleneck(name="server", evidence="its inbox is filling up", advice=advice)
-    return _by_time_shares(actors, learner, read_once, agent_keys)
+    return _by_time_shares(actors, learner, read_once, agent_keys, addresses)
+
+
+def _tune_command(actors: list[dict[str, Any]], addresses: list[str]) -> str:
+    """The command that gives a larger flush interval to the buffer whose actor has the smallest."""
+    smallest = min(actors, key=_interval_in_calls, default=None)
+    calls = 0 if smallest is None else _interval_in_calls(smallest)
+    words = ["sluice", "tune", f"--server_address={','.join(addresses)}"]
+    if smallest is not None and smallest["buffer"] != TRAINING_TABLE:
+        words.append(f"--buffer={smallest['buffer']}")
+    words.append(f"--flush_interval={max(_INTERVAL_FACTOR * calls, _DEFAULT_INTERVAL)}")
+    return shlex.join(words)
+
+
+def _interval_in_calls(actor: dict[str, Any]) -> int:
+    """An actor's flush interval or, if that is auto or unknown, the calls in its latest flush."""
+    interval = actor["flush_interval"]
+    return interval if isinstance(interval, int) else int(actor["flush_calls"] or 0)
 
 
 def _held_writers(buffers: dict[str, dict[str, Any]]) -> Bottleneck | None:
@@ -87,6 +109,7 @@ def _by_time_shares(
     learner: dict[str, Any] | None,
     read_once: bool,
     agent_keys: Collection[str],
+    addresses: list[str],
 ) -> Bottleneck | None:
     """Names the largest of three shares of the time: training, acting, and all waiting at once."""
     actor_shares = [actor["time"] for actor in actors if actor["time"]]
@@ -94,7 +117,7 @@ def _by_time_shares(
         return None
     mean_shares = {
         activity: statistics.fmean(shares.get(activity, 0) for shares in actor_shares)
-        for activity in (*_ACTOR_ADVICE, "waiting")
+        for activity in (*_ACTOR_ACTIVITIES, "waiting")
     }
     if learner is None:
         if mean_shares["waiting"]:
@@ -116,7 +139,7 @@ def _by_time_shares(
         return _slow_learner(training, read_once, agent_keys)
     if idle > acting:
         return _slow_network(idle, actors, read_once)
-    return _slow_actors(mean_shares)
+    return _slow_actors(mean_shares, _tune_command(actors, addresses))
 
 
 def _slow_learner(training: float, read_once: bool, agent_keys: Collection[str]) -> Bottleneck:
@@ -138,7 +161,8 @@ def _slow_network(idle: float, actors: list[dict[str, Any]], read_once: bool) ->
     return Bottleneck(name="network", evidence=evidence, advice=advice)
 
 
-def _slow_actors(mean_shares: dict[str, float]) -> Bottleneck:
-    activity = max(_ACTOR_ADVICE, key=lambda name: mean_shares[name])
+def _slow_actors(mean_shares: dict[str, float], tune_command: str) -> Bottleneck:
+    activity = max(_ACTOR_ACTIVITIES, key=lambda name: mean_shares[name])
     evidence = f"actors spend {mean_shares[activity]:.0%} of their time there"
-    return Bottleneck(name=activity, evidence=evidence, advice=_ACTOR_ADVICE[activity])
+    advice = f"Flush less often: {tune_command}" if activity == "flush" else _ACTOR_ADVICE[activity]
+    return Bottleneck(name=activity, evidence=evidence, advice=advice)

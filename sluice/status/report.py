@@ -15,6 +15,7 @@ from sluice_client.wire.tables import (
     tables_of,
     tables_without_data,
 )
+from sluice_client.wire.tuning import FlushReport
 from sluice_core.algorithms import registry
 
 from . import bottleneck, buffers
@@ -134,12 +135,14 @@ def _actor_entry(
     policy_lag = None
     if learner is not None and policy_version >= 0:
         policy_lag = max(learner.policy_version - policy_version, 0)
+    flushing = FlushReport.from_stats(now.stats)
     return {
         "name": now.name,
         "envs": now.envs,
         "steps": now.steps,
         "steps_per_second": _rate(increases.get("steps", 0), seconds),
         "pending_items": now.stats.get("pending_items"),
+        "flush_interval": None if flushing is None else flushing.flush_interval,
         "flush_calls": now.stats.get("flush_calls"),
         "round_trip_seconds": now.stats.get("round_trip_seconds"),
         "policy_lag": policy_lag,

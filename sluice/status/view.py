@@ -12,6 +12,8 @@ from sluice_client.wire.tables import TRAINING_TABLE
 
 _MOST_ACTORS = 16
 _MOST_WEIGHTS = 8
+_ACTOR_HEADINGS = ("envs", "steps/s", "interval", "pending", "flushing", "waiting", "lag", "seen")
+_BEFORE_COMMAND = re.compile(r"(?<=:) (?=sluice )")
 _PLACE_IN_NAME = re.compile(r"\(process (\d+) on (.+)\)$")
 
 
@@ -34,9 +36,16 @@ def render(report: dict[str, Any]) -> Group:
     if report["learner"] is not None:
         parts += ["", *_learner_lines(report["learner"], report["mean_return"])]
     if report["bottleneck"] is not None:
-        for line in ("bottleneck: {name} ({evidence}).", "  {advice}"):
-            parts.append(_plain(line.format(**report["bottleneck"]), "bold yellow"))
+        parts += _bottleneck_lines(report["bottleneck"])
     return Group(*parts)
+
+
+def _bottleneck_lines(bottleneck: dict[str, str]) -> list[Text]:
+    """A command at the end of the advice has a line to itself, from which it can be copied."""
+    advice = _BEFORE_COMMAND.split(bottleneck["advice"])
+    lines = ["bottleneck: {name} ({evidence}).".format(**bottleneck)]
+    lines += [f"  {part}" for part in advice]
+    return [_plain(line, "bold yellow") for line in lines]
 
 
 def _replay_tables(tables: dict[str, dict[str, Any]]) -> Table:
@@ -86,7 +95,8 @@ def _server_line(report: dict[str, Any]) -> Text:
 
 
 def _actors(actors: list[dict[str, Any]]) -> Table:
-    grid = _grid("actor", "envs", "steps/s", "pending", "flushing", "waiting", "lag", "seen")
+    grid = _grid("actor", *_ACTOR_HEADINGS)
+    grid.collapse_padding = True  # This leaves room for the names.
     if len(actors) > _MOST_ACTORS:
         grid.caption = f"The slowest {_MOST_ACTORS} of {len(actors)}; --json has all."
         actors = sorted(actors, key=lambda actor: actor["steps_per_second"] or 0)[:_MOST_ACTORS]
@@ -96,6 +106,7 @@ def _actors(actors: list[dict[str, Any]]) -> Table:
             _name_cell(_PLACE_IN_NAME.sub(r"\1@\2", actor["name"])),
             _number(actor["envs"]),
             _number(actor["steps_per_second"]),
+            str(actor["flush_interval"] or "-"),
             _number(actor["pending_items"]),
             _number(time_shares.get("flush"), ".0%"),
             _number(time_shares.get("waiting"), ".0%"),

@@ -78,7 +78,7 @@ def load_run_config(flags: Flags, run_dir: Path | None, fallback: loader.Source 
         # The saved config may be that of a start which lowered a capacity, and wrote nothing.
         keys = {name: f"replay.buffers.{name}.capacity_steps" for name in config.replay.buffers}
         for buffer, key in {TRAINING_TABLE: "replay.capacity_steps", **keys}.items():
-            if not _is_overridden(flags, key):
+            if not is_overridden(flags, key):
                 config = saved_capacity.with_at_least_written_capacity(config, run_dir, buffer)
     return saved_capacity.with_saved_capacity(config, run_dir)
 
@@ -93,8 +93,8 @@ def overrides(flags: Flags) -> list[Override]:
     return found
 
 
-def _is_overridden(flags: Flags, key: str) -> bool:
-    """Whether a flag sets this key, or a section that it is in."""
+def is_overridden(flags: Flags, key: str) -> bool:
+    """Returns whether a flag sets this key, or a section that it is in."""
     return any(f"{key}.".startswith(f"{override.key.strip()}.") for override in overrides(flags))
 
 

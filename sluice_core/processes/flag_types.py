@@ -20,6 +20,7 @@ FlagType = Callable[[str, str], Any]
 
 _MAX_PORT = 65_535
 _MAX_PORT_DIGITS = 5
+_MAX_SEED = 2**63 - 1
 
 
 def number(flag: str, text: str) -> float:
@@ -50,6 +51,24 @@ def count(flag: str, text: str) -> int:
     if value > MAX_COUNT:
         raise _refusal(flag, f"at most {MAX_COUNT}", value)
     return value
+
+
+def count_or_auto(flag: str, text: str) -> int | str:
+    """Parses a whole number of at least 1, or the word `auto`."""
+    return "auto" if whole_number_or_auto(flag, text) == "auto" else count(flag, text)
+
+
+def seeds(flag: str, text: str) -> list[int]:
+    """Parses different seeds, with commas between."""
+    try:
+        values = [whole_number(flag, part) for part in text.split(",")]
+    except ConfigError:
+        raise _refusal(flag, "whole numbers with commas between, such as 0,1,2", text) from None
+    if not all(0 <= value <= _MAX_SEED for value in values):
+        raise _refusal(flag, f"numbers from 0 to {_MAX_SEED}", text)
+    if len(set(values)) < len(values):
+        raise _refusal(flag, "a list that has each seed once", text)
+    return values
 
 
 def port(flag: str, text: str) -> int:

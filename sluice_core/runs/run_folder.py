@@ -1,5 +1,6 @@
 """Names the parts of a run folder, and refuses settings other than those it was saved with."""
 
+import re
 from pathlib import Path
 
 from sluice_client.errors import ConfigError
@@ -9,10 +10,14 @@ CONFIG = "resolved_config.yaml"  # Not config.yaml, which may be the user's own.
 METRICS = "metrics.jsonl"
 EVALUATIONS = "evaluations.jsonl"
 METRICS_VERSION = 1  # Of a line in either of those files.
+FLUSH_INTERVALS = "flush_intervals.jsonl"  # Those that the actors really used.
+FLUSH_INTERVALS_VERSION = 1
+TUNING = "tuning.json"  # What `sluice tune` last set.
 TENSORBOARD = "tensorboard"
 STARTS = "learner.json"  # Counts the learner's starts, so that each has its own seeds.
 STARTS_VERSION = 1
 LEARNER_LOCK = "learner.lock"
+PREVIOUS_PREFIX = "previous-"  # Of the folders to which `--fresh` moves earlier runs.
 CUDA_CACHE = "cuda_cache"  # The kernels that NVIDIA's driver has compiled. It can be deleted.
 REPLAY = "replay"  # The server's part. All else is the learner's.
 SERVER_LOCK = f"{REPLAY}/server.lock"
@@ -20,6 +25,19 @@ BUFFERS = f"{REPLAY}/buffers"  # Has a folder for each named buffer.
 WEIGHTS = f"{REPLAY}/weights"
 
 RESUME_FIX = "Change it back, choose another --run_dir, or start over with `sluice train --fresh`."
+
+_SEED_FOLDER = re.compile(r"seed-(0|[1-9][0-9]*)")
+
+
+def of_seed(parent: Path, seed: int) -> Path:
+    """Returns the run folder of one seed of `sluice train --seeds --run_dir=parent`."""
+    return parent / f"seed-{seed}"
+
+
+def seed_of(run_dir: Path) -> int | None:
+    """Returns the seed in the name of a folder that `of_seed` gave, or None for any other name."""
+    match = _SEED_FOLDER.fullmatch(run_dir.name)
+    return int(match[1]) if match else None
 
 
 def of_buffer(run_dir: Path, name: str) -> Path:

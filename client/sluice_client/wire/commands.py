@@ -12,6 +12,8 @@ import msgspec
 
 from sluice_client.errors import DataError
 
+from .tuning import Tuning
+
 KEPT_ANSWERS = 128
 ID_BITS = 52  # Exact in any program's JSON.
 
@@ -77,7 +79,14 @@ class PutBack(msgspec.Struct, frozen=True, tag="put_back"):
     read_rows: Annotated[int, msgspec.Meta(ge=0)]
 
 
-Command = Clear | RequestSamples | ReportNoSequences | ProposeLayout | PutBack
+class Tune(msgspec.Struct, frozen=True, tag="tune"):
+    """Has the buffer publish a tuning for its writers, unless it has a newer. The answer is 0."""
+
+    id: CommandId
+    tuning: Tuning
+
+
+Command = Clear | RequestSamples | ReportNoSequences | ProposeLayout | PutBack | Tune
 _decoder: Any = msgspec.json.Decoder(Command)
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from .blocks import BlockFormat
 from .commands import Answers
+from .tuning import Tuning
 
 VERSION = 1
 # A server knows which of a writer's messages it has, until its `left_writers` has risen by this.
@@ -88,6 +89,7 @@ class ServerState(msgspec.Struct, frozen=True, kw_only=True):
     contents: Contents | None = None  # A server of release 0.1 does not publish it.
     answers: Answers | None = None  # To clients' commands, which release 0.1 does not take.
     message_version: int = 1  # The latest format of messages that it reads.
+    tuning: Tuning | None = None  # For its writers. A server of release 0.1 cannot be tuned.
 
     @property
     def live_writers(self) -> dict[int, WriterState]:

@@ -33,6 +33,7 @@ class FlushRule:
         most_rows: The most rows that the buffer wants in one message, if it has such a limit.
 
     Attributes:
+        flush_interval: The interval in use.
         calls_that_fit: The most calls in any message.
         max_calls: The most calls that may wait in the buffer.
         deadline: When the buffered calls have waited long enough.
@@ -48,12 +49,17 @@ class FlushRule:
     ) -> None:
         rows = _MAX_ROWS if most_rows is None else min(most_rows, _MAX_ROWS)
         self.calls_that_fit = max(min(_MAX_BYTES // call_bytes, rows // envs), 1)
+        self.deadline = 0.0
+        self._flushed_at = 0.0
+        self.set_interval(flush_interval)
+
+    def set_interval(self, flush_interval: int | Literal["auto"]) -> None:
+        """Changes the interval. Calls that are buffered already keep their deadline."""
+        self.flush_interval = flush_interval
         self.max_calls = self.calls_that_fit
         if flush_interval != "auto":
             self.max_calls = min(self.max_calls, flush_interval)
         self.is_auto = flush_interval == "auto"
-        self.deadline = 0.0
-        self._flushed_at = 0.0
 
     def record_first_call(self, now: float, round_trip_seconds: float) -> None:
         """Sets the deadline, when a call enters an empty buffer."""

@@ -13,6 +13,7 @@ from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait
 from sluice_client.wire.tables import TRAINING_TABLE
+from sluice_client.wire.tuning import Tuning
 
 from .poll_schedule import PollSchedule
 from .resend_queue import ResendQueue
@@ -101,6 +102,11 @@ class Outbox:
     def round_trip_seconds(self) -> float:
         """The measured time of a request to the server, or 0 at first."""
         return self._schedule.round_trip_seconds
+
+    @property
+    def tuning(self) -> Tuning:
+        """The newest tuning that the server has published for the buffer's writers."""
+        return self._sender.tuning
 
     def start(self) -> None:
         """Starts the thread, if no `put` has. It may be repeated, as after an interrupt.

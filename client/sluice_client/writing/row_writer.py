@@ -1,5 +1,6 @@
 """The writer that sends rows to a Sluice server, many to a message."""
 
+import logging
 import os
 import secrets
 import socket
@@ -17,11 +18,14 @@ from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.message import WRITER_BITS, Episode
 from sluice_client.wire.tables import TRAINING_TABLE
+from sluice_client.wire.tuning import FlushReport, Tuning
 
 from .flush_rule import FlushRule
 from .message_builder import BuiltMessage, MessageBuilder, checked_call_bytes
 from .outbox import Outbox
 from .row_buffer import RowBuffer, Rows, WithheldRow
+
+_log = logging.getLogger("sluice")
 
 
 class RowWriter:
@@ -44,7 +48,8 @@ class RowWriter:
 
     Args:
         envs: The number of environments in the batch.
-        flush_interval: The most calls in one message, or "auto" to go by the round trip.
+        flush_interval: The most calls in one message, or "auto" to go by the round trip. An
+            interval that `sluice tune` sets on the buffer takes its place.
         timeout_seconds: How long a call may wait for a server that is down, or for a buffer that
             has no room. None is for ever.
         buffer: The name of the buffer on the server.
@@ -84,6 +89,8 @@ class RowWriter:
         self.id = secrets.randbits(WRITER_BITS)
         self._buffer = RowBuffer(layout, envs)
         self._rule = FlushRule(flush_interval, envs, call_bytes, most_message_rows)
+        self._own_interval = flush_interval
+        self._tuning = Tuning()  # The latest that has been applied to the rule.
         self._builder = MessageBuilder(self.id, name, layout, self.stats)
         self._is_paced = most_message_rows is not None
         self._stop = stop
@@ -221,6 +228,8 @@ class RowWriter:
 
     def stats(self) -> dict[str, float]:
         """Returns the figures that the writer reports to the server. Any thread may call this."""
+        revision = self._tuning.revision  # Read first, so that the interval is at least as new.
+        flushing = FlushReport(self._rule.flush_interval, self._rule.max_calls, revision)
         return {
             "clock_seconds": round(time.monotonic(), 4),
             "steps": self.steps,
@@ -228,11 +237,19 @@ class RowWriter:
             "flush_calls": self._builder.latest_calls,
             "flush_seconds": round(self._flush_seconds, 4),
             "round_trip_seconds": round(self._outbox.round_trip_seconds, 5),
+            **flushing.as_stats(),
             **self._caller_stats(),
         }
 
     def _tick(self) -> bytes:
-        """Flushes what is overdue, and returns a heartbeat. Runs in the outbox's thread."""
+        """Follows the tuning, flushes what is overdue, and returns a heartbeat.
+
+        It runs in the outbox's thread.
+        """
+        tuning = self._outbox.tuning
+        if tuning != self._tuning:
+            self._lock.run(self._apply_tuning, tuning)
+            _log.info("`sluice tune` has set the flush interval to %s.", self._rule.flush_interval)
         return self._lock.run(self._flush_if_overdue)
 
     def _wait_for_room(self) -> None:
@@ -246,6 +263,10 @@ class RowWriter:
             raise error
 
     # The methods below run under the lock.
+
+    def _apply_tuning(self, tuning: Tuning) -> None:
+        self._rule.set_interval(tuning.flush_interval or self._own_interval)
+        self._tuning = tuning
 
     def _add(
         self,

@@ -13,9 +13,10 @@ from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
 from sluice_client.waiting import Wait, server_wait
-from sluice_client.wire import chunks
+from sluice_client.wire import chunks, commands
 from sluice_client.wire.message import LARGE_MESSAGE_BYTES, PACKED_VERSION, announcement, unpack
 from sluice_client.wire.state import REMEMBERED_WRITERS, ServerState, WriterState
+from sluice_client.wire.tuning import Tuning, newest
 
 from .poll_schedule import PollSchedule
 from .resend_queue import ResendQueue
@@ -52,6 +53,7 @@ class Sender:
         error: What ended delivery for good, or None.
         outage: A wait that began when the server stopped answering, or None while it answers.
         answered_polls: How many polls the server has answered.
+        tuning: The newest that the server has published, before a restart or after.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Sender:
         self.error: Exception | None = None
         self.outage: Wait | None = None
         self.answered_polls = 0
+        self.tuning = Tuning()
         self._connection = connection
         self._writer_id = writer_id
         self._room = Room(writer_id)
@@ -82,6 +85,7 @@ class Sender:
         self._is_listed = False  # Whether the server's last state reported on this writer.
         self._left_writers: int | None = None  # As of that state.
         self._server_unpacks = True  # A server of release 0.1 does not.
+        self._has_returned_tuning = False  # On the present stream.
         self._woken = AutoResetEvent()
         self._is_running = threading.Lock()  # The sender's thread takes it for good.
 
@@ -235,6 +239,15 @@ class Sender:
             self._acknowledge(state.writers[self._writer_id])
         if self._stream is None:
             self._stream = self._connection.open_inserts()
+        if state.tuning is not None:
+            self._exchange_tuning(state.tuning)
+
+    def _exchange_tuning(self, published: Tuning) -> None:
+        """Takes the server's tuning or, if the server has lost it in a restart, gives it back."""
+        self.tuning = newest([self.tuning, published])
+        if published.revision < self.tuning.revision and not self._has_returned_tuning:
+            command = commands.Tune(commands.new_id(), self.tuning)
+            self._has_returned_tuning = self._send(commands.encode(command))
 
     def _resend_if_forgotten(self, state: ServerState) -> None:
         """Sends the kept messages again if the server may no longer know that it has them."""
@@ -262,3 +275,4 @@ class Sender:
             self._schedule.poll_at_once()  # It is a poll that opens the next stream.
             self._stream.close()
             self._stream = None
+            self._has_returned_tuning = False

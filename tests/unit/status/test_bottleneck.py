@@ -5,11 +5,13 @@ import pytest
 from sluice.status import bottleneck
 
 
-def actor(round_trip_seconds=0.001, **time_shares):
+def actor(round_trip_seconds=0.001, flush_interval=100, buffer="training_table", **time_shares):
     return {
         "time": time_shares or None,
         "round_trip_seconds": round_trip_seconds,
-        "buffer": "training_table",
+        "buffer": buffer,
+        "flush_interval": flush_interval,
+        "flush_calls": 60.0,
     }
 
 
@@ -20,7 +22,7 @@ def learner(training=None, status="running", env_steps=10):
 
 def verdict(learner, *actors, inbox_fills=(0.0,), read_once=False, buffers=None):
     """The bottleneck as `name: evidence. advice`, or None."""
-    shards = [{"inbox_fill": fill} for fill in inbox_fills]
+    shards = [{"address": f"h:{n}", "inbox_fill": fill} for n, fill in enumerate(inbox_fills, 1)]
     report = {
         "learner": learner,
         "actors": list(actors),
@@ -58,6 +60,20 @@ def test_a_learner_that_trains_offline_or_has_all_its_steps_lacks_no_actors():
 def test_one_half_full_inbox_among_the_shards_blames_the_server():
     assert verdict(learner(0.9), BUSY_ACTOR, inbox_fills=[None, 0.0, 0.5]).startswith("server:")
     assert verdict(learner(0.1), BUSY_ACTOR, inbox_fills=[None, 0.49]).startswith("environment:")
+
+
+@pytest.mark.parametrize(
+    ("interval", "advised"), [(1, 100), (100, 400), ("auto", 240), (None, 240)]
+)
+def test_actors_that_mostly_flush_are_given_the_command_for_a_larger_interval(interval, advised):
+    actors = actor(flush_interval=interval, flush=0.9), actor(flush_interval=5000, flush=0.9)
+    found = verdict(learner(0.1), *actors, inbox_fills=[0.0, 0.0])
+    assert found.endswith(f": sluice tune --server_address=h:1,h:2 --flush_interval={advised}")
+
+
+def test_the_command_for_a_full_inbox_names_the_buffer_whose_writers_flush_most_often():
+    found = verdict(None, actor(), actor(flush_interval=1, buffer="online"), inbox_fills=[1.0])
+    assert found.endswith("sluice tune --server_address=h:1 --buffer=online --flush_interval=100")
 
 
 def test_there_is_no_verdict_until_both_sides_have_reported_their_times():

@@ -13,6 +13,7 @@ from sluice.status.reading import Reading
 from sluice.status.report import compare
 from sluice_client.wire.state import LearnerState, ServerState, WriterState
 from sluice_client.wire.tables import CONTROL_TABLES, INBOX, TRAINING_TABLE
+from sluice_client.wire.tuning import FlushReport
 from sluice_core.monitoring import figures
 
 
@@ -224,7 +225,12 @@ def busy_run(seconds, shares, **server_changes):
 @pytest.mark.parametrize("read_once", [False, True])
 @pytest.mark.parametrize(
     "shares",
-    [{"training": 1, "waiting": 1}, {"training": 0, "waiting": 1}, {"training": 0, "policy": 1}],
+    [
+        {"training": 1, "waiting": 1},
+        {"training": 0, "waiting": 1},
+        {"training": 0, "policy": 1},
+        {"training": 0, "flush": 1},
+    ],
 )
 def test_nothing_wraps_and_no_number_is_cut_in_80_columns(shares, read_once):
     report = compare(*(busy_run(seconds, shares, read_once=read_once) for seconds in (1, 2)))
@@ -245,6 +251,18 @@ def test_advice_names_only_keys_that_the_algorithm_has(agent_type, has_epochs):
 def test_a_server_without_a_journal_does_not_seem_to_have_lost_its_steps():
     now = busy_run(1, {"training": 1}, durable_steps=0)
     assert "200,000,000 steps received, server memory" in shown(compare(now, now))
+
+
+def test_each_actor_has_its_flush_interval_unless_it_reports_none():
+    writers = {
+        1: actor("a", **FlushReport(1234, 1234, 0).as_stats()),
+        2: actor("b", **FlushReport("auto", 50, 0).as_stats()),
+        3: actor("c", flush_calls=3),
+    }
+    report = compare(reading(0.0, writers), reading(0.0, writers))
+    assert [entry["flush_interval"] for entry in report["actors"]] == [1234, "auto", None]
+    heading, *rows = (line.split() for line in shown(report).splitlines()[-4:])
+    assert [row[heading.index("interval")] for row in rows] == ["1234", "auto", "-"]
 
 
 def test_an_actors_name_is_shown_without_markup_or_control_characters():
