@@ -100,6 +100,7 @@ class Run:
 
         curriculum.advance(self._progress, task.config)
         coordinator.begin(self._progress, self._start_number)
+        coordinator.track_flush_intervals(run_dir)
         if resumed is None:
             self._save()
         else:
