@@ -9,6 +9,7 @@ from pathlib import Path
 from replay_server.durability import identity
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
+from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import replay_spec
 from sluice_core.envs.task import Task
 from sluice_core.resuming import initial_checkpoint, starting_points
@@ -24,6 +25,8 @@ _RUN_PARTS = (
     run_folder.CONFIG,
     run_folder.METRICS,
     run_folder.EVALUATIONS,
+    run_folder.FLUSH_INTERVALS,
+    run_folder.TUNING,
     run_folder.TENSORBOARD,
     run_folder.STARTS,
     run_folder.REPLAY,
@@ -32,29 +35,36 @@ _RUN_PARTS = (
 )
 
 
+def check_can_claim(run_dir: Path, task: Task, *, fresh: bool) -> None:
+    """Raises `ConfigError` if the folder is in use, or a role would refuse to start in it.
+
+    It changes nothing. `fresh` says that the run is to start over, and not to resume.
+    """
+    locks.check_unlocked(run_dir / run_folder.LEARNER_LOCK, "learner")
+    locks.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
+    locks.check_unlocked(run_dir / _LOCK, "sluice train")
+    if fresh:
+        _check_can_start_over(run_dir, task)
+    else:
+        _check_can_resume(run_dir, task)
+
+
 @contextlib.contextmanager
-def claimed_run_folder(run_dir: Path, task: Task, *, fresh: bool) -> Iterator[Path]:
+def claimed_run_folder(run_dir: Path, config: Config, *, fresh: bool) -> Iterator[Path]:
     """Locks the folder against a second `sluice train`, and yields a config file for the roles.
 
     The config of a new run is saved. That of a run with a checkpoint is left for the learner to
     replace, which it does only if it trains further.
 
-    With `fresh`, an earlier run is first moved into a folder inside. Raises `ConfigError`, with
-    nothing changed, if the folder is in use or a role would refuse to resume the run in it.
+    With `fresh`, an earlier run is first moved into a folder inside. Call `check_can_claim` before.
     """
-    locks.check_unlocked(run_dir / run_folder.LEARNER_LOCK, "learner")
-    locks.check_unlocked(run_dir / run_folder.SERVER_LOCK, "server")
-    if fresh:
-        _check_can_start_over(run_dir, task)
-    else:
-        _check_can_resume(run_dir, task)
     with locks.locked(run_dir / _LOCK, "sluice train"):
         if fresh:
             _move_earlier_run_aside(run_dir)
         if not checkpoints.paths(run_dir):
-            save_config(run_dir, task.config)
+            save_config(run_dir, config)
         roles_config = run_dir / _ROLES_CONFIG
-        storage.write_atomically(roles_config, loader.to_yaml(task.config).encode())
+        storage.write_atomically(roles_config, loader.to_yaml(config).encode())
         try:
             yield roles_config
         finally:
@@ -79,7 +89,7 @@ def _move_earlier_run_aside(run_dir: Path) -> None:
     parts = [run_dir / name for name in _RUN_PARTS if (run_dir / name).exists()]
     if not parts:
         return
-    previous = run_dir / time.strftime("previous-%Y%m%d-%H%M%S")
+    previous = run_dir / time.strftime(f"{run_folder.PREVIOUS_PREFIX}%Y%m%d-%H%M%S")
     with storage.saving(previous):
         previous.mkdir()
         for path in parts:
