@@ -183,7 +183,8 @@ class Coordinator:
     def await_actors(self) -> None:
         """Blocks until an actor is alive.
 
-        Before the first grant, it also gives all of `actors.count` a few seconds to join.
+        Before the first grant, it also gives all of `actors.count` a few seconds to join, and to
+        take the run's tuning.
         """
         wait = Wait("an actor to join", stop=self.stop, quiet_seconds=10.0)
         self.refresh()
@@ -193,7 +194,7 @@ class Coordinator:
         if self.actor_numbers:
             return
         deadline = time.monotonic() + _WAIT_FOR_ALL_ACTORS_SECONDS
-        while len(self.actors) < self._config.actors.count and time.monotonic() < deadline:
+        while not self._are_all_actors_ready() and time.monotonic() < deadline:
             wait.pause()
             self.refresh()
 
@@ -265,6 +266,11 @@ class Coordinator:
     def _announce(self, **changes: Any) -> None:
         """Changes what the next write will publish, in one step."""
         self._publisher.announcement = dataclasses.replace(self._publisher.announcement, **changes)
+
+    def _are_all_actors_ready(self) -> bool:
+        if len(self.actors) < self._config.actors.count:
+            return False
+        return self._tuning_keeper is None or self._tuning_keeper.has_reached(self.actors.values())
 
     def _observe_steps(self) -> None:
         for shard, state in self.servers.items():

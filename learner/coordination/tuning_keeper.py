@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from sluice_client.errors import Interrupted, Unavailable, WaitTimeout
@@ -10,8 +10,8 @@ from sluice_client.network import asking
 from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait
 from sluice_client.wire import commands
-from sluice_client.wire.state import ServerState
-from sluice_client.wire.tuning import FlushInterval, newest
+from sluice_client.wire.state import ServerState, WriterState
+from sluice_client.wire.tuning import FlushInterval, FlushReport, newest
 from sluice_core.runs import saved_tuning
 
 _ANSWER_SECONDS = 2.0
@@ -41,6 +41,11 @@ class TuningKeeper:
         for shard, state in servers.items():
             if state.tuning is not None and state.tuning.revision < tuning.revision:
                 self._pass_on(shard)
+
+    def has_reached(self, actors: Iterable[WriterState]) -> bool:
+        """Returns whether none of these actors reports an older tuning."""
+        reports = (FlushReport.from_stats(actor.stats) for actor in actors)
+        return all(report.revision >= self._tuning.revision for report in reports if report)
 
     def _pass_on(self, shard: Connection) -> None:
         wait = Wait(
