@@ -1,6 +1,5 @@
 """`sluice train`, which runs a server, actors and a learner on this machine."""
 
-import contextlib
 import logging
 from pathlib import Path
 
@@ -64,13 +63,9 @@ def _train_seeds(flags: Flags, chosen_seeds: list[int], stop: StopRequest) -> in
         configs[seed] = msgspec.structs.replace(config, seed=seed)
         folder.check_can_claim(run_dir, _checked_task(configs[seed]), fresh=flags.fresh)
 
-    with contextlib.ExitStack() as claims:
-        config_files = {}
-        for seed, run_dir in run_dirs.items():
-            claim = folder.claimed_run_folder(run_dir, configs[seed], fresh=flags.fresh)
-            config_files[seed] = claims.enter_context(claim)
+    with seeds.claimed_folders(parent, configs, fresh=flags.fresh) as config_files:
+        for run_dir in run_dirs.values():
             _end_tuning_if_overridden(flags, run_dir)
-        seeds.mark(parent)
 
         def train(seed: int) -> int:
             config = configs[seed]
@@ -80,8 +75,7 @@ def _train_seeds(flags: Flags, chosen_seeds: list[int], stop: StopRequest) -> in
                 return 0
             return supervise_run(config, config_files[seed], run_dir, flags.metrics_port, stop)
 
-        code = seeds.train_in_turn(parent, chosen_seeds, train, stop)
-    return code
+        return seeds.train_in_turn(parent, chosen_seeds, train, stop)
 
 
 def _refuse_single_seed(flags: Flags) -> None:

@@ -1,13 +1,17 @@
 """Lays out the runs of several seeds under one folder, and trains them one after another."""
 
+import contextlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sluice_client.errors import ConfigError
+from sluice_core.config.schema import Config
 from sluice_core.processes import exit_codes
 from sluice_core.processes.stopping import StopRequest
 from sluice_core.runs import run_folder, storage
+
+from .folder import claimed_run_folder
 
 _log = logging.getLogger("sluice")
 
@@ -23,10 +27,19 @@ def saved_seeds(parent: Path) -> list[int]:
     return sorted(seed for seed in seeds if seed is not None)
 
 
-def mark(parent: Path) -> None:
-    """Notes that this folder holds the runs of seeds, so that they resume without `--seeds`."""
-    with storage.saving(parent):
-        (parent / _MARKER).touch()
+@contextlib.contextmanager
+def claimed_folders(
+    parent: Path, configs: Mapping[int, Config], *, fresh: bool
+) -> Iterator[dict[int, Path]]:
+    """Claims each seed's folder by `claimed_run_folder`, and yields the config files by seed."""
+    with contextlib.ExitStack() as claims:
+        config_files = {}
+        for seed, config in configs.items():
+            claim = claimed_run_folder(run_folder.of_seed(parent, seed), config, fresh=fresh)
+            config_files[seed] = claims.enter_context(claim)
+        with storage.saving(parent):
+            (parent / _MARKER).touch()
+        yield config_files
 
 
 def check_holds_no_run(parent: Path) -> None:
