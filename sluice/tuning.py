@@ -11,9 +11,10 @@ from sluice_client.errors import ConfigError, Unavailable, WaitTimeout
 from sluice_client.network import asking, control
 from sluice_client.network.connection import Connection
 from sluice_client.network.shards import Shards
-from sluice_client.waiting import Wait
+from sluice_client.waiting import Wait, retry, server_wait
 from sluice_client.wire import commands
 from sluice_client.wire.state import WriterState, live_writers_of
+from sluice_client.wire.tables import buffers_among
 from sluice_client.wire.tuning import FlushInterval, FlushReport, Tuning, newest
 
 _log = logging.getLogger("sluice")
@@ -46,6 +47,7 @@ def set_flush_interval(
         ConfigError: A server is too old, or lacks the buffer. No shard has then been changed.
         WaitTimeout: No shard answered in time, or one that did has not confirmed the interval.
     """
+    _refuse_plain_tables(shards, timeout_seconds, stop)
     states = control.await_shards(shards, timeout_seconds, stop)
     for shard, state in states.items():
         if state.tuning is None:
@@ -97,6 +99,16 @@ def outcome_of(tuning: Tuning, writers: Iterable[WriterState]) -> Outcome:
         else:
             outcome.following.append(report)
     return outcome
+
+
+def _refuse_plain_tables(shards: Shards, timeout_seconds: float, stop: threading.Event) -> None:
+    wait = server_wait(shards.address, timeout_seconds, stop)
+    for shard, tables in retry(lambda: shards.each(Connection.tables), wait).items():
+        if not buffers_among(tables):
+            raise ConfigError(
+                f"The server at {shard.address} has only plain Reverb tables, whose writers cannot "
+                "be tuned. Give their FlushingObserver another flush_interval."
+            )
 
 
 def _send(shard: Connection, tuning: Tuning, timeout_seconds: float, stop: threading.Event) -> None:

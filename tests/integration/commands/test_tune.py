@@ -82,6 +82,12 @@ def test_the_learner_tunes_a_shard_that_was_down_and_the_servers_of_a_resumed_ru
         assert published_interval(server.address) == 9
 
 
+def test_a_server_with_only_plain_tables_is_refused():
+    with ReplayServer("item_tables") as server:
+        command = tune(server.address, "--flush_interval=8")
+    assert command.wait() == 2 and "only plain Reverb tables" in command.output
+
+
 @pytest.mark.parametrize(
     ("flag", "code", "problem"),
     [
