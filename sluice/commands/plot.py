@@ -1,10 +1,9 @@
-"""`sluice plot`, which draws the return and throughput of runs to a file."""
+"""`sluice plot`, which draws the metrics of runs to a file."""
 
 import os
 from pathlib import Path
 
-from sluice.plots import curves
-from sluice.plots.labels import run_labels
+from sluice.plots import grouping, metrics
 from sluice_client.errors import ConfigError
 from sluice_core.processes import cli, flag_types
 from sluice_core.processes.flags import Flags
@@ -16,8 +15,29 @@ _FORMATS = ("png", "svg", "pdf")
 
 def _define(flags: Flags) -> None:
     flags.add(
-        "run_dir", flag_types.folders, "A run's folder, which may be live, or several with commas."
+        "run_dir",
+        flag_types.folders,
+        "A run's folder, which may be live, or a folder of runs. Several have commas between.",
     )
+    flags.add(
+        "metric",
+        flag_types.names,
+        "The metrics to draw, with commas. With train/ or eval/ before it, a metric is drawn only "
+        "from training or evaluation (default mean_return, any success_rate, steps_per_second).",
+    )
+    flags.add(
+        "x_axis",
+        flag_types.one_of("steps", "time"),
+        "steps (the default), or time for the wall-clock time of training.",
+        default="steps",
+    )
+    flags.add(
+        "band",
+        flag_types.one_of("stderr", "std", "range"),
+        "The band around the mean of seeds: stderr (the default), std or range.",
+        default="stderr",
+    )
+    flags.add_switch("separate", "Draw each run in a folder of runs, and not the mean of seeds.")
     flags.add(
         "output",
         flag_types.path,
@@ -36,12 +56,11 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     if output.is_dir() or not output.parent.is_dir():
         raise ConfigError(f"--output must be a file in a folder that exists, but it is {output}.")
 
-    runs = {}
-    for label, run_dir in zip(run_labels(run_dirs), run_dirs, strict=True):
-        runs[label] = curves.read(run_dir)
+    groups = grouping.read_groups(run_dirs, flags.x_axis, separate=flags.separate)
+    chosen = metrics.choose(flags.metric, [run.curves for group in groups for run in group.runs])
     from sluice.plots import figure  # It needs Matplotlib, which is an optional extra.
 
-    picture = figure.render(runs, file_format)
+    picture = figure.render(groups, chosen, flags.x_axis, flags.band, file_format)
     if stop.is_set():
         return stop.exit_code
     storage.write_atomically(output, picture)
@@ -49,4 +68,4 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     return 0
 
 
-COMMAND = cli.Command("Plots the return and throughput of runs.", _define, _run)
+COMMAND = cli.Command("Plots the metrics of runs, with seeds as a mean and a band.", _define, _run)

@@ -1,1 +1,8 @@
-"""What `sluice plot` draws: `curves` reads a run's logs, and `figure` makes the picture."""
+"""What `sluice plot` draws.
+
+- `finding.py` finds the run folders under a parent folder;
+- `records.py` parses their logs, and `curves.py` makes a run's curves of those;
+- `grouping.py` puts the seeds of one config together, and `labels.py` names the groups;
+- `metrics.py` chooses what to draw, and `averaging.py` makes one curve of a group's;
+- `figure.py` makes the picture.
+"""

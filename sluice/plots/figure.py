@@ -1,10 +1,12 @@
-"""Draws the return of some runs above their throughput, with Matplotlib.
+"""Draws a plot for each metric of some runs, with one legend for all, with Matplotlib.
 
 Importing this module raises `ConfigError` if Sluice's `plot` extra is not installed.
 """
 
 import io
 import math
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,21 @@ import numpy as np
 from sluice_client.errors import ConfigError
 from sluice_core import install_advice
 
-from .curves import Curves
+from .averaging import Band
+from .curves import XAxis
+from .grouping import Group
+from .labels import group_labels
+from .metrics import THROUGHPUT, Metric
 
 try:
     from matplotlib import colormaps, style, ticker
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    from . import panel
 except ImportError as error:
     raise ConfigError(
         f"Plots need Sluice's `plot` extra ({error}). "
@@ -49,109 +59,105 @@ _STYLE: dict[str, Any] = {
     "figure.constrained_layout.h_pad": 0.1,
     "figure.constrained_layout.w_pad": 0.15,
 }
-_EVALUATION_LINE: dict[str, Any] = {
-    "linestyle": "--",
-    "linewidth": 1,
-    "marker": "o",
-    "markersize": 4,
-    "markerfacecolor": "white",
+_BAND_NAMES = {
+    "stderr": "± standard error of seeds",
+    "std": "± standard deviation of seeds",
+    "range": "lowest to highest seed",
 }
-_RESUME_LINE: dict[str, Any] = {"linestyle": ":", "linewidth": 1.4}
+_TIME_UNITS = (("hours", 3600), ("minutes", 60), ("seconds", 1))
+_LEAST_UNITS = 3  # Time is shown in the largest unit of which the axis has so many.
 
-_SMOOTHED_POINTS = 50  # A much longer throughput curve is also drawn as this many medians.
-# A throughput is a spike, and may run off the plot, if it is this many times the usual high one.
-_SPIKE_FACTOR = 4
-_USUAL_HIGH_QUANTILE = 0.85
-_HEADROOM = 1.2
-
-_PLOTS_HEIGHT_INCHES = 5.4
+_WIDTH_INCHES = 9
+_FIRST_PLOT_INCHES = 3.4
+_LATER_PLOT_INCHES = 2.0
+_ONLY_PLOT_INCHES = 4.6
 _LEGEND_ROW_INCHES = 0.22
-_LEGEND_WIDTH_CHARACTERS = 100
+_LEGEND_WIDTH_CHARACTERS = 110
 _LEGEND_KEY_CHARACTERS = 8  # The room that an entry takes beside its name.
+_LONGEST_LEGEND_LINE = 95
 
 
-def render(runs: dict[str, Curves], file_format: str) -> bytes:
-    """The picture of these runs, by their names, as a "png", "svg" or "pdf" file's bytes."""
+def render(
+    groups: Sequence[Group], metrics: Sequence[Metric], x_axis: XAxis, band: Band, file_format: str
+) -> bytes:
+    """Returns the picture of these groups of runs, as a "png", "svg" or "pdf" file's bytes."""
+    heights = [_FIRST_PLOT_INCHES] + [_LATER_PLOT_INCHES] * (len(metrics) - 1)
     with style.context(["default", _STYLE]):
-        figure = Figure(figsize=(9, 5.6), layout="constrained")
-        return_axes, speed_axes = figure.subplots(2, sharex=True, height_ratios=(5, 3))
-        colours = dict(zip(runs, _colours(len(runs)), strict=False))
-        top_speed = 0.0
-        for name, curves in runs.items():
-            _draw_returns(return_axes, curves, colours[name])
-            speeds = _draw_throughput(speed_axes, curves, colours[name])
-            top_speed = max(top_speed, _highest_without_spikes(speeds))
-            for axes in (return_axes, speed_axes):
-                _draw_resumes(axes, curves, colours[name])
-        if not any(len(curves.returns) + len(curves.evaluations) for curves in runs.values()):
-            note = "No episode has ended"
-            return_axes.text(0.5, 0.5, note, ha="center", transform=return_axes.transAxes)
-        return_axes.set_title("Mean return")
-        speed_axes.set(title="Steps per second", xlabel="environment steps")
-        speed_axes.set_xlim(left=0)
-        speed_axes.set_ylim(0, _HEADROOM * top_speed or 1)
-        for axis in (speed_axes.xaxis, speed_axes.yaxis):
-            axis.set_major_formatter(ticker.EngFormatter(sep=""))
-        _add_legend(figure, runs, colours)
+        size = (_WIDTH_INCHES, max(sum(heights), _ONLY_PLOT_INCHES))
+        figure = Figure(figsize=size, layout="constrained")
+        grid = figure.subplots(len(metrics), sharex=True, squeeze=False, height_ratios=heights)
+        colours = _colours(len(groups))
+        panels = []
+        for axes, metric in zip(grid[:, 0], metrics, strict=True):
+            plot = panel.Panel(axes, metric, x_axis, band)
+            for group, colour in zip(groups, colours, strict=True):
+                plot.draw([run.curves for run in group.runs], colour)
+            plot.finish()
+            if metric.name == THROUGHPUT:
+                axes.yaxis.set_major_formatter(ticker.FuncFormatter(_short_count))
+            panels.append(plot)
+        _label_x_axis(grid[-1, 0], x_axis)
+
+        keys = [Line2D([], [], color=colour, lw=2) for colour in colours]
+        entries = list(zip(group_labels(groups), keys, strict=True))
+        _add_legend(figure, [*entries, *_entries_for_styles(groups, panels, band)])
         buffer = io.BytesIO()
         figure.savefig(buffer, format=file_format, dpi=150)
     return buffer.getvalue()
 
 
 def _colours(count: int) -> Any:
-    """At least that many different colours."""
+    """That many different colours."""
     if count <= len(_COLOURS):
-        return _COLOURS
+        return _COLOURS[:count]
     return colormaps["turbo"](np.linspace(0.05, 0.95, count))
 
 
-def _draw_returns(axes: Axes, curves: Curves, colour: Any) -> None:
-    _draw_curve(axes, curves.returns, colour)
-    steps, mean, deviation = curves.evaluations.T
-    axes.fill_between(steps, mean - deviation, mean + deviation, color=colour, alpha=0.1, lw=0)
-    axes.plot(steps, mean, color=colour, **_EVALUATION_LINE)
+def _short_count(value: float, _position: int) -> str:
+    """A tick's label, such as 20k. Below 1 it has no prefix, since 500m would be misread."""
+    return ticker.EngFormatter(sep="")(value) if value >= 1 else f"{value:g}"
 
 
-def _draw_throughput(axes: Axes, curves: Curves, colour: Any) -> np.ndarray:
-    """Draws a long curve faintly, with its medians on top. Returns the speeds drawn on top."""
-    points = curves.throughput
-    if len(points) > 2 * _SMOOTHED_POINTS:
-        axes.plot(*points.T, color=colour, lw=0.7, alpha=0.25)
-        parts = np.array_split(points, _SMOOTHED_POINTS)
-        points = np.array([np.median(part, axis=0) for part in parts])
-    _draw_curve(axes, points, colour)
-    return points[:, 1]
+def _label_x_axis(axes: Axes, x_axis: XAxis) -> None:
+    axes.set_xlim(left=0)
+    if x_axis == "steps":
+        axes.set_xlabel("environment steps")
+        axes.xaxis.set_major_formatter(ticker.FuncFormatter(_short_count))
+        return
+    _, end = axes.get_xlim()
+    fitting_units = (unit for unit in _TIME_UNITS if end >= _LEAST_UNITS * unit[1])
+    name, seconds = next(fitting_units, _TIME_UNITS[-1])
+    round_values = ticker.AutoLocator().tick_values(0, end / seconds)
+    ticks = [tick for tick in round_values if tick * seconds <= end]
+    axes.set_xticks([tick * seconds for tick in ticks], [f"{tick:g}" for tick in ticks])
+    axes.set_xlabel(f"wall-clock {name} of training")
 
 
-def _draw_curve(axes: Axes, points: np.ndarray, colour: Any) -> None:
-    axes.plot(*points.T, color=colour, lw=1.7, marker="." if len(points) == 1 else None)
+def _entries_for_styles(
+    groups: Sequence[Group], panels: Sequence[panel.Panel], band: Band
+) -> list[tuple[str, Artist]]:
+    """The legend's names and keys for each kind of line or band that the plots have."""
+    entries: list[tuple[str, Artist]] = []
+    if any(plot.has_evaluations for plot in panels):
+        entries.append(("evaluation", Line2D([], [], color=_INK, **panel.EVALUATION_LINE)))
+    if any(len(group.runs) > 1 for group in groups):
+        entries.append((_BAND_NAMES[band], Patch(color=_INK, alpha=panel.BAND_ALPHA, lw=0)))
+    if any(plot.has_fewer_seeds for plot in panels):
+        key = Line2D([], [], color=_INK, alpha=panel.FEWER_SEEDS_ALPHA, **panel.TRAINING_LINE)
+        entries.append(("not every seed", key))
+    if any(len(group.runs) == 1 and group.runs[0].curves.resumes for group in groups):
+        entries.append(("resumed", Line2D([], [], color=_INK, **panel.RESUME_LINE)))
+    return entries
 
 
-def _draw_resumes(axes: Axes, curves: Curves, colour: Any) -> None:
-    for resumed_at in curves.resumes:
-        axes.axvline(resumed_at, color=colour, clip_on=False, **_RESUME_LINE)
-
-
-def _highest_without_spikes(speeds: np.ndarray) -> float:
-    """A warm-up, in which nothing is trained, would otherwise flatten the rest of the curve."""
-    if not len(speeds):
-        return 0.0
-    usual_high = np.quantile(speeds, _USUAL_HIGH_QUANTILE, method="nearest")
-    return speeds[speeds <= _SPIKE_FACTOR * usual_high].max(initial=0)
-
-
-def _add_legend(figure: Figure, runs: dict[str, Curves], colours: dict[str, Any]) -> None:
-    """Puts a legend under the plots, and makes the figure tall enough for its rows."""
-    names = list(runs)
-    keys = [Line2D([], [], color=colours[name], lw=2) for name in names]
-    if any(len(curves.evaluations) for curves in runs.values()):
-        names.append("evaluation")
-        keys.append(Line2D([], [], color=_INK, **_EVALUATION_LINE))
-    if any(curves.resumes for curves in runs.values()):
-        names.append("resumed")
-        keys.append(Line2D([], [], color=_INK, **_RESUME_LINE))
-    entry_width = max(map(len, names)) + _LEGEND_KEY_CHARACTERS
-    columns = min(max(_LEGEND_WIDTH_CHARACTERS // entry_width, 1), len(names))
+def _add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
+    """Puts a legend under the plots, and makes the figure taller by its rows."""
+    wrapped = [textwrap.wrap(name, _LONGEST_LEGEND_LINE) for name, _ in entries]
+    lines = [line for name in wrapped for line in name]
+    entry_width = max(map(len, lines), default=0) + _LEGEND_KEY_CHARACTERS
+    columns = min(max(_LEGEND_WIDTH_CHARACTERS // entry_width, 1), len(entries))
+    keys = [key for _, key in entries]
+    names = ["\n".join(name) for name in wrapped]
     figure.legend(keys, names, loc="outside lower center", ncols=columns)
-    rows = math.ceil(len(names) / columns)
-    figure.set_figheight(_PLOTS_HEIGHT_INCHES + _LEGEND_ROW_INCHES * rows)
+    rows = math.ceil(len(lines) / columns)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_INCHES * rows)

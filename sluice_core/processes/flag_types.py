@@ -89,6 +89,11 @@ def one_of(*choices: str) -> FlagType:
     return choice
 
 
+def names(flag: str, text: str) -> list[str]:
+    """Parses names with commas between."""
+    return [name.strip() for name in text.split(",")]
+
+
 def path(flag: str, text: str) -> Path:
     """Parses a path. It expands `~`, which a shell does not do after `--flag=`.
 

@@ -5,6 +5,7 @@ config as `configs_used/start-0003-from-step-40000.yaml`, and as `resolved_confi
 """
 
 import logging
+import re
 from pathlib import Path
 
 from sluice_core.config import loader, settings
@@ -17,6 +18,8 @@ _log = logging.getLogger("sluice")
 
 FOLDER = "configs_used"
 
+_NAME = re.compile(r"start-([0-9]+)-from-step-([0-9]+)\.yaml")
+
 
 def save_config(run_dir: Path, config: Config) -> None:
     """Writes the config into the run folder, so that the run can be resumed without naming one."""
@@ -27,6 +30,12 @@ def report_changes(resumed: Checkpoint, config: Config) -> None:
     """Logs each key that differs from the config with which the checkpoint was saved."""
     for change in settings.changes(resumed.config(), config):
         _log.info("Changed since the checkpoint: %s", change)
+
+
+def first_steps(run_dir: Path) -> dict[int, int]:
+    """Returns the step from which each recorded start trained, by the start's number."""
+    matches = (_NAME.fullmatch(path.name) for path in (run_dir / FOLDER).glob("*.yaml"))
+    return {int(match[1]): int(match[2]) for match in matches if match}
 
 
 def record(run_dir: Path, config: Config, start_number: int, resumed: Checkpoint | None) -> None:

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.processes import ROOT, Process, finished
-from tests.support.run_logs import write_log
+from tests.support.run_logs import write_lines, write_log, write_run
 
 SAVED_RUN = ROOT / "tests/released/data/run_format_1"
 
@@ -19,6 +19,20 @@ def test_run_names_stay_text_and_are_told_apart(tmp_path):
     finished("plot", f"--run_dir={','.join(names)}", "--output=p.svg", cwd=tmp_path).succeeds()
     texts = set(ElementTree.parse(tmp_path / "p.svg").getroot().itertext())
     assert {*names, "evaluation", "resumed", "Mean return", "Steps per second"} <= texts
+
+
+def test_a_folder_of_seeds_is_drawn_for_any_metric_against_time(tmp_path):
+    for seed, length in enumerate((9, 5)):
+        run_dir = tmp_path / f"runs/lift/seed-{seed}"
+        write_run(run_dir, seed)
+        lines = [{"env_steps": n, "time": 100 * n, "info/height": seed} for n in range(length)]
+        write_lines(run_dir, lines)
+        write_lines(run_dir, [{"env_steps": 4, "success_rate": seed}], "evaluations.jsonl")
+    flags = "--metric=info/height,eval/success_rate", "--x_axis=time", "--band=range"
+    finished("plot", "--run_dir=runs", *flags, "--output=p.svg", cwd=tmp_path).succeeds()
+    texts = set(ElementTree.parse(tmp_path / "p.svg").getroot().itertext())
+    assert {"lift (2 seeds)", "lowest to highest seed", "not every seed"} <= texts
+    assert {"info/height", "Success rate, in evaluation", "wall-clock minutes of training"} <= texts
 
 
 @pytest.mark.parametrize(("name", "magic"), [("p.png", b"\x89PNG"), ("p.pdf", b"%PDF")])
