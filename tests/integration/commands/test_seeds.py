@@ -13,17 +13,14 @@ def intervals(run_dir):
     return {line["flush_interval"] for line in metrics(run_dir, "flush_intervals.jsonl")}
 
 
-def test_seeds_are_stopped_resumed_and_added_to(tmp_path, run_dir):
-    def interrupt(*flags, at):
-        with sluice("train", folder, *flags) as train:
-            train.says(at)
-            os.killpg(train.pid, signal.SIGINT)
-            assert train.wait() == 130
-        return train.output
-
+def test_seeds_are_stopped_and_resumed_each_with_its_own_tuning(tmp_path, run_dir):
     folder = f"--run_dir={run_dir}"
     config = config_flag(tmp_path, tiny("ppo", learner__max_steps=96))
-    assert "still to train: 3,1." in interrupt(config, "--seeds=3,1", at="Seed 3 (1 of 2)")
+    with sluice("train", folder, config, "--seeds=3,1") as train:
+        train.says("Seed 1 (2 of 2)")
+        os.killpg(train.pid, signal.SIGINT)
+        assert train.wait() == 130 and "finished: 3; still to train: 1." in train.output
+    trained = fingerprint(run_dir / "seed-3")
 
     saved_tuning.save(run_dir / "seed-1", Tuning(1, 7), configured=100)
     finished("train", folder).succeeds()
@@ -32,14 +29,11 @@ def test_seeds_are_stopped_resumed_and_added_to(tmp_path, run_dir):
         assert metrics(run_dir / f"seed-{seed}")[-1]["env_steps"] == 96
     assert (intervals(run_dir / "seed-1"), intervals(run_dir / "seed-3")) == ({7}, {100})
 
-    trained = fingerprint(run_dir / "seed-3")
-    output = interrupt("--seeds=1,3,4", "--flush_interval=100", at="Seed 4 (3 of 3)")
-    assert "finished: 1,3;" in output and fingerprint(run_dir / "seed-3") == trained
-    assert loader.load(run_dir / "seed-4/resolved_config.yaml").learner.max_steps == 96
+    finished("train", folder, "--flush_interval=100").succeeds()
     assert not (run_dir / "seed-1/tuning.json").exists()
 
-    with locks.locked(run_dir / "seed-4/train.lock", "test"):
-        assert finished("train", folder, "--fresh").wait() == 2
+    with locks.locked(run_dir / "seed-1/train.lock", "test"):
+        assert finished("train", folder, "--seeds=3,1", "--fresh").wait() == 2
     assert fingerprint(run_dir / "seed-3") == trained
 
 

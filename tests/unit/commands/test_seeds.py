@@ -68,3 +68,11 @@ def test_starting_over_moves_every_seeds_run_aside_before_the_first_trains(tmp_p
     with seeds.claimed_folders(tmp_path, configs, fresh=True):
         assert [log.exists() for log in logs] == [False, False, True]
         assert len(list(tmp_path.glob("*/previous-*/flush_intervals.jsonl"))) == 2
+
+
+def test_a_seed_has_its_own_saved_config_and_a_new_one_that_of_the_lowest(tmp_path):
+    with seeds.claimed_folders(tmp_path, dict.fromkeys((10, 2), loader.load({})), fresh=False):
+        pass
+    assert seeds.saved_seeds(tmp_path) == [2, 10]
+    assert seeds.saved_config(tmp_path, 10).parent.name == "seed-10"
+    assert seeds.saved_config(tmp_path, 0).parent.name == "seed-2"

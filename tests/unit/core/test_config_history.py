@@ -5,7 +5,6 @@ import shutil
 from sluice.local_run.folder import claimed_run_folder
 from sluice_core.config import loader, settings
 from sluice_core.config.loader import Override
-from sluice_core.envs.task import make_task
 from sluice_core.runs import checkpoints, config_history, run_folder
 from tests.support.processes import ROOT, tiny
 
@@ -39,7 +38,7 @@ def test_each_start_keeps_its_config_and_so_does_a_run_that_had_no_history(run_d
 def test_sluice_train_gives_its_roles_the_new_config_and_leaves_the_saved_one(run_dir):
     shutil.copytree(ROOT / "tests/released/data/run_format_1", run_dir)
     config = loader.load(run_dir / run_folder.CONFIG, [Override("seed", 7)])
-    with claimed_run_folder(run_dir, make_task(config), fresh=False) as config_file:
+    with claimed_run_folder(run_dir, config, fresh=False) as config_file:
         assert loader.load(config_file) == config
     assert loader.load(run_dir / run_folder.CONFIG).seed == 0
     assert not config_file.exists()
