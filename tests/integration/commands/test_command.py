@@ -79,7 +79,7 @@ def test_help_needs_no_tensorflow_and_its_flags_are_documented(command):
         ("eval --policy=missing.onnx", "Cannot read {cwd}/missing.onnx"),
         ("export --run_dir=D", "--output=FILE.onnx"),
         ("export --run_dir=D --output=policy", "--saved_model"),
-        ("train --config=dqn_cartpole --run_dir=D --set=env.id=Pendulum-v1", "Discrete actions"),
+        ("train --config=dqn_cartpole --run_dir=D --set=env.id=Pendulum-v1", "discrete actions"),
         ("train --config=ppo_cartpole --run_dir=D --flush_interval=fast", "whole number or auto"),
         ("train --config=ppo_cartpole --run_dir=D --metrics_port=http", "PORT or HOST:PORT"),
         ("actors --config=ppo_cartpole --server_address=a:1,a:1", "given twice"),
