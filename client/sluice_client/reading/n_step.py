@@ -14,7 +14,8 @@ from sluice_client.wire.blocks import INDEX, KIND, PADDING, BlockFormat
 from sluice_client.wire.layout import RowKind
 
 from .decoding import Columns
-from .episode_bounds import is_owned
+from .episode_bounds import ends_episode, is_owned
+from .window_rows import WindowRows
 
 
 class NStepReturns(NamedTuple):
@@ -29,6 +30,27 @@ class NStepReturns(NamedTuple):
     reward: np.ndarray
     discount: np.ndarray
     steps: np.ndarray
+
+
+class TransitionRows:
+    """A `WindowFinder` of the rows of each transition: its first observation's, and its steps."""
+
+    def __init__(self, block_format: BlockFormat, n_step: int) -> None:
+        self._block_format = block_format
+        self._n_step = n_step
+        self._offsets = np.arange(n_step + 1)
+
+    def starts(self, rows: Columns) -> np.ndarray:
+        """Returns the position in `rows` of each transition's first observation."""
+        return transition_starts(self._block_format, rows, self._n_step)
+
+    def locate(self, rows: Columns, starts: np.ndarray) -> WindowRows:
+        """Returns `n_step + 1` rows for each, of which those after an episode's end are padding."""
+        positions = starts[:, None] + self._offsets
+        steps = transition_returns(rows, starts, self._n_step, gamma=1.0).steps
+        mask = self._offsets <= steps[:, None]
+        is_last = ends_episode(self._block_format.layout, rows, positions)
+        return WindowRows(starts, positions, mask, is_last & mask)
 
 
 def transition_starts(block_format: BlockFormat, rows: Columns, n_step: int) -> np.ndarray:

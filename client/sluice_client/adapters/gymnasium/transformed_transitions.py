@@ -8,10 +8,10 @@ import numpy as np
 
 from sluice_client.errors import ConfigError
 from sluice_client.reading.decoding import Columns
-from sluice_client.reading.episode_bounds import EpisodeLimit, ends_episode
-from sluice_client.reading.n_step import transition_returns, transition_starts
+from sluice_client.reading.episode_bounds import EpisodeLimit
+from sluice_client.reading.n_step import TransitionRows
 from sluice_client.reading.transformed import TransformedWindows, Transforms
-from sluice_client.reading.window_rows import ENDS_EPISODE, MASK, WindowRows
+from sluice_client.reading.window_rows import ENDS_EPISODE, MASK
 from sluice_client.wire.blocks import KIND, BlockFormat
 from sluice_client.wire.layout import RowKind
 
@@ -43,7 +43,7 @@ class TransformedTransitions:
                 "This buffer's observations are already stacked, by its server's env.frame_stack. "
                 "Leave transforms out."
             )
-        finder = _TransitionRows(block_format, n_step)
+        finder = TransitionRows(block_format, n_step)
         self._windows = TransformedWindows(finder, block_format, transforms, limit, rng)
 
     def starts(self, rows: Columns) -> np.ndarray:
@@ -63,22 +63,3 @@ class TransformedTransitions:
         # A new goal may have cleared the flag with which the episode ended.
         batch[ENDS_EPISODE] |= windows[ENDS_EPISODE].any(axis=1)
         return batch
-
-
-class _TransitionRows:
-    """A `WindowFinder` of the rows of each transition: its first observation's, and its steps."""
-
-    def __init__(self, block_format: BlockFormat, n_step: int) -> None:
-        self._block_format = block_format
-        self._n_step = n_step
-        self._offsets = np.arange(n_step + 1)
-
-    def starts(self, rows: Columns) -> np.ndarray:
-        return transition_starts(self._block_format, rows, self._n_step)
-
-    def locate(self, rows: Columns, starts: np.ndarray) -> WindowRows:
-        positions = starts[:, None] + self._offsets
-        steps = transition_returns(rows, starts, self._n_step, gamma=1.0).steps
-        mask = self._offsets <= steps[:, None]
-        is_last = ends_episode(self._block_format.layout, rows, positions)
-        return WindowRows(starts, positions, mask, is_last & mask)
