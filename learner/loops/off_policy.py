@@ -20,8 +20,10 @@ from .. import targets
 from ..coordination.coordinator import Coordinator
 from ..progress.counters import Progress
 from ..trainer import Rounds, Trainer
+from . import hindsight
 from .pacing import Pace
 from .rounds import OffPolicyConfig, RoundStream
+from .sampler_factory import SamplerFactory
 
 _log = logging.getLogger("sluice")
 
@@ -57,6 +59,7 @@ class OffPolicyLoop:
         self._learn = learn
         self._coordinator = coordinator
         self._progress = progress
+        self._stream_format: BlockFormat | None = None  # The blocks that the latest stream reads.
 
     def run(self, make_extractor: Callable[[BlockFormat], WindowExtractor]) -> Rounds:
         """Trains to the run's end: first any offline updates, and then with the actors.
@@ -73,24 +76,27 @@ class OffPolicyLoop:
         steps_left = self._config.learner.max_steps - progress.env_steps
         if 0 < steps_left <= self._missing_steps():
             _log.warning("learner.max_steps ends within the warm-up, so nothing will be learnt.")
-        # Each phase has its own stream, and so does a restarted server that cuts other blocks.
-        while progress.remaining(self._config) > 0:
-            coordinator.set_policy(self._trainer.policy.serialize())
-            with self._open_stream(make_extractor) as stream:
-                if progress.updates < self._config.learner.offline_updates:
-                    yield from self._train_offline(stream)
-                else:
-                    coordinator.await_actors()
-                    yield from self._train_with_actors(stream)
+        with hindsight.opened(self._config) as relabelling:
+            samplers = SamplerFactory(self._config, coordinator, make_extractor, relabelling)
+            # Each phase has its own stream, and so does a restarted server that cuts other blocks.
+            while progress.remaining(self._config) > 0:
+                coordinator.set_policy(self._trainer.policy.serialize())
+                is_offline = progress.updates < self._config.learner.offline_updates
+                with self._open_stream(samplers, is_offline=is_offline) as stream:
+                    if is_offline:
+                        yield from self._train_offline(stream)
+                    else:
+                        coordinator.await_actors()
+                        yield from self._train_with_actors(stream)
 
     def _train_with_actors(self, stream: RoundStream) -> Rounds:
-        """Trains in step with the actors until the run ends, or the blocks' format changes."""
+        """Trains in step with the actors until the run ends, or needs another stream."""
         coordinator = self._coordinator
         progress = self._progress
         max_steps = self._config.learner.max_steps
         pace = Pace(self._agent_config.steps_per_update, stream.updates_per_round, max_steps)
         wait = None  # Set while the learner is idle.
-        while coordinator.block_format == stream.block_format:
+        while self._is_current(stream):
             new_steps = coordinator.count_new_steps()
             self._grant_steps(pace)
             updates = pace.updates_due(progress)
@@ -139,9 +145,7 @@ class OffPolicyLoop:
         progress = self._progress
         offline_updates = self._config.learner.offline_updates
         wait = None  # Set while replay has nothing to sample.
-        while (
-            progress.updates < offline_updates and coordinator.block_format == stream.block_format
-        ):
+        while progress.updates < offline_updates and self._is_current(stream):
             batches = stream.next_round()
             if batches is None:
                 wait = wait or Wait(
@@ -167,18 +171,17 @@ class OffPolicyLoop:
         unused_steps = self._coordinator.unused_steps()
         self._coordinator.allow_steps(pace.allowances(self._progress, unused_steps, envs))
 
-    def _open_stream(self, make_extractor: Callable[[BlockFormat], WindowExtractor]) -> RoundStream:
+    def _open_stream(self, samplers: SamplerFactory, *, is_offline: bool) -> RoundStream:
+        """Blocks until there are demonstrations to sample, if the config names any."""
         rng = np.random.default_rng(self._trainer.rng.integers(2**63))
-        address = self._coordinator.shards.address
-        block_format = self._coordinator.block_format
-        return RoundStream(
-            address,
-            block_format,
-            make_extractor(block_format),
-            self._config,
-            self._agent_config,
-            rng,
-        )
+        self._stream_format = self._coordinator.block_format
+        blank_example = samplers.blank_example()
+        sampler = samplers.open(self._agent_config.batch_size, rng, is_offline=is_offline)
+        return RoundStream(sampler, blank_example, self._agent_config)
+
+    def _is_current(self, stream: RoundStream) -> bool:
+        """Whether the latest stream can still read what replay holds."""
+        return self._coordinator.block_format == self._stream_format and not stream.is_stale
 
     def _missing_steps(self) -> int:
         """How many more steps replay must hold to end the warm-up. It is 0 or less after that."""

@@ -11,24 +11,12 @@ from typing import Protocol, Self
 import numpy as np
 import tensorflow as tf
 
-from sluice_client.errors import Unavailable
-from sluice_client.network.shards import Shards
+from sluice_client.errors import SluiceError, Unavailable
 from sluice_client.reading.decoding import Columns
-from sluice_client.reading.distributions import Distribution, Prioritized, Uniform
-from sluice_client.reading.priority_client import PriorityClient
-from sluice_client.reading.random_windows import RandomWindows, Selection
-from sluice_client.reading.sample_pool import (
-    KEY,
-    RELATIVE_PROBABILITY,
-    SamplePool,
-    WindowExtractor,
-)
-from sluice_client.reading.watched_table import ServerChanged, WatchedTable
-from sluice_client.reading.window_reader import WindowReader
-from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.tables import TRAINING_TABLE
-from sluice_core.config.schema import Config
+from sluice_client.reading.watched_table import ServerChanged
 from sluice_core.tf_data import from_batches, group_size, prefetched
+
+from .buffer_sampler import Sampler
 
 _MOST_ROUND_BYTES = 64 << 20
 
@@ -52,40 +40,24 @@ class OffPolicyConfig(Protocol):
 class RoundStream:
     """Keeps the next round of batches ready on the device while the learner trains.
 
-    The training thread calls its methods. A thread of `tf.data` owns the reader, and samples one
-    round ahead. It has connections of its own, and closing them ends a call that is under way.
+    The training thread calls its methods. A thread of `tf.data` takes from the sampler, one round
+    ahead. Closing the stream closes the sampler, which ends a call that is under way.
+
+    Args:
+        sampler: Gives the examples.
+        blank_example: One example of zeros, which shows each column's dtype and shape.
+        agent_config: The config's `agent` section.
 
     Attributes:
-        block_format: The format of the blocks that it can read.
         updates_per_round: `agent.updates_per_publish`, or fewer if the batches are very large.
     """
 
     def __init__(
-        self,
-        address: str,
-        block_format: BlockFormat,
-        extractor: WindowExtractor,
-        config: Config,
-        agent_config: OffPolicyConfig,
-        rng: np.random.Generator,
+        self, sampler: Sampler, blank_example: Columns, agent_config: OffPolicyConfig
     ) -> None:
-        self.block_format = block_format
+        self._sampler = sampler
+        self._blank_example = blank_example
         self._batch_size = agent_config.batch_size
-        # It is quiet, since the coordinator reports the shards that are down.
-        self._shards = Shards(address.split(","), quiet=True)
-        table = WatchedTable(
-            self._shards, TRAINING_TABLE, lambda state: state.block_format == block_format
-        )
-        self._priorities = PriorityClient(self._shards)
-        distribution: Distribution = Uniform()
-        labels: tuple[str, ...] = ()
-        if config.replay.prioritized:
-            distribution = Prioritized(self._priorities, block_format.context)
-            labels = (KEY, RELATIVE_PROBABILITY)
-        selection = Selection(agent_config.batch_size)
-        source = RandomWindows(table, block_format, extractor, distribution, selection, rng)
-        self._reader = WindowReader(source, SamplePool(block_format, extractor, labels))
-        self._blank_example = self._reader.blank()
         example_bytes = sum(array.nbytes for array in self._blank_example.values())
         self.updates_per_round = group_size(
             agent_config.batch_size * example_bytes,
@@ -93,6 +65,9 @@ class RoundStream:
             _MOST_ROUND_BYTES,
         )
         self._closed = threading.Event()
+        self._failure: SluiceError | None = (
+            None  # The sampling thread's, for `next_round` to raise.
+        )
         self._rounds: Iterator[dict[str, tf.Tensor]] | None = None
 
     def __enter__(self) -> Self:
@@ -100,8 +75,12 @@ class RoundStream:
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
-        self._priorities.close()
-        self._shards.close()
+        self._sampler.close()
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether replay has changed so that only a new stream can go on."""
+        return self._sampler.is_stale
 
     def next_round(self) -> dict[str, tf.Tensor] | None:
         """Returns a round, each column as [updates, batch_size, ...]. Blocks while it is sampled.
@@ -117,12 +96,14 @@ class RoundStream:
             dataset = from_batches(self._sample_rounds, signature)
             self._rounds = iter(prefetched(dataset))
         batches = next(self._rounds)
+        if self._failure is not None:
+            raise self._failure
         any_column = next(iter(batches.values()))
         return batches if len(any_column) else None
 
     def update_priorities(self, keys: np.ndarray, priorities: np.ndarray) -> None:
         """Sends new priorities for the steps that examples start at. It does not wait."""
-        self._priorities.send(keys, priorities)
+        self._sampler.update_priorities(keys, priorities)
 
     def _sample_rounds(self) -> Iterator[Columns]:
         """Yields the batches of each round, or none for a round that cannot be filled.
@@ -131,8 +112,11 @@ class RoundStream:
         """
         while not self._closed.is_set():
             try:
-                examples = self._reader.take(self.updates_per_round * self._batch_size)
+                examples = self._sampler.take(self.updates_per_round * self._batch_size)
             except (Unavailable, ServerChanged):  # For other blocks, the loop makes a new stream.
+                examples = None
+            except SluiceError as error:  # TensorFlow would turn it into an error of its own.
+                self._failure = error
                 examples = None
             if examples is None:
                 yield self._as_batches(self._blank_example, updates=0)

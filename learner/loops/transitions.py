@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sluice_client.reading.decoding import Columns
-from sluice_client.reading.n_step import transition_returns, transition_starts
+from sluice_client.reading.n_step import NStepReturns, transition_returns, transition_starts
 from sluice_client.wire.blocks import BlockFormat
 from sluice_core.spaces.actions import is_action
 from sluice_core.spaces.leaves import Leaf
@@ -23,19 +23,25 @@ class TransitionExtractor:
     """Finds the transitions in blocks that are laid end to end, and gathers them into a batch.
 
     A transition comes from a window of `n_step + 1` rows, and stops early at its episode's end.
+
+    Attributes:
+        block_format: The format of the blocks.
+        leaves: The arrays of an observation.
+        n_step: The most steps in a transition.
+        gamma: The discount of one step.
     """
 
     def __init__(
         self, block_format: BlockFormat, leaves: Sequence[Leaf], n_step: int, gamma: float
     ) -> None:
-        self._block_format = block_format
-        self._leaves = leaves
-        self._n_step = n_step
-        self._gamma = gamma
+        self.block_format = block_format
+        self.leaves = leaves
+        self.n_step = n_step
+        self.gamma = gamma
 
     def starts(self, rows: Columns) -> np.ndarray:
         """Returns the first row of each transition. An episode's last row starts none."""
-        return transition_starts(self._block_format, rows, self._n_step)
+        return transition_starts(self.block_format, rows, self.n_step)
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
         """Returns the transitions that begin at `starts`, along the first axis.
@@ -43,11 +49,16 @@ class TransitionExtractor:
         The columns are the action's, the n-step `reward`, the `discount` of the value that follows,
         and the observations "before" and "after", which `observations_in` takes out.
         """
-        reward, discount, steps = transition_returns(rows, starts, self._n_step, self._gamma)
+        returns = transition_returns(rows, starts, self.n_step, self.gamma)
+        return self.gather_with(rows, starts, returns)
+
+    def gather_with(self, rows: Columns, starts: np.ndarray, returns: NStepReturns) -> Columns:
+        """Does as `gather` does, with the given rewards, discounts and numbers of steps."""
+        reward, discount, steps = returns
         batch = {name: column[starts + 1] for name, column in rows.items() if is_action(name)}
         batch |= {"reward": reward, "discount": discount}
         for when, at in (("before", starts), ("after", starts + steps)):
-            arrays = observations(self._block_format, self._leaves, rows, at)
+            arrays = observations(self.block_format, self.leaves, rows, at)
             for index, array in enumerate(arrays):
                 batch[f"{when}/{index}"] = array
         return batch

@@ -1,14 +1,18 @@
 """Opens a dataset of any format, and reads all of it once to check it before it is sent."""
 
+import logging
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from sluice_client.adapters.gymnasium.row_layout import row_layout
 from sluice_client.errors import ConfigError
-from sluice_client.wire.layout import Layout
+from sluice_client.wire.blocks import KIND
+from sluice_client.wire.layout import Layout, RowKind
 from sluice_core.config.env import EnvConfig
 from sluice_core.envs import environments
 from sluice_core.envs.task import Task, read_spaces
@@ -18,6 +22,8 @@ from .columns import Column
 from .message_rows import MessageRows
 from .progress import Progress
 from .steps import Steps
+
+_log = logging.getLogger("sluice")
 
 
 class Dataset(NamedTuple):
@@ -65,6 +71,35 @@ def check(dataset: Dataset, stop: threading.Event) -> upload.Plan:
     if not plan.steps:
         raise ConfigError(f"{dataset.name} holds no whole step. Give a dataset with some.")
     return plan
+
+
+def check_episodes(dataset: Dataset, most_steps: int, stop: threading.Event) -> None:
+    """Reads a dataset of transitions once more, to see how much of it hindsight can draw.
+
+    That is the episodes that end within `most_steps`. It warns if there are other steps, and
+    raises `ConfigError` if there are only others.
+    """
+    seen = Progress("Checked the episodes of", stop)
+    usable_steps = 0
+    latest_reset = 0
+    for part in dataset.read():
+        seen.add(part.steps)
+        is_reset = part.rows[KIND] == RowKind.RESET.value
+        resets = np.append(latest_reset, part.first_row + np.flatnonzero(is_reset))
+        ends = part.first_row + np.flatnonzero(part.rows["terminated"] | part.rows["truncated"])
+        lengths = ends - resets[np.searchsorted(resets, ends, side="right") - 1]
+        usable_steps += lengths[lengths <= most_steps].sum()
+        latest_reset = resets[-1]
+    if usable_steps == seen.steps:
+        return
+    problem = (
+        f"replay.hindsight draws only from episodes that end within {most_steps} steps, which "
+        f"leaves out {seen.steps - usable_steps:,} of the {seen.steps:,} steps of {dataset.name}. "
+        "Mark each episode's last step in `terminals` or `timeouts`, or raise env.max_episode_steps"
+    )
+    if seen.steps and not usable_steps:
+        raise ConfigError(f"{problem}.")
+    _log.warning("%s.", problem)
 
 
 def _locate(name: str, path: Path) -> Path:

@@ -22,16 +22,17 @@ from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.state import ServerState
-from sluice_client.wire.tables import config_key
+from sluice_client.wire.tables import TRAINING_TABLE, config_key
 from sluice_core.algorithms import registry
 from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import replay_spec
+from sluice_core.envs import goals
 from sluice_core.envs.task import Task
 from sluice_core.resuming import starting_points
 from sluice_core.runs import locks, run_folder
 from sluice_core.runs.config_history import save_config
 
-from .checking import Dataset
+from .checking import Dataset, check_episodes
 from .progress import Progress
 from .upload import Plan, Upload
 
@@ -117,6 +118,19 @@ def check_fits(dataset: Dataset, buffer: str, stored: Layout) -> None:
         raise ConfigError(
             f"{dataset.name} does not fit {buffer}: {difference}. Give another --buffer."
         )
+
+
+def check_suits_agent(dataset: Dataset, task: Task, buffer: str, stop: threading.Event) -> None:
+    """Raises `ConfigError` if the agent samples the buffer, but could not use the dataset."""
+    config = task.config
+    if buffer != TRAINING_TABLE and not config.replay.holds_demonstrations(buffer):
+        return
+    check_fits(dataset, buffer, task.layout)
+    episode_steps = goals.episode_steps(config)
+    if episode_steps is not None:
+        spec = replay_spec(config, task.layout, episode_steps)
+        limits = {each.name: each.max_episode_steps for each in spec.buffers}
+        check_episodes(dataset, limits[buffer] or episode_steps, stop)
 
 
 def fill_folder(run_dir: Path, config: Config, job: Import, stop: threading.Event) -> int:

@@ -16,7 +16,7 @@ from sluice_core.algorithms.declaration import ReplayNeeds
 from sluice_core.replay_spec import TableConfig
 from sluice_core.validation import bad_keys, check_not_larger
 
-from . import buffer_checks, storage_checks
+from . import buffer_checks, sampling_checks, storage_checks
 from .env import Gaussian, Parameter, RandomizeConfig, Ranges, Uniform
 from .schema import VERSION, Config
 
@@ -37,6 +37,7 @@ def check(config: Config) -> None:
     _check_tables(config)
     buffer_checks.check(config.replay)
     storage_checks.check(config)
+    sampling_checks.check(config)
 
 
 def _check_tables(config: Config) -> None:

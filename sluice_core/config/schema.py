@@ -16,7 +16,16 @@ from sluice_client.wire.tables import NORMALIZATION_TABLE, TRAINING_TABLE
 from sluice_core.algorithms import registry
 from sluice_core.algorithms.declaration import Algorithm, ReplayNeeds
 from sluice_core.replay_spec import Storage, TableConfig
-from sluice_core.validation import Count, CountOrZero, Fraction, Positive, Seconds, Section, Size
+from sluice_core.validation import (
+    Count,
+    CountOrZero,
+    Fraction,
+    Positive,
+    PositiveFraction,
+    Seconds,
+    Section,
+    Size,
+)
 
 from .env import EnvConfig
 
@@ -60,10 +69,36 @@ class BufferConfig(Section, frozen=True, kw_only=True):
         return self.capacity_steps is _Default.CAPACITY_STEPS
 
 
+class HindsightConfig(Section, frozen=True, kw_only=True):
+    """The `replay.hindsight` section: how the learner gives transitions goals that were achieved.
+
+    Attributes:
+        strategy: With "future", a new goal is what a random step achieved, from the transition's
+            first to its episode's last. With "final", it is what the last achieved.
+        share: The probability that a transition gets a new goal.
+    """
+
+    strategy: Literal["future", "final"] = "future"
+    share: Fraction = 0.8
+
+
+class DemonstrationsConfig(Section, frozen=True, kw_only=True):
+    """The `replay.demonstrations` section: a named buffer that has a part in every batch.
+
+    Attributes:
+        buffer: Its name in `replay.buffers`.
+        share: Its share of each batch. The rest comes from `training_table`.
+    """
+
+    buffer: str
+    share: PositiveFraction = 0.25
+
+
 class ReplayConfig(Section, frozen=True, kw_only=True):
     """The `replay` section: what the server holds, how it is sampled and whether it is saved.
 
-    A key that is None is decided from the rest of the config, as `Config.read_once` is.
+    A section that is None is switched off. Any other key that is None is decided from the rest of
+    the config, as `Config.read_once` is.
     """
 
     capacity_steps: Count = _Default.CAPACITY_STEPS
@@ -75,6 +110,8 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
     prioritized: bool = False
     priority_exponent: _PriorityExponent = 0.6
     importance_exponent: Fraction = 0.4
+    hindsight: HindsightConfig | None = None
+    demonstrations: DemonstrationsConfig | None = None
     save: bool | None = None
     snapshot_interval_seconds: Seconds = 300.0
     storage: Storage = "memory"
@@ -89,6 +126,10 @@ class ReplayConfig(Section, frozen=True, kw_only=True):
     def has_default_capacity(self) -> bool:
         """Whether `capacity_steps` was left out, so that a run folder's own may take its place."""
         return self.capacity_steps is _Default.CAPACITY_STEPS
+
+    def holds_demonstrations(self, buffer: str) -> bool:
+        """Whether the buffer of this name is the one that `demonstrations` names."""
+        return self.demonstrations is not None and self.demonstrations.buffer == buffer
 
 
 class ActorsConfig(Section, frozen=True, kw_only=True):

@@ -87,7 +87,13 @@ def of_learner_and_server(config: Config) -> Settings:
     """Returns those of `of_every_role`, and the replay settings that the learner relies on."""
     agent_keys = _in_agent(config.agent.replay_keys) if config.agent else []
     replay_keys = ["replay.capacity_steps", "replay.prioritized"]
-    return of_every_role(config) | select(config, [*agent_keys, *replay_keys])
+    shared = of_every_role(config) | select(config, [*agent_keys, *replay_keys])
+    # These two count only where they are used. Their other keys matter to the learner alone.
+    if config.replay.hindsight is not None:
+        shared["replay.hindsight"] = "set"
+    if config.replay.demonstrations is not None:
+        shared["replay.demonstrations.buffer"] = json.dumps(config.replay.demonstrations.buffer)
+    return shared
 
 
 def _in_agent(names: Iterable[str]) -> list[str]:

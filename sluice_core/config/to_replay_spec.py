@@ -1,5 +1,7 @@
 """Derives what a replay server needs to know from a config."""
 
+import dataclasses
+
 from sluice_client.wire.layout import Layout
 from sluice_core.replay_spec import BufferSpec, ReplaySpec
 
@@ -9,28 +11,38 @@ from .schema import Config
 _USUAL_SLACK_STEPS = 1000  # Without `slack_samples`, the slack is the samples of so many steps.
 
 
-def replay_spec(config: Config, layout: Layout | None) -> ReplaySpec:
+def replay_spec(
+    config: Config, layout: Layout | None, episode_steps: int | None = None
+) -> ReplaySpec:
     """The spec of the replay server that a config describes.
 
     Args:
         config: The whole config.
         layout: The fields of the rows that its actors write, or None if it has no agent.
+        episode_steps: The environment's time limit, if hindsight needs its episodes kept together.
     """
     replay = config.replay
+    buffer = buffer_spec(config, episode_steps)
+    named_buffers = []
+    for name in replay.buffers:
+        named = _named_buffer_spec(config, name)
+        if replay.holds_demonstrations(name):
+            named = _sampled_like(buffer, named)
+        named_buffers.append(named)
     saves_tables = bool(replay.tables) and replay.save is not False
     return ReplaySpec(
-        buffer=buffer_spec(config) if config.has_blocks else None,
+        buffer=buffer if config.has_blocks else None,
         layout=layout,
         plain_tables=replay.tables,
         snapshot_interval_seconds=replay.snapshot_interval_seconds if saves_tables else None,
         published_settings=settings.of_learner_and_server(config),
         saved_settings=settings.of_saved_replay(config),
-        named_buffers=tuple(_named_buffer_spec(config, name) for name in replay.buffers),
+        named_buffers=tuple(named_buffers),
     )
 
 
-def buffer_spec(config: Config) -> BufferSpec:
-    """The part of the spec that describes the config's replay buffer."""
+def buffer_spec(config: Config, episode_steps: int | None = None) -> BufferSpec:
+    """The part of `replay_spec` that describes the buffer `training_table`."""
     replay = config.replay
     needs = config.replay_needs
     capacity_steps = int(replay.capacity_steps)
@@ -53,9 +65,22 @@ def buffer_spec(config: Config) -> BufferSpec:
         open_blocks_mb=replay.open_blocks_mb,
         silence_seconds=config.actors.silence_seconds,
         warmup_steps=config.reader_warmup_steps,
+        max_episode_steps=episode_steps,
         storage=replay.storage,
         check_disk=replay.check_disk,
         is_reverb_readable=replay.reverb_readable,
+    )
+
+
+def _sampled_like(training: BufferSpec, demonstrations: BufferSpec) -> BufferSpec:
+    """Fits the buffer of demonstrations to a learner that samples it as it does `training`."""
+    episode_steps = max(training.max_episode_steps or 0, demonstrations.max_episode_steps or 0)
+    return dataclasses.replace(
+        demonstrations,
+        longest_sequence=max(training.longest_sequence, demonstrations.longest_sequence),
+        frame_stack=training.frame_stack,
+        prioritized=training.prioritized,
+        max_episode_steps=episode_steps or None,
     )
 
 

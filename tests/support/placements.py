@@ -34,15 +34,9 @@ def _ppo_rollout():
 
 def _off_policy_round():
     task = task_of(tiny("sac"))
-    parts = dict.fromkeys(
-        ("Shards", "RandomWindows", "WindowReader", "PriorityClient"), mock.DEFAULT
-    )
-    with mock.patch.multiple(rounds, **parts) as mocks:
-        reader = mocks["WindowReader"].return_value
-        reader.blank = lambda: {"reward": np.zeros(1, np.float32)}
-        reader.take = lambda count: {"reward": np.zeros(count, np.float32)}
-        with rounds.RoundStream("", None, None, task.config, task.agent, None) as stream:
-            return stream.next_round()
+    sampler = mock.Mock(take=lambda count: {"reward": np.zeros(count, np.float32)})
+    with rounds.RoundStream(sampler, sampler.take(1), task.agent) as stream:
+        return stream.next_round()
 
 
 def _dataset_batches():

@@ -3,6 +3,7 @@
 import numpy as np
 
 from learner.loops.rounds import RoundStream
+from learner.loops.sampler_factory import SamplerFactory
 from learner.loops.transitions import TransitionExtractor
 from tests.support.in_process import system, task_of
 from tests.support.processes import tiny
@@ -18,15 +19,17 @@ class ActionExtractor(TransitionExtractor):
 def test_rounds_need_no_particular_column_whether_replay_is_empty_or_not(run_dir):
     config = tiny("dqn", env={"id": "CartPole-v1"})
     task = task_of(config)
-    with system(run_dir, config) as (learner, server):
-        block_format = learner._coordinator.block_format
+
+    def make_extractor(block_format):
+        return ActionExtractor(block_format, task.observations, n_step=1, gamma=1.0)
+
+    with system(run_dir, config) as (learner, _):
+        samplers = SamplerFactory(task.config, learner._coordinator, make_extractor, None)
 
         def first_round():
-            extractor = ActionExtractor(block_format, task.observations, n_step=1, gamma=1.0)
             rng = np.random.default_rng(0)
-            with RoundStream(
-                server.address, block_format, extractor, task.config, task.agent, rng
-            ) as stream:
+            sampler = samplers.open(task.agent.batch_size, rng, is_offline=False)
+            with RoundStream(sampler, samplers.blank_example(), task.agent) as stream:
                 return stream.next_round()
 
         assert first_round() is None
