@@ -2,6 +2,7 @@
 
 from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import replay_spec
+from sluice_core.envs import goals
 from sluice_core.envs.task import make_task
 from sluice_core.replay_spec import ReplaySpec
 from sluice_core.server_image import require_full_installation
@@ -13,7 +14,7 @@ def spec_for(config: Config) -> ReplaySpec:
     If the config has an agent, this makes its environment once, to find the layout of its rows.
     """
     layout = None if config.agent is None else make_task(config).layout
-    return replay_spec(config, layout)
+    return replay_spec(config, layout, goals.episode_steps(config))
 
 
 def check_installation(config: Config, *, has_run_dir: bool) -> None:

@@ -71,8 +71,8 @@ def _prepare(flags: Flags, name: str, config: Config, stop: StopRequest) -> impo
     if flags.run_dir:
         importing.check_folder(flags.run_dir, config, task, flags.buffer)
     dataset = checking.open_dataset(name, own_task or config.env)
-    if own_task is not None:
-        importing.check_fits(dataset, flags.buffer, own_task.layout)
+    if task is not None:
+        importing.check_suits_agent(dataset, task, flags.buffer, stop)
     plan = checking.check(dataset, stop)
     if flags.again:  # A server takes it for a dataset that it has never had.
         plan = dataclasses.replace(plan, dataset_id=secrets.randbits(WRITER_BITS))

@@ -11,6 +11,7 @@ from sluice.local_run.supervisor import supervise_run
 from sluice_client.errors import ConfigError
 from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import buffer_spec
+from sluice_core.envs import goals
 from sluice_core.envs.task import Task, make_task
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
@@ -96,7 +97,8 @@ def _load_config(flags: Flags, run_dir: Path | None, saved_config: Path | None) 
 
 def _checked_task(config: Config) -> Task:
     task = make_task(config)
-    choice.plan_blocks(buffer_spec(config), task.layout)  # Refuses a replay that would not fit.
+    buffer = buffer_spec(config, goals.episode_steps(config))
+    choice.plan_blocks(buffer, task.layout)  # Refuses a replay that would not fit.
     return task
 
 

@@ -4,6 +4,7 @@ from replay_server import process_memory
 from replay_server.store import sizing
 from sluice_client.errors import ConfigError
 from sluice_core.config.to_replay_spec import buffer_spec
+from sluice_core.envs import goals
 from sluice_core.envs.task import Task
 
 from .finding import Finding
@@ -18,7 +19,7 @@ def examine(task: Task | None) -> Finding:
     server_bytes = 0.0
     if task is not None:
         try:
-            buffer = buffer_spec(task.config)
+            buffer = buffer_spec(task.config, goals.episode_steps(task.config))
             block_format = sizing.plan_blocks(buffer, task.layout)
         except ConfigError as error:
             return Finding(

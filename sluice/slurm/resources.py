@@ -9,6 +9,7 @@ from typing import NamedTuple
 from replay_server.store import sizing
 from sluice_client.errors import ConfigError
 from sluice_core.config.to_replay_spec import buffer_spec
+from sluice_core.envs import goals
 from sluice_core.envs.task import Task
 
 from .options import Options, excluded_by, has_gpus, needs_a_gpu, settles
@@ -136,7 +137,8 @@ def _learner_options(request: JobRequest, actor_count: int) -> Options:
 
 def _server_options(shards: int, task: Task) -> Options:
     # The login node's memory says nothing about that of the server's node.
-    buffer = dataclasses.replace(buffer_spec(task.config), check_memory=False)
+    buffer = buffer_spec(task.config, goals.episode_steps(task.config))
+    buffer = dataclasses.replace(buffer, check_memory=False)
     replay_bytes = sizing.estimate_bytes(buffer, sizing.plan_blocks(buffer, task.layout))
     bytes_per_cpu = (replay_bytes + _SERVER_HEADROOM_BYTES) / _SERVER_CPUS
     return {
