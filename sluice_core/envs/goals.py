@@ -22,6 +22,7 @@ from sluice_core.processes import construction
 from sluice_core.spaces.leaves import observation_leaves
 
 from . import environments
+from .vector.single_view import SingleView
 
 ACHIEVED_GOAL = "achieved_goal"
 DESIRED_GOAL = "desired_goal"
@@ -80,7 +81,7 @@ def opened(config: EnvConfig) -> Iterator[GoalEnv]:
                 f"replay.hindsight needs a goal environment, but {config.id} has no method "
                 "compute_reward(achieved_goal, desired_goal, info). Add it, or remove that section."
             )
-        time_limit = env.spec.max_episode_steps if env.spec else None
+        time_limit = _time_limit(env, config)
         if time_limit is None:
             raise ConfigError(
                 f"replay.hindsight keeps each episode together, but {config.id} has no time limit. "
@@ -112,15 +113,36 @@ def _shapes(goal_space: Any) -> dict[tuple[str, ...], tuple[int, ...]] | None:
     return shapes if has_text_keys else None
 
 
+def _time_limit(env: gymnasium.Env, config: EnvConfig) -> int | None:
+    inner = env.unwrapped
+    if isinstance(inner, SingleView):
+        spec = inner.vector.spec
+        return config.max_episode_steps or (spec.kwargs.get("max_episode_steps") if spec else None)
+    return env.spec.max_episode_steps if env.spec else None
+
+
+def _find_method(env: Any, name: str) -> GoalFunction | None:
+    """Returns the method of the outermost wrapper that has it, or else of the environment."""
+    while not hasattr(env, name):
+        if isinstance(env, SingleView):
+            env = env.vector
+        elif isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+            env = env.env
+        else:
+            return None
+    return getattr(env, name)
+
+
 def _batched(env: gymnasium.Env, name: str, dtype: type, observation: Any) -> GoalFunction | None:
     """Returns a method of `env` as a function of many steps, or None if it has no such method.
 
     Gymnasium asks that these methods take batches, but many take only one step, or give one answer
     for a whole batch. So a batch is used only if it gives the answers that single steps do.
     """
-    if not env.has_wrapper_attr(name):
+    method = _find_method(env, name)
+    if method is None:
         return None
-    function = _GoalMethod(env.get_wrapper_attr(name), name, dtype)
+    function = _GoalMethod(method, name, dtype)
     goals = (observation[ACHIEVED_GOAL], observation[DESIRED_GOAL])
     achieved = _stacked([goals[index] for index in _TRIAL_ACHIEVED])
     desired = _stacked([goals[index] for index in _TRIAL_DESIRED])

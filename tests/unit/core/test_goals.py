@@ -7,10 +7,10 @@ from gymnasium import spaces
 
 from sluice_client.errors import ConfigError
 from sluice_core.config import loader
-from sluice_core.config.env import EnvConfig
+from sluice_core.config.env import EnvConfig, WrapperConfig
 from sluice_core.envs import goals
 from tests.support.processes import tiny
-from tests.support.sparse_envs import BIT_FLIP, BITS
+from tests.support.sparse_envs import BIT_FLIP, BITS, BitFlip
 
 POINT = spaces.Box(0, 9, (2,))
 ACHIEVED = np.float32([[1, 2], [3, 4], [5, 6]])
@@ -31,7 +31,25 @@ class Goals(gymnasium.Env):
         return self.observation_space.sample(), {}
 
 
+class BitFlips(gymnasium.vector.SyncVectorEnv):
+    """A vector environment with a `compute_reward` of its own."""
+
+    def __init__(self, num_envs, max_episode_steps):
+        super().__init__([BitFlip] * num_envs)
+
+    def compute_reward(self, achieved, desired, info):
+        return batched(achieved, desired, info)
+
+
+class Doubled(gymnasium.Wrapper):
+    """Overrides the `compute_reward` of the environment inside."""
+
+    def compute_reward(self, achieved, desired, info):
+        return 2 * self.unwrapped.compute_reward(achieved, desired, info)
+
+
 gymnasium.register("Goals-v0", Goals)
+gymnasium.register("BitFlips-v0", vector_entry_point=BitFlips, max_episode_steps=6)
 
 
 def opened(max_episode_steps=5, **kwargs):
@@ -82,6 +100,19 @@ def test_a_method_that_takes_batches_is_called_once_for_each():
         env.compute_reward(ACHIEVED, DESIRED, {})
     assert shapes == [(3, 2)]
     assert env.compute_terminated is None
+
+
+def test_a_wrappers_method_comes_before_the_environments():
+    wrappers = (WrapperConfig(name=f"{__name__}:Doubled"),)
+    with goals.opened(EnvConfig(**BIT_FLIP, wrappers=wrappers)) as env:
+        assert env.compute_reward(ACHIEVED, DESIRED, {}).tolist() == [0, -2, 0]
+
+
+def test_a_vector_environment_gives_its_method_and_its_time_limit():
+    wrappers = (WrapperConfig(name="RecordEpisodeStatistics"),)
+    with goals.opened(EnvConfig(id="BitFlips-v0", vector=True, wrappers=wrappers)) as env:
+        assert env.compute_reward(ACHIEVED, DESIRED, {}).tolist() == [1, 0, 1]
+    assert (env.time_limit, env.compute_terminated) == (6, None)
 
 
 def test_a_goal_may_be_a_dict():
