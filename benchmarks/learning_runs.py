@@ -23,7 +23,7 @@ _SHORT_RUN = (
     "--set=learner.eval_interval=0",
     "--set=learner.checkpoint_interval=10000",
 )
-_ONE_ACTOR = ("--num_actors=1", "--set=actors.envs_per_actor=16", *_SHORT_RUN)
+ONE_ACTOR = ("--num_actors=1", "--set=actors.envs_per_actor=16", *_SHORT_RUN)
 _EIGHT_ACTORS = ("--num_actors=8", "--set=actors.envs_per_actor=2", *_SHORT_RUN)
 
 
@@ -46,7 +46,7 @@ def train(preset: str, *flags: str, folder: Path, seed: int, kills: int = 0) -> 
     """Trains a preset with Sluice. With `kills`, a short run is killed and resumed that often."""
     arguments = ("train", f"--config={preset}", f"--run_dir={folder}", f"--seed={seed}", *flags)
     for kill in range(1, kills + 1):
-        _kill_at(kill * _SHORT_STEPS // (kills + 1) + _KILL_OFFSET_STEPS, folder, arguments)
+        kill_at(kill * _SHORT_STEPS // (kills + 1) + _KILL_OFFSET_STEPS, folder, arguments)
     harness.sluice(*arguments)
     lines = harness.metrics(str(folder))
     if kills and lines[-1]["start"] < kills:
@@ -76,7 +76,7 @@ def _result(lines: list[dict[str, Any]], evaluated: float) -> Result:
     return Result(steps, [round(curve[step], 1) for step in steps], round(evaluated, 1))
 
 
-def _kill_at(steps: int, folder: Path, arguments: tuple[str, ...]) -> None:
+def kill_at(steps: int, folder: Path, arguments: tuple[str, ...]) -> None:
     """Trains that far, and then ends every process of the run with SIGKILL."""
     command = [sys.executable, "-m", "sluice", *arguments]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
@@ -97,7 +97,7 @@ CASES: dict[str, Callable[..., Result]] = {
         f"--set=replay.warmup_steps={_SAC_WARMUP_STEPS}",
     ),
     "sb3_sac_100k": train_sb3_sac,
-    "hopper_1_actor": functools.partial(train, "ppo_hopper", *_ONE_ACTOR),
+    "hopper_1_actor": functools.partial(train, "ppo_hopper", *ONE_ACTOR),
     "hopper_8_actors": functools.partial(train, "ppo_hopper", *_EIGHT_ACTORS),
-    "hopper_killed": functools.partial(train, "ppo_hopper", *_ONE_ACTOR, kills=_KILLS),
+    "hopper_killed": functools.partial(train, "ppo_hopper", *ONE_ACTOR, kills=_KILLS),
 }
