@@ -27,8 +27,8 @@ def _define(flags: Flags) -> None:
     )
     flags.add(
         "x_axis",
-        flag_types.one_of("steps", "time"),
-        "steps (the default), or time for the wall-clock time of training.",
+        flag_types.one_of("steps", "updates", "time"),
+        "steps (the default), updates, or time for the wall-clock time of training.",
         default="steps",
     )
     flags.add(

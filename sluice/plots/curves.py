@@ -1,10 +1,11 @@
-"""Reads the metrics and evaluations that a run has logged, as curves against steps or time.
+"""Reads the metrics and evaluations that a run has logged, as curves against its progress.
 
 After a crash, a run resumes from its last checkpoint and logs some steps a second time. The points
 that this supersedes are left out.
 """
 
 import dataclasses
+import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,8 +19,11 @@ from sluice_core.runs import config_history, run_folder
 from .records import Record, follows_resume, is_finite, read_records
 from .training_time import seconds_trained
 
-XAxis = Literal["steps", "time"]
+_log = logging.getLogger("sluice")
 
+XAxis = Literal["steps", "updates", "time"]
+
+_X_KEYS = {"steps": "env_steps", "updates": "updates", "time": "time"}
 _NOT_METRICS = ("version", "time", "start", "env_steps")
 
 
@@ -65,17 +69,18 @@ def read(run_dir: Path, x_axis: XAxis = "steps") -> Curves:
     metrics, resumes = _without_superseded(timed, first_steps)
     evaluations = _read_evaluations(run_dir / run_folder.EVALUATIONS, metrics)
 
-    def x_at(steps: list[float]) -> list[float]:
-        if x_axis == "steps":
-            return steps
-        known_times = [0, *(record["time"] for record in metrics)]
-        return np.interp(steps, [0, *_steps_of(metrics)], known_times).tolist()
-
-    x_key = "env_steps" if x_axis == "steps" else "time"
+    if x_axis == "steps" and not metrics[-1]["env_steps"]:
+        _log.warning("%s has taken no steps. Plot it with --x_axis=updates.", run_dir)
+    x_key = _X_KEYS[x_axis]
+    metric_xs = _values(metrics, x_key)
+    if x_axis == "time":
+        evaluation_xs = _interpolated(_progress(evaluations), _progress(metrics), metric_xs)
+    else:
+        evaluation_xs = _values(evaluations, x_key)
     return Curves(
-        training=_curves(metrics, [record[x_key] for record in metrics]),
-        evaluation=_curves(evaluations, x_at(_steps_of(evaluations))),
-        resumes=x_at(resumes),
+        training=_curves(metrics, metric_xs),
+        evaluation=_curves(evaluations, evaluation_xs),
+        resumes=_interpolated(resumes, _values(metrics, "env_steps"), metric_xs),
     )
 
 
@@ -123,8 +128,18 @@ def _without_superseded(
     return kept, resumes
 
 
-def _steps_of(records: list[Record]) -> list[float]:
-    return [record["env_steps"] for record in records]
+def _values(records: list[Record], key: str) -> list[float]:
+    return [record[key] if is_finite(record.get(key)) else 0 for record in records]
+
+
+def _progress(records: list[Record]) -> list[float]:
+    """A count that grows throughout a run, even while it trains offline and takes no steps."""
+    return np.add(_values(records, "env_steps"), _values(records, "updates")).tolist()
+
+
+def _interpolated(wanted: list[float], known: list[float], xs: list[float]) -> list[float]:
+    """The x at each `wanted` count, given the `xs` at the `known` counts. Both begin at zero."""
+    return np.interp(wanted, [0, *known], [0, *xs]).tolist()
 
 
 def _curves(records: list[Record], xs: list[float]) -> dict[str, np.ndarray]:

@@ -120,8 +120,8 @@ def _short_count(value: float, _position: int) -> str:
 
 def _label_x_axis(axes: Axes, x_axis: XAxis) -> None:
     axes.set_xlim(left=0)
-    if x_axis == "steps":
-        axes.set_xlabel("environment steps")
+    if x_axis != "time":
+        axes.set_xlabel("environment steps" if x_axis == "steps" else "updates")
         axes.xaxis.set_major_formatter(ticker.FuncFormatter(_short_count))
         return
     _, end = axes.get_xlim()

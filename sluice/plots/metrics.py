@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sluice_client.errors import ConfigError
+from sluice_core.envs.info_metrics import SUCCESS_RATE
 
 from .curves import Curves
 
 RETURN = "mean_return"
-SUCCESS_RATE = "success_rate"
 THROUGHPUT = "steps_per_second"
 
 _TRAINING_PREFIX = "train/"

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from sluice_core.envs.info_metrics import SUCCESS_RATE
+
 from . import metrics
 from .averaging import Average, Band, average
 from .curves import Curves, XAxis
@@ -26,7 +28,7 @@ BAND_ALPHA = 0.18
 _EVALUATION_BAND_ALPHA = 0.08
 _TITLES = {
     metrics.RETURN: "Mean return",
-    metrics.SUCCESS_RATE: "Success rate",
+    SUCCESS_RATE: "Success rate",
     metrics.THROUGHPUT: "Steps per second",
 }
 _SMOOTHED_POINTS = 50  # A much longer throughput curve is drawn as this many medians.
@@ -77,7 +79,7 @@ class Panel:
             axes.text(0.5, 0.5, note, ha="center", transform=axes.transAxes)
         if name == metrics.THROUGHPUT:
             axes.set_ylim(0, _HEADROOM * self._top_speed or 1)
-        elif name == metrics.SUCCESS_RATE:
+        elif name == SUCCESS_RATE:
             axes.set_ylim(-0.04, 1.04)
 
     def _draw_training(self, runs: Sequence[Curves], colour: Any) -> None:

@@ -103,3 +103,15 @@ def test_points_after_the_checkpoint_are_superseded_even_if_replay_had_kept_thei
     (run_dir / "configs_used").mkdir()
     (run_dir / "configs_used/start-0001-from-step-100.yaml").touch()
     assert plot_curves.read(run_dir).training["mean_return"].tolist() == [[100, 1], [250, 1]]
+
+
+def test_offline_evaluations_are_placed_by_their_updates(run_dir, caplog):
+    offline = [{"env_steps": 0, "updates": 100 * tick, "time": 1000 + tick} for tick in (1, 2, 3)]
+    write_lines(run_dir, offline)
+    scores = [{"env_steps": 0, "updates": updates, "score": 7} for updates in (200, 300)]
+    write_lines(run_dir, scores, "evaluations.jsonl")
+    assert plot_curves.read(run_dir, "time").evaluation["score"][:, 0].tolist() == [1, 2]
+    assert plot_curves.read(run_dir, "updates").evaluation["score"][:, 0].tolist() == [200, 300]
+    assert not caplog.text
+    plot_curves.read(run_dir, "steps")
+    assert "--x_axis=updates" in caplog.text
