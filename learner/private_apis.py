@@ -88,6 +88,7 @@ def freeze_variables(function: Any) -> Any:
     """Returns a copy of a concrete function in which each variable is a constant of the same name.
 
     TensorFlow has no public form of this. tf2onnx's `from_function` does it too, but then folds the
-    constants together, after which new weights could not be put in their places.
+    constants together, after which new weights could not be put in their places. Loops, as in
+    an LSTM, are left whole, since tf2onnx cannot convert them once they are lowered.
     """
-    return convert_variables_to_constants_v2(function)
+    return convert_variables_to_constants_v2(function, lower_control_flow=False)

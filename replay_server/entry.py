@@ -14,7 +14,7 @@ def spec_for(config: Config) -> ReplaySpec:
     If the config has an agent, this makes its environment once, to find the layout of its rows.
     """
     layout = None if config.agent is None else make_task(config).layout
-    return replay_spec(config, layout, goals.episode_steps(config))
+    return replay_spec(config, layout, goals.longest_episode(config))
 
 
 def check_installation(config: Config, *, has_run_dir: bool) -> None:

@@ -30,6 +30,7 @@ def inspect_run(run_dir: Path) -> dict[str, Any]:
     """
     replay_dir = run_dir / run_folder.REPLAY
     if not replay_dir.is_dir() and not (run_dir / checkpoints.FOLDER).is_dir():
+        run_folder.refuse_folder_of_seeds(run_dir)
         raise ConfigError(f"{run_dir} holds no checkpoints and no replay. Give a run's folder.")
     problems: list[str] = []
     kept = _intact_folders(lambda: checkpoints.paths(run_dir), checkpoints.VERSION, problems)

@@ -12,6 +12,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from sluice_core.spaces.actions import action_leaves, option_count
+
 
 class Counting(gymnasium.Env):
     """An environment whose every step can be told from every other, and which can fail on demand.
@@ -168,7 +170,8 @@ class AnySpaces(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         self.observation_space.seed(seed)
-        return self.observation_space.sample(), {}
+        all_legal = np.ones(option_count(action_leaves(self.action_space)))
+        return self.observation_space.sample(), {"mask": all_legal}
 
     def step(self, action):
         assert isinstance(action, np.ndarray) == bool(

@@ -42,6 +42,7 @@ from ..trainer import MultiDeviceTrainer, Rounds
 from ..updates.devices import Devices
 from ..updates.updater import Batch, Updater
 from . import byte_packing, ppo_diagnostics, ppo_minibatches
+from .ppo_heads import point_out_wide_bounds
 from .ppo_networks import Actor, Critic, Inputs
 from .time_steps import mid_episode
 
@@ -144,6 +145,8 @@ class PpoTrainer:
         """Collects a rollout and trains on it, until the run ends. See `Trainer.train`."""
         run_config = self._task.config
         config = self._config
+        if not progress.updates:
+            point_out_wide_bounds(self._task.actions, config)
         for rollout in on_policy.rollouts(coordinator, progress, run_config, self.policy):
             remaining = progress.remaining(run_config) if config.anneal_learning_rate else 1
             self._learning_rate.assign(config.learning_rate * remaining)

@@ -4,7 +4,9 @@ A head serves one leaf, which is one array of the action. It turns its share of 
 into the distribution that the loss needs, or into an action, given noise as a published policy is.
 """
 
+import logging
 import math
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +15,7 @@ import tensorflow_probability as tfp
 from gymnasium import spaces
 from tf_agents.specs import BoundedTensorSpec
 
+from sluice_core.algorithms.ppo import PpoConfig
 from sluice_core.policies.policy import GUMBEL_NOISE, NORMAL_NOISE
 from sluice_core.spaces.actions import choice_sizes, first_options
 from sluice_core.spaces.leaves import Leaf
@@ -20,7 +23,10 @@ from sluice_core.spaces.leaves import Leaf
 from ..networks import rescaling
 from ..networks.layers import Variables
 
+_log = logging.getLogger("sluice")
+
 FORBIDDEN_LOGIT = -1e9  # With minus infinity, the entropy's gradient would be NaN.
+_WIDE_RANGE = 200  # Bounds this far apart are often a stand-in for none.
 
 
 class Head(Protocol):
@@ -50,11 +56,28 @@ class Head(Protocol):
         """Converts a batch of the leaf from the form that replay stores to `action_spec`."""
 
 
-def make_head(leaf: Leaf, initial_log_std: float) -> Head:
+def make_head(leaf: Leaf, config: PpoConfig) -> Head:
     """Returns the head that suits the leaf's space."""
     if isinstance(leaf.space, spaces.Box):
-        return GaussianHead(leaf, initial_log_std)
+        return GaussianHead(leaf, config)
     return CategoricalHead(leaf)
+
+
+def point_out_wide_bounds(leaves: Sequence[Leaf], config: PpoConfig) -> None:
+    """Warns of each `Box` that a new policy would explore over a very wide range."""
+    for leaf in leaves:
+        if not config.scale_actions or not isinstance(leaf.space, spaces.Box):
+            continue
+        is_bounded = rescaling.are_bounded(leaf.space.low, leaf.space.high)
+        ranges = leaf.space.high[is_bounded].astype(np.float64) - leaf.space.low[is_bounded]
+        if ranges.max(initial=0) >= _WIDE_RANGE:
+            _log.warning(
+                "%s has bounds %g apart, and PPO will explore all of that. If good actions lie in "
+                "a small part of it, give the space tighter bounds, or start afresh with "
+                "agent.scale_actions=false.",
+                leaf.field.name,
+                ranges.max(),
+            )
 
 
 class CategoricalHead:
@@ -111,21 +134,23 @@ class CategoricalHead:
 class GaussianHead:
     """The `Head` of a `Box`: a Gaussian whose deviation is the same in every state.
 
-    It works in units in which the bounds are -1 and 1, and on a flat vector. Its actions are
-    unbounded. Replay stores them so, in the space's own units, and the environment gets them
-    clipped.
+    It works on a flat vector and, with `agent.scale_actions`, in units in which the bounds are -1
+    and 1. Its actions are unbounded. Replay stores them so, in the space's own units, and the
+    environment gets them clipped.
     """
 
     noise_name = NORMAL_NOISE
 
-    def __init__(self, leaf: Leaf, initial_log_std: float) -> None:
+    def __init__(self, leaf: Leaf, config: PpoConfig) -> None:
         self.size = math.prod(leaf.field.shape)
         self.action_spec = BoundedTensorSpec(
             (self.size,), tf.float32, tf.float32.min, tf.float32.max
         )
         self._shape = leaf.field.shape
-        self._log_std = tf.Variable(tf.fill((self.size,), initial_log_std))
+        self._log_std = tf.Variable(tf.fill((self.size,), config.initial_log_std))
         self._rescaling = rescaling.between(leaf.space.low.ravel(), leaf.space.high.ravel())
+        if not config.scale_actions:
+            self._rescaling.switch_off()
         path_in_action = leaf.field.name.removeprefix("action")
         self.trained = {f"actor/log_std{path_in_action}": self._log_std}
         self.constants = self._rescaling.named_variables(leaf.field.name)

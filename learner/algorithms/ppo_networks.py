@@ -52,7 +52,7 @@ class Actor(Perceptron):
     """The policy. Wherever it has something for each leaf, that is a dict by the leaves' names."""
 
     def __init__(self, input_spec: Inputs, leaves: Sequence[Leaf], config: PpoConfig) -> None:
-        heads = [make_head(leaf, config.initial_log_std) for leaf in leaves]
+        heads = [make_head(leaf, config) for leaf in leaves]
         super().__init__(
             input_spec,
             sum(head.size for head in heads),

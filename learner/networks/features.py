@@ -125,7 +125,7 @@ class Features:
     def _pixels(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
         """A batch of images as scaled floats, with their channels last."""
         scaled = self._scaled[leaf.field.name]
-        if scaled.only_casts:  # Bytes are quicker to transpose than floats.
+        if scaled.ignores_axis_order:  # Bytes are quicker to transpose than floats.
             return scaled(_channels_last(leaf, values))
         return _channels_last(leaf, scaled(values))
 

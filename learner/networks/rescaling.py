@@ -1,5 +1,7 @@
 """Takes the units out of bounded values, so that networks learn alike whatever those units are."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import tensorflow as tf
 
@@ -34,6 +36,11 @@ class Rescaling:
     def named_variables(self, name: str) -> Variables:
         """Returns the variables under their names in checkpoints."""
         return {f"{_PREFIX}{name}/{key}": variable for key, variable in self._variables.items()}
+
+    def switch_off(self) -> None:
+        """Has it change nothing, until a checkpoint's values are loaded into its variables."""
+        for name, variable in self._variables.items():
+            variable.assign(_neutral(name, variable.shape))
 
     def apply(self, values: tf.Tensor) -> tf.Tensor:
         """Rescales a batch of float32 values."""
@@ -73,10 +80,24 @@ def identity_for(variables: Variables) -> dict[str, np.ndarray]:
     They stand in for the arrays that a checkpoint lacks if its networks saw unscaled values.
     """
     return {
-        name: np.full(variable.shape, name.endswith("/unit"), np.float32)
+        name: _neutral(name, variable.shape)
         for name, variable in variables.items()
         if name.startswith(_PREFIX)
     }
+
+
+def in_effect(arrays: Mapping[str, np.ndarray]) -> list[str]:
+    """Returns the names of those of a checkpoint's arrays that rescale, and change something."""
+    return [
+        name
+        for name, array in arrays.items()
+        if name.startswith(_PREFIX) and (array != _neutral(name, array.shape)).any()
+    ]
+
+
+def _neutral(name: str, shape: Sequence[int]) -> np.ndarray:
+    """The value with which an offset or a unit changes nothing."""
+    return np.full(shape, name.endswith("unit"), np.float32)
 
 
 def _variable(values: np.ndarray) -> tf.Variable:

@@ -16,8 +16,8 @@ from .normalizers import RunningMoments
 
 _log = logging.getLogger("sluice")
 
-# Values that fill less than this share of their bounds look to a network like a constant.
-_LEAST_SHARE_OF_BOUNDS = 1e-3
+# Rescaled values that vary by less than this look to a network nearly like a constant.
+_LEAST_RESCALED_RANGE = 0.01
 
 
 class ScaledLeaf:
@@ -55,13 +55,12 @@ class ScaledLeaf:
 
         self.variables: Variables = self._rescaling.named_variables(f"{owner}/{leaf.field.name}")
         if not use_bounds:
-            for name, value in rescaling.identity_for(self.variables).items():
-                self.variables[name].assign(value)
+            self._rescaling.switch_off()
         if self._moments is not None:
             self.variables |= self._moments.named_variables(f"normalizer/{leaf.field.name}")
 
     @property
-    def only_casts(self) -> bool:
+    def ignores_axis_order(self) -> bool:
         """Whether it treats all entries alike, so that their axes may come in any order."""
         return self._rescaling.is_identity and self._moments is None
 
@@ -90,10 +89,10 @@ class ScaledLeaf:
         frames = tf.reshape(values, (-1, *self._leaf.field.shape))
         own_range = np.ptp(np.asarray(frames, np.float64), axis=0)
         rescaled_range = np.ptp(self._rescaled(frames).numpy(), axis=0)
-        is_squeezed = (rescaled_range < _LEAST_SHARE_OF_BOUNDS) & (rescaled_range < own_range / 2)
+        is_squeezed = (rescaled_range < _LEAST_RESCALED_RANGE) & (rescaled_range < own_range / 2)
         if is_squeezed.any():
             _log.warning(
-                "%s fills less than a thousandth of its bounds, by which it is scaled, so the "
+                "%s fills less than 1%% of its bounds, by which it is scaled, so the "
                 "networks can hardly see it change. Give its space tighter bounds, or none, or "
                 "start afresh with agent.scale_observations=false.",
                 self._leaf.field.name,

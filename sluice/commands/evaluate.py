@@ -84,7 +84,17 @@ def _evaluation_config(flags: Flags, saved: Config) -> Config:
     The overrides come after the curriculum, or its stages would undo them.
     """
     last_stage = msgspec.to_builtins(episodes.at_last_stage(saved))
-    return loader.load(last_stage, config_flags.overrides(flags))
+    config = loader.load(last_stage, config_flags.overrides(flags))
+    if _mask_key(config) not in (None, _mask_key(saved)):
+        raise ConfigError(
+            f"env.action_mask is {_mask_key(config)}, but this policy was not trained with that "
+            "mask, and would not obey it. Train with that key set."
+        )
+    return config
+
+
+def _mask_key(config: Config) -> str | None:
+    return config.env.action_mask if config.env else None
 
 
 def _play(flags: Flags, trained: _TrainedPolicy, stop: StopRequest) -> dict[str, Any]:

@@ -72,7 +72,10 @@ def _train_seeds(flags: Flags, chosen_seeds: list[int], stop: StopRequest) -> in
             config = configs[seed]
             run_dir = run_dirs[seed]
             if completion.is_complete(run_dir, config):
-                _log.info("It has finished already. Raise --max_steps to train further.")
+                _log.info(
+                    "It has finished already, so no changed setting applies to it. "
+                    "Raise --max_steps to train further, or use --fresh to start over."
+                )
                 return 0
             return supervise_run(config, config_files[seed], run_dir, flags.metrics_port, stop)
 
@@ -97,7 +100,7 @@ def _load_config(flags: Flags, run_dir: Path | None, saved_config: Path | None) 
 
 def _checked_task(config: Config) -> Task:
     task = make_task(config)
-    buffer = buffer_spec(config, goals.episode_steps(config))
+    buffer = buffer_spec(config, goals.longest_episode(config))
     choice.plan_blocks(buffer, task.layout)  # Refuses a replay that would not fit.
     return task
 

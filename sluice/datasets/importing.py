@@ -126,7 +126,7 @@ def check_suits_agent(dataset: Dataset, task: Task, buffer: str, stop: threading
     if buffer != TRAINING_TABLE and not config.replay.holds_demonstrations(buffer):
         return
     check_fits(dataset, buffer, task.layout)
-    episode_steps = goals.episode_steps(config)
+    episode_steps = goals.longest_episode(config)
     if episode_steps is not None:
         spec = replay_spec(config, task.layout, episode_steps)
         limits = {each.name: each.max_episode_steps for each in spec.buffers}

@@ -19,7 +19,7 @@ def examine(task: Task | None) -> Finding:
     server_bytes = 0.0
     if task is not None:
         try:
-            buffer = buffer_spec(task.config, goals.episode_steps(task.config))
+            buffer = buffer_spec(task.config, goals.longest_episode(task.config))
             block_format = sizing.plan_blocks(buffer, task.layout)
         except ConfigError as error:
             return Finding(

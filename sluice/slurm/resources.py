@@ -137,7 +137,7 @@ def _learner_options(request: JobRequest, actor_count: int) -> Options:
 
 def _server_options(shards: int, task: Task) -> Options:
     # The login node's memory says nothing about that of the server's node.
-    buffer = buffer_spec(task.config, goals.episode_steps(task.config))
+    buffer = buffer_spec(task.config, goals.longest_episode(task.config))
     buffer = dataclasses.replace(buffer, check_memory=False)
     replay_bytes = sizing.estimate_bytes(buffer, sizing.plan_blocks(buffer, task.layout))
     bytes_per_cpu = (replay_bytes + _SERVER_HEADROOM_BYTES) / _SERVER_CPUS

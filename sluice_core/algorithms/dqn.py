@@ -65,10 +65,12 @@ class DqnConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="dqn"):
     def check_spaces(self, env_id: str, observations: Sequence[Leaf], action_space: Any) -> None:
         """Refuses actions with a continuous part, or with too many combinations to value each."""
         leaves = action_leaves(action_space)
-        if any(isinstance(leaf.space, Box) for leaf in leaves):
+        are_boxes = [isinstance(leaf.space, Box) for leaf in leaves]
+        if any(are_boxes):
+            fix = "Use sac or ppo." if all(are_boxes) else "Use ppo."
             raise ConfigError(
                 f"agent.type is dqn, which needs discrete actions, but {env_id} has "
-                f"{action_space}. Use sac or ppo."
+                f"{action_space}. {fix}"
             )
         sizes = [int(size) for leaf in leaves for size in choice_sizes(leaf.space)]
         if len(sizes) > 1 and math.prod(sizes) > MAX_COMBINATIONS:

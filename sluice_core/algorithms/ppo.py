@@ -39,6 +39,7 @@ class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
         value_coefficient: The weight of the critic's squared error in the loss.
         max_gradient_norm: The global norm to which gradients are clipped.
         initial_log_std: The first log standard deviation of continuous actions, for bounds of ±1.
+        scale_actions: Whether a new run scales each `Box` action by its bounds.
         normalize_observations: Whether to standardize observations by their running statistics.
         normalize_rewards: Whether to divide rewards by the deviation of the discounted return.
     """
@@ -67,6 +68,7 @@ class PpoConfig(BuiltInNetworks, frozen=True, kw_only=True, tag="ppo"):
     value_coefficient: NonNegative = 0.5
     max_gradient_norm: Positive = 0.5
     initial_log_std: float = 0.0
+    scale_actions: bool = True
     normalize_observations: bool = True
     normalize_rewards: bool = True
 

@@ -46,6 +46,16 @@ def point_out_unused(config: EnvConfig, observation: Any, info: Any) -> None:
             )
 
 
+def check_first_mask(env: gymnasium.Env) -> None:
+    """Resets an environment that is `ActionMasked`, and raises `ConfigError` if its mask is bad."""
+    try:
+        env.reset(seed=0)
+    except DataError as error:
+        raise ConfigError(f"{error}. Correct env.action_mask, or the environment.") from None
+    except Exception:  # The actors report an environment that fails, and try it again.
+        return
+
+
 class ActionMasked(gymnasium.Wrapper):
     """An environment whose observation is a dict, with a checked mask under `key`.
 

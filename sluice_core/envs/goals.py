@@ -46,7 +46,7 @@ class GoalEnv(NamedTuple):
     time_limit: int
 
 
-def episode_steps(config: Config) -> int | None:
+def longest_episode(config: Config) -> int | None:
     """Returns how long the episodes are that replay must keep together, or None without hindsight.
 
     With hindsight it makes the environment once, and raises `ConfigError` if that does not suit.

@@ -72,6 +72,11 @@ def _explaining_errors(env: EnvConfig, render: bool) -> Iterator[None]:
                 f"{env.id} cannot render, which env.pixels and videos need. "
                 "Give it a `render_mode` argument that takes rgb_array."
             ) from None
+        if "'max_episode_steps'" in str(error) and "max_episode_steps" not in env.kwargs:
+            raise ConfigError(
+                f"env.id: {env.id} is registered with max_episode_steps, which Gymnasium passes to "
+                "its vector entry point. Give that the argument, or register the id without it."
+            ) from None
         raise ConfigError(f"env.kwargs do not suit {env.id!r}: {error}") from None
 
 

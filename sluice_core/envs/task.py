@@ -18,7 +18,7 @@ from sluice_core.processes import construction
 from sluice_core.spaces.actions import action_leaves
 from sluice_core.spaces.leaves import Leaf, observation_leaves
 
-from . import environments
+from . import action_masks, environments
 
 if TYPE_CHECKING:
     from sluice_core.policies.policy import Policy
@@ -75,7 +75,8 @@ class Task:
 def read_spaces(env: EnvConfig) -> EnvSpaces:
     """Makes the environment once, to read its spaces.
 
-    Raises `ConfigError` if it cannot be made, or has a space that replay cannot hold.
+    Raises `ConfigError` if it cannot be made, has a space that replay cannot hold, or lacks the
+    mask that `env` names.
     """
     with (
         construction.time_limit(env.id, env.step_timeout_seconds),  # Its `close` may hang too.
@@ -83,6 +84,8 @@ def read_spaces(env: EnvConfig) -> EnvSpaces:
     ):
         observation_space = made.observation_space
         action_space = made.action_space
+        if env.action_mask is not None:
+            action_masks.check_first_mask(made)
     observations = tuple(
         dataclasses.replace(leaf, frames=env.frame_stack)
         for leaf in observation_leaves(observation_space)

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import traceback
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -124,8 +125,11 @@ def _with_named_wrapper(
     try:
         return wrapper(env, **kwargs)
     except (TypeError, ValueError, AssertionError, AttributeError) as error:
+        # Gymnasium's vector wrappers check the autoreset mode by an `assert` with no message.
+        last_line = traceback.extract_tb(error.__traceback__)[-1].line
+        reason = repr(error) if str(error) else f"`{last_line}` failed"
         raise ConfigError(
-            f"{key}: {config.name} refused its kwargs or the environment: {error!r}."
+            f"{key}: {config.name} refused its kwargs or the environment: {reason}."
         ) from None
 
 

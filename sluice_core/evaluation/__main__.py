@@ -21,6 +21,8 @@ _NICENESS = 10  # Training comes first.
 _SLACK_SECONDS = 5.0  # Added to a step's time-out, as this process yields to training.
 # Two results can be compared only if these keys, and the seed, were the same.
 _CONDITION_KEYS = ("env.randomize", "env.max_episode_steps", "learner.eval_episodes")
+# These count only where they are set, so results from before they existed stay comparable.
+_OPTIONAL_ENV_KEYS = ("auto_fire", "vector", "action_mask")
 
 
 def _define(flags: Flags) -> None:
@@ -46,11 +48,8 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     result["env_steps"] = checkpoint.state["env_steps"]
     result["updates"] = checkpoint.state["updates"]
     result["conditions"] = settings.select(config, _CONDITION_KEYS) | {"seed": str(config.seed)}
-    # Results from before these keys existed stay comparable without them.
-    if task.env.auto_fire:
-        result["conditions"] |= settings.select(config, ["env.auto_fire"])
-    if task.env.vector:
-        result["conditions"] |= settings.select(config, ["env.vector"])
+    keys_in_use = [f"env.{key}" for key in _OPTIONAL_ENV_KEYS if getattr(task.env, key)]
+    result["conditions"] |= settings.select(config, keys_in_use)
     results.write_result(checkpoint.path, result)
     return 0
 

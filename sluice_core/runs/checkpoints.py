@@ -17,7 +17,7 @@ from sluice_client.errors import ConfigError, DataError
 from sluice_core.config import loader
 from sluice_core.config.schema import Config
 
-from . import storage
+from . import run_folder, storage
 
 _log = logging.getLogger("sluice")
 
@@ -129,6 +129,7 @@ def require_latest(run_dir: Path) -> Checkpoint:
     """Returns a run's newest sound checkpoint, and raises `ConfigError` if it has none."""
     checkpoint = latest(run_dir)
     if checkpoint is None:
+        run_folder.refuse_folder_of_seeds(run_dir)
         raise ConfigError(f"{run_dir} holds no checkpoint. Give the folder of a training run.")
     return checkpoint
 
@@ -159,6 +160,7 @@ def choose(run_dir: Path, which: str | None) -> Checkpoint:
         kept = best + paths(run_dir)
         found = [path for path in kept if wanted in (path.name, _step_text(path))]
     if not found:
+        run_folder.refuse_folder_of_seeds(run_dir)
         steps = ", ".join(_step_text(path) for path in paths(run_dir)) or "none"
         hint = f"there is {BEST}" if best else f"{BEST} exists only with learner.eval_interval"
         raise ConfigError(f"{run_dir} has no checkpoint {which!r}. Its steps are {steps}; {hint}.")

@@ -40,6 +40,13 @@ def seed_of(run_dir: Path) -> int | None:
     return int(match[1]) if match else None
 
 
+def refuse_folder_of_seeds(folder: Path) -> None:
+    """Raises `ConfigError` if the folder has seeds' runs in it, where a single run is wanted."""
+    runs = sorted(path.parent for path in folder.glob(f"seed-*/{CONFIG}"))
+    if runs:
+        raise ConfigError(f"{folder} holds a run for each seed. Give one, such as {runs[0]}.")
+
+
 def of_buffer(run_dir: Path, name: str) -> Path:
     """Returns the folder that has the journal and the other files of the buffer with this name."""
     return run_dir / REPLAY if name == TRAINING_TABLE else run_dir / BUFFERS / name

@@ -40,3 +40,7 @@ def wrong_key(specs):
 
 def without_onnx(specs):
     return layers.Lambda(lambda observation: tf.math.bessel_i0e(observation["state"]))
+
+
+def over_frames(spec):
+    return layers.LSTM(3)

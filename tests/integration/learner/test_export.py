@@ -163,3 +163,12 @@ def test_the_command_exports_a_kept_checkpoint_that_eval_plays_and_films(tmp_pat
     assert film.get(cv2.CAP_PROP_FRAME_COUNT) == 20
     file.write_bytes(file.read_bytes()[:-900])
     assert "not a whole file" in finished("eval", f"--policy={file}").output
+
+
+def test_a_policy_that_was_trained_without_a_mask_is_not_evaluated_with_one(run_dir):
+    kwargs = {"action": "choices", "mask_in": "observation"}
+    env = {"id": "tests.support.matching_envs:Matching-v0", "kwargs": kwargs}
+    checkpoint_of(run_dir, tiny("dqn", env=env))
+    refused = finished("eval", f"--run_dir={run_dir}", "--set=env.action_mask=action_mask")
+    assert refused.wait() == 2
+    assert "was not trained with that mask" in refused.output

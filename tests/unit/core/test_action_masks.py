@@ -9,6 +9,7 @@ from sluice_client.errors import ConfigError, DataError
 from sluice_core.config.env import EnvConfig
 from sluice_core.envs import action_masks, environments
 from sluice_core.envs.action_masks import ActionMasked
+from sluice_core.envs.task import read_spaces
 
 MIXED = spaces.Dict(
     [
@@ -95,3 +96,8 @@ def test_a_mask_that_the_config_does_not_name_is_pointed_out_once(caplog, key, w
     action_masks.point_out_unused(config, np.zeros(1), {"action_mask": [1]})
     action_masks.point_out_unused(config, {"action_mask": [1]}, {})
     assert caplog.text.count("--set=env.action_mask=action_mask") == warnings
+
+
+def test_a_mistyped_key_is_refused_before_a_run_starts():
+    with pytest.raises(ConfigError, match=r"'action_msk'.*`info` has .*'action_mask'"):
+        read_spaces(EnvConfig(id="Taxi-v4", action_mask="action_msk"))

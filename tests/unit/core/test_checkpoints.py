@@ -126,3 +126,11 @@ def test_a_policy_does_not_fit_an_environment_with_other_spaces(run_dir, task):
     checkpoint = checkpoints.verify(save(run_dir, task, 100))
     with pytest.raises(ConfigError, match="does not suit the saved policy"):
         check_policy_fits(checkpoint, task_with(env={"id": "tests.toy_envs:ShortOrLong-v0"}))
+
+
+@pytest.mark.parametrize("which", ["latest", "best"])
+def test_a_folder_of_seeds_points_to_one_of_its_runs(tmp_path, which):
+    (tmp_path / "seed-3").mkdir()
+    (tmp_path / "seed-3" / "resolved_config.yaml").touch()
+    with pytest.raises(ConfigError, match=r"a run for each seed. Give one, such as .*seed-3"):
+        checkpoints.choose(tmp_path, which)

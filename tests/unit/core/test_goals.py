@@ -145,7 +145,7 @@ def test_an_environment_that_cannot_work_is_refused_with_the_fix(kwargs, message
 
 def test_replay_keeps_episodes_of_the_environments_time_limit_together():
     def episode_steps(env=BIT_FLIP, **changes):
-        return goals.episode_steps(loader.load(tiny("dqn", env=env, **changes)))
+        return goals.longest_episode(loader.load(tiny("dqn", env=env, **changes)))
 
     assert episode_steps() is None
     assert episode_steps(replay__hindsight={}) == BITS

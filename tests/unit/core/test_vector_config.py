@@ -105,3 +105,16 @@ def test_an_unfit_vector_entry_point_is_refused(monkeypatch, entry_point, messag
     monkeypatch.setitem(gymnasium.registry, "Odd-v0", spec)
     with pytest.raises(ConfigError, match=message):
         make_task(config_of(id="Odd-v0"))
+
+
+def test_a_registered_time_limit_that_the_entry_point_lacks_is_named(monkeypatch):
+    spec = EnvSpec("Odd-v0", vector_entry_point=WalkVector, max_episode_steps=5)
+    monkeypatch.setitem(gymnasium.registry, "Odd-v0", spec)
+    with pytest.raises(ConfigError, match="is registered with max_episode_steps"):
+        make_task(config_of(id="Odd-v0"))
+
+
+def test_a_wrapper_that_refuses_without_a_word_is_quoted():
+    config = config_of(kwargs={"mode": "SameStep"}, wrappers=[{"name": "FlattenObservation"}])
+    with pytest.raises(ConfigError, match=r"(?i)autoreset"):
+        make_task(config)

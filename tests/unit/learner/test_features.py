@@ -56,7 +56,7 @@ def test_a_normalizer_gives_the_same_in_any_units_before_and_after_it_has_statis
 
 
 @pytest.mark.parametrize(
-    ("bound", "scale", "warns"), [(1e6, True, True), (1e6, False, False), (10, True, False)]
+    ("bound", "scale", "warns"), [(1000, True, True), (1000, False, False), (10, True, False)]
 )
 def test_bounds_that_are_far_too_loose_are_pointed_out(caplog, bound, scale, warns):
     features = features_of(spaces.Box(-bound, bound, (2,)), scale_observations=scale)
@@ -87,3 +87,17 @@ def test_dqns_target_starts_as_a_copy_of_the_users_encoder_with_its_frozen_weigh
 def test_an_encoder_that_cannot_work_is_refused(encoder, problem):
     with pytest.raises(ConfigError, match=problem):
         registry.build(task_of(tiny("dqn", env=CAMERA, agent__encoder=encoder)))
+
+
+def test_a_users_lstm_acts_in_onnx_as_it_does_in_tensorflow():
+    env = {"id": "Pendulum-v1", "frame_stack": 3}
+    task = task_of(tiny("sac", env=env, agent__encoder="tests.support.user_encoders:over_frames"))
+    trainer = registry.build(task)
+    for variable in trainer.weights.values():  # New weights must reach into the loop.
+        variable.assign(1.5 * variable)
+    frames = np.random.default_rng(0).uniform(-1, 1, (2, 3, 3)).astype(np.float32)
+    in_onnx = task.make_policy(trainer.policy.serialize()).act([frames], None)["action"]
+    no_noise = [tf.zeros((2, *spec.shape[1:]), spec.dtype) for spec in trainer.policy.inputs[1:]]
+    in_tensorflow = trainer.policy.act(tf.constant(frames), *no_noise)["action"]
+    assert in_onnx[0] != in_onnx[1]
+    assert in_onnx == pytest.approx(in_tensorflow.numpy(), abs=1e-5)
