@@ -12,8 +12,6 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from sluice_core.spaces.actions import action_leaves, option_count
-
 
 class Counting(gymnasium.Env):
     """An environment whose every step can be told from every other, and which can fail on demand.
@@ -164,14 +162,14 @@ ACTION_SPACES = {
 class AnySpaces(gymnasium.Env):
     """Observes random values of one of `OBSERVATION_SPACES`, and checks each action's space."""
 
-    def __init__(self, observation, action):
+    def __init__(self, observation, action, first_info=None):
+        self.first_info = first_info or {}
         self.observation_space = OBSERVATION_SPACES[observation]
         self.action_space = ACTION_SPACES[action]
 
     def reset(self, *, seed=None, options=None):
         self.observation_space.seed(seed)
-        all_legal = np.ones(option_count(action_leaves(self.action_space)))
-        return self.observation_space.sample(), {"mask": all_legal}
+        return self.observation_space.sample(), self.first_info
 
     def step(self, action):
         assert isinstance(action, np.ndarray) == bool(

@@ -6,9 +6,11 @@ import tensorflow as tf
 
 from learner.algorithms import registry
 from learner.updates.devices import Devices
+from sluice_core.spaces.actions import action_leaves, option_count
 from tests.support import blank_rounds, gpu_kernels
 from tests.support.in_process import task_of
 from tests.support.processes import tiny
+from tests.toy_envs import ACTION_SPACES
 
 # The texts of assertions. They stay on the host, where the GPU's kernel of `Assert` reads them.
 TEXTS = {"Const(string)"}
@@ -19,12 +21,18 @@ def any_spaces(observation, action):
     return {"id": "tests.toy_envs:AnySpaces-v0", "kwargs": kwargs}
 
 
-MASKED = {"action_mask": "mask"}
+def masked_spaces(observation, action):
+    env = any_spaces(observation, action)
+    all_legal = [1] * option_count(action_leaves(ACTION_SPACES[action]))
+    env["kwargs"]["first_info"] = {"mask": all_legal}
+    return env | {"action_mask": "mask"}
+
+
 # The "nested" observation has bytes, integers, flags, categories and floats.
 CONFIGS = {
     "recurrent ppo": tiny(
         "ppo",
-        env=any_spaces("nested", "mixed") | MASKED,
+        env=masked_spaces("nested", "mixed"),
         agent__recurrent_size=4,
         agent__recurrent_steps=2,
     ),
@@ -32,7 +40,7 @@ CONFIGS = {
     "sac": tiny("sac", env=any_spaces("nested", "boxes"), replay__prioritized=True),
     "dqn on images": tiny(
         "dqn",
-        env=any_spaces("gray", "choices") | MASKED,
+        env=masked_spaces("gray", "choices"),
         agent__encoder="resnet",
         replay__prioritized=True,
         learner__mixed_precision=True,
