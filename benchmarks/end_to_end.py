@@ -1,4 +1,4 @@
-"""Times whole training runs on HalfCheetah, beside Stable-Baselines3 and TF-Agents' examples.
+"""Times whole training runs on HalfCheetah, beside SBX, Stable-Baselines3 and TF-Agents.
 
 A rate is taken between a run's first and last reports of progress after its first update. So it
 includes all that recurs in a long run, and no side's start-up. Sluice's is printed on its own.
@@ -20,11 +20,12 @@ from . import harness, peers
 from .tables import Comparison, print_table, spread
 
 _ROLLOUT_STEPS = 2048
-_PEER_WARMUP_STEPS = 1000
-_SAC_REPORT_STEPS = 100
+_PEER_WARMUP_STEPS = 1024
+_SAC_REPORT_STEPS = 128  # A multiple of the updates that SBX makes in one call.
 _SAC_TIMED_STEPS = 1600
 _BARE_UPDATE_SECONDS = 8
 
+_SBX = "SBX"
 _SB3 = "Stable-Baselines3"
 _TF_AGENTS = "TF-Agents' example"
 _BARE_UPDATE = "its bare update"
@@ -38,18 +39,22 @@ def compare_ppo(rounds: int, _seconds: float) -> list[Comparison]:
 
     sides = {
         "8": lambda: ours(20, "--set=actors.envs_per_actor=4"),
+        "sbx 8": lambda: _peer_rate("sb3", "ppo", 8 * _ROLLOUT_STEPS, "--envs=8", "--library=sbx"),
         "sb3 8": lambda: _peer_rate("sb3", "ppo", 5 * _ROLLOUT_STEPS, "--envs=8"),
         "sb3 1": lambda: _peer_rate("sb3", "ppo", 4 * _ROLLOUT_STEPS, "--envs=1"),
         "1": lambda: ours(12, "--num_actors=1", "--set=actors.envs_per_actor=1"),
+        "sbx 1": lambda: _peer_rate("sb3", "ppo", 5 * _ROLLOUT_STEPS, "--envs=1", "--library=sbx"),
         "example": lambda: _peer_rate("tf_agents_example", "ppo", 4 * _ROLLOUT_STEPS),
     }
     rates = _measure_in_turn(sides, rounds)
     eight = "PPO with 8 environments, steps/s"
     one = "PPO with 1 environment, steps/s"
     return [
-        Comparison(eight, _SB3, rates["8"], rates["sb3 8"], goal=4),
-        Comparison(one, _SB3, rates["1"], rates["sb3 1"], goal=4),
-        Comparison(one, _TF_AGENTS, rates["1"], rates["example"], goal=4),
+        Comparison(eight, _SBX, rates["8"], rates["sbx 8"]),
+        Comparison(eight, _SB3, rates["8"], rates["sb3 8"]),
+        Comparison(one, _SBX, rates["1"], rates["sbx 1"]),
+        Comparison(one, _SB3, rates["1"], rates["sb3 1"]),
+        Comparison(one, _TF_AGENTS, rates["1"], rates["example"]),
     ]
 
 
@@ -58,16 +63,16 @@ def compare_sac(rounds: int, _seconds: float) -> list[Comparison]:
     preset = "sac_halfcheetah"
     steps = loader.load(preset).replay.warmup_steps + _SAC_TIMED_STEPS
     sides = {
-        _SB3: lambda: _peer_rate("sb3", "sac", 700, "--envs=1"),
+        _SB3: lambda: _peer_rate("sb3", "sac", 640, "--envs=1"),
         _BARE_UPDATE: _bare_update_rate,
         "Sluice": lambda: _sluice_rate(preset, steps, _SAC_REPORT_STEPS, "--num_actors=1"),
-        _TF_AGENTS: lambda: _peer_rate("tf_agents_example", "sac", 500),
+        _SBX: lambda: _peer_rate("sb3", "sac", 1536, "--envs=1", "--library=sbx"),
+        _TF_AGENTS: lambda: _peer_rate("tf_agents_example", "sac", 512),
     }
     rates = _measure_in_turn(sides, rounds)
-    goals = {_SB3: 1.4, _TF_AGENTS: 1.4, _BARE_UPDATE: 0.9}
     return [
-        Comparison("SAC with 1 environment, steps/s", peer, rates["Sluice"], rates[peer], goal)
-        for peer, goal in goals.items()
+        Comparison("SAC with 1 environment, steps/s", peer, rates["Sluice"], rates[peer])
+        for peer in (_SBX, _SB3, _TF_AGENTS, _BARE_UPDATE)
     ]
 
 

@@ -28,8 +28,6 @@ _FRAME_COUNT = 1024
 _FRAMES_IN_BARE_MESSAGE = 16
 _BATCH_SIZE = 32
 _REPLAY = {"capacity_steps": 20_000, "sequence_length": 1}
-_GOAL = 0.5
-_GOAL_FOR_WRITING_NOISE = 0.3
 
 
 def compare(rounds: int, seconds: float) -> list[Comparison]:
@@ -59,8 +57,7 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
                 bare["Sampling"].append(from_server / 1e6)
         for verb in ("Writing", "Sampling"):
             work = f"{verb} frames of {name}, MB/s"
-            goal = _GOAL_FOR_WRITING_NOISE if (verb, name) == ("Writing", "noise") else _GOAL
-            comparisons.append(Comparison(work, "a bare gRPC stream", ours[verb], bare[verb], goal))
+            comparisons.append(Comparison(work, "a bare gRPC stream", ours[verb], bare[verb]))
     return comparisons
 
 

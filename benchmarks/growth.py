@@ -19,7 +19,6 @@ _LARGE_STEPS = 10_000_000
 _STEPS_PER_ROUND = _LARGE_STEPS // 5
 _ENVS = 16
 _BATCH_SIZE = 256
-_GOAL = round(1 / 1.2, 2)  # A step may cost a fifth more in the large table.
 
 
 def compare(rounds: int, seconds: float) -> list[Comparison]:
@@ -44,7 +43,6 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
             peer=f"Sluice with {_SMALL_STEPS:,}",
             ours=rates[verb, _LARGE_STEPS],
             theirs=rates[verb, _SMALL_STEPS],
-            goal=_GOAL,
         )
         for verb in ("Writing", "Sampling")
     ]
@@ -73,6 +71,6 @@ def _print_memory(resident_mb: list[float]) -> None:
     payload_mb = _LARGE_STEPS * sum(array.nbytes for array in tree.flatten(step)) / 1e6
     ratio = spread([resident / payload_mb for resident in resident_mb], 2)
     print_table(
-        ("steps", "payload, MB", "the whole server, MB", "ratio", "goal"),
-        [(f"{_LARGE_STEPS:,}", f"{payload_mb:,.0f}", spread(resident_mb), ratio, "at most 1.3")],
+        ("steps", "payload, MB", "the whole server, MB", "ratio"),
+        [(f"{_LARGE_STEPS:,}", f"{payload_mb:,.0f}", spread(resident_mb), ratio)],
     )

@@ -1,4 +1,4 @@
-"""Times sampling from `SequenceStream`, beside TF-Agents' `ReverbReplayBuffer` and cpprb."""
+"""Times sampling from `SequenceStream`, beside TF-Agents' `ReverbReplayBuffer`."""
 
 import collections
 import functools
@@ -10,7 +10,7 @@ from tf_agents.replay_buffers.reverb_replay_buffer import ReverbReplayBuffer
 
 from sluice import BlockObserver, FlushingObserver, SequenceStream
 
-from . import harness, peers, workload
+from . import harness, workload
 from .tables import Comparison
 from .timing import sequences_per_second
 
@@ -28,14 +28,6 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
             peer="`ReverbReplayBuffer`",
             ours=transitions["as_dataset"],
             theirs=_faster_reverb(transitions),
-            goal=150,
-        ),
-        Comparison(
-            work="Sampling batches of 256 with `as_numpy`, transitions/s",
-            peer="cpprb, in one process",
-            ours=transitions["as_numpy"],
-            theirs=transitions["cpprb"],
-            goal=0.8,
         ),
         Comparison(
             work="Sampling batches of 128 sequences of 100, sequences/s",
@@ -77,14 +69,8 @@ def _measure(length: int, batch_size: int, rounds: int, seconds: float) -> dict[
                 "reverb serial": lambda: reverb_dataset().prefetch(2),
                 "reverb parallel": lambda: reverb_dataset(num_parallel_calls=2).prefetch(2),
                 "as_dataset": stream.as_dataset,
-                "as_numpy": stream.as_numpy,
             }
             for _ in range(rounds):
                 for name, make_batches in readers.items():
                     rates[name].append(sequences_per_second(make_batches(), batch_size, seconds))
-                if length == _TRANSITION_LENGTH:
-                    (line,) = peers.run(
-                        "cpprb_buffer", _STORED_STEPS, batch_size, seconds, "uniform"
-                    )
-                    rates["cpprb"].append(line["per_second"])
     return rates

@@ -1,88 +1,84 @@
-"""Times a `Reader` beside cpprb, uniformly and by priority, and with ten times the steps stored."""
+"""Times Sluice's client, with a server, beside buffers that live in the learner's own process."""
 
 import collections
 import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sluice_client import Reader, Writer
+from sluice_client import Writer
 
 from . import harness, peers
+from .peers import buffer_work
+from .peers.buffer_work import BATCH_SIZE, EPISODE_STEPS, SEQUENCE_BATCH_SIZE, SEQUENCE_LENGTH
 from .tables import Comparison
-from .timing import seconds_per_call
 
-_STEPS = 100_000
-_MORE_STEPS = 10 * _STEPS
-_BATCH_SIZE = 256
-_EPISODE_STEPS = 1000
-_SHAPES = {"observation": (17,), "action": (6,), "reward": (), "terminated": ()}  # HalfCheetah's.
-_GOALS = {"uniform": 0.8, "prioritized": 0.5}
-_GOAL_WITH_MORE_STEPS = round(1 / 1.2, 2)  # A sample may cost a fifth more.
-_WORK = {
-    "uniform": "Sampling batches of 256 uniformly",
-    "prioritized": "Sampling batches of 256 by priority, and updating each",
-}
+_SCRIPTS = {"cpprb": "cpprb_buffer", "TorchRL": "torchrl_buffer", "flashbax": "flashbax_buffer"}
+
+
+class _Work(NamedTuple):
+    """One kind of work, which every side's script knows by `name`."""
+
+    name: str
+    title: str
+    units_per_call: int
+    peers: tuple[str, ...]
+    steps: int = 100_000
+
+    @property
+    def replay(self) -> dict[str, Any]:
+        """The `replay` section of the server's config."""
+        replay: dict[str, Any] = {"capacity_steps": self.steps}
+        if self.name == "sequences":
+            replay["sequence_length"] = SEQUENCE_LENGTH
+        if self.name == "prioritized":
+            replay |= {"prioritized": True, "priority_exponent": buffer_work.PRIORITY_EXPONENT}
+        return replay
+
+
+_ALL = tuple(_SCRIPTS)
+_WORKS = (
+    _Work("uniform", "Uniform transitions/s", BATCH_SIZE, _ALL),
+    _Work("uniform", "Uniform transitions/s, of a million", BATCH_SIZE, _ALL, 1_000_000),
+    _Work("sequences", "Sequences of 100/s", SEQUENCE_BATCH_SIZE, ("TorchRL", "flashbax")),
+    _Work("prioritized", "Prioritized transitions/s", BATCH_SIZE, _ALL),
+    _Work("prioritized", "Prioritized transitions/s, of a million", BATCH_SIZE, _ALL, 1_000_000),
+    _Work("adding", "Steps added one at a time/s", 1, ("cpprb",)),
+)
 
 
 def compare(rounds: int, seconds: float) -> list[Comparison]:
-    """The rates of sampling transitions, which are sequences of two rows in Sluice."""
-    rates = collections.defaultdict(list)
+    """The rates of each kind of work, beside each peer that can do it."""
+    return [row for work in _WORKS for row in _compare(work, rounds, seconds)]
+
+
+@contextlib.contextmanager
+def filled_server(replay: dict[str, Any]) -> Iterator[harness.Server]:
+    """Starts a server with this `replay` section, and fills it with HalfCheetah's shapes."""
+    steps = replay["capacity_steps"]
+    rows = buffer_work.random_rows(buffer_work.STEP_SHAPES, steps)
+    is_last = np.arange(steps) % EPISODE_STEPS == EPISODE_STEPS - 1
+    with harness.server({"replay": replay}) as server:
+        with Writer(server.address) as writer:
+            writer.extend(rows, is_last)
+        yield server
+
+
+def _compare(work: _Work, rounds: int, seconds: float) -> list[Comparison]:
     with contextlib.ExitStack() as stack:
-        addresses = {}
-        for kind in _GOALS:
-            for steps in (_STEPS, _MORE_STEPS):
-                replay = {"capacity_steps": steps, "prioritized": kind == "prioritized"}
-                server = stack.enter_context(harness.server({"replay": replay}))
-                _fill(server.address, steps)
-                addresses[kind, steps] = server.address
+        server = stack.enter_context(filled_server(work.replay))
+        scripts = {"Sluice": peers.conversation("sluice_remote", work.name, server.address)}
+        for peer in work.peers:
+            scripts[peer] = peers.conversation(_SCRIPTS[peer], work.name, work.steps)
+        sides = {name: stack.enter_context(script) for name, script in scripts.items()}
+        for side in sides.values():
+            side.receive()  # It is ready.
+        for side in sides.values():
+            side.ask(seconds)  # It warms up.
+        rates = collections.defaultdict(list)
         for _ in range(rounds):
-            for (kind, steps), address in addresses.items():
-                rates[kind, steps].append(_sample_rate(address, kind, seconds))
-                (line,) = peers.run("cpprb_buffer", steps, _BATCH_SIZE, seconds, kind)
-                rates[kind, steps, "cpprb"].append(line["per_second"])
-    beside_cpprb = [
-        Comparison(
-            work=f"{_WORK[kind]}, {steps:,} steps stored, transitions/s",
-            peer="cpprb, in one process",
-            ours=rates[kind, steps],
-            theirs=rates[kind, steps, "cpprb"],
-            goal=_GOALS[kind],
-        )
-        for kind, steps in addresses
-    ]
-    beside_fewer_steps = [
-        Comparison(
-            work=f"{_WORK[kind]}, {_MORE_STEPS:,} steps stored, transitions/s",
-            peer=f"Sluice with {_STEPS:,}",
-            ours=rates[kind, _MORE_STEPS],
-            theirs=rates[kind, _STEPS],
-            goal=_GOAL_WITH_MORE_STEPS,
-        )
-        for kind in _GOALS
-    ]
-    return beside_cpprb + beside_fewer_steps
-
-
-def _fill(address: str, steps: int) -> None:
-    rng = np.random.default_rng(0)
-    is_last = np.arange(_EPISODE_STEPS) == _EPISODE_STEPS - 1
-    with Writer(address) as writer:
-        for _ in range(steps // _EPISODE_STEPS):
-            episode = {
-                name: rng.standard_normal((_EPISODE_STEPS, *shape), np.float32)
-                for name, shape in _SHAPES.items()
-            }
-            writer.extend(episode, is_last)
-
-
-def _sample_rate(address: str, kind: str, seconds: float) -> float:
-    """Transitions a second. New priorities are random, as they are for the peer."""
-    rng = np.random.default_rng(0)
-    with Reader(address, batch_size=_BATCH_SIZE, sequence_length=2) as reader:
-
-        def sample_and_update() -> None:
-            reader.update_priorities(reader.sample().key, rng.random(_BATCH_SIZE))
-
-        call = sample_and_update if kind == "prioritized" else reader.sample
-        seconds_per_call(call, seconds)  # It warms up, as the peer does.
-        return _BATCH_SIZE / seconds_per_call(call, seconds)
+            for name, side in sides.items():
+                answer = side.ask(seconds)
+                rates[name].append(work.units_per_call * answer["calls"] / answer["seconds"])
+    return [Comparison(work.title, peer, rates["Sluice"], rates[peer]) for peer in work.peers]

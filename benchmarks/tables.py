@@ -25,26 +25,21 @@ class Comparison:
         peer: What Sluice is set against.
         ours: Sluice's rate in each round.
         theirs: The peer's rate in each round.
-        goal: The least median ratio that is aimed at, if there is one.
     """
 
     work: str
     peer: str
     ours: Sequence[float]
     theirs: Sequence[float]
-    goal: float | None = None
 
-    HEADER = ("work", "against", "Sluice", "the peer", "ratio", "goal")
+    HEADER = ("work", "against", "Sluice", "the peer", "ratio")
 
     def cells(self) -> list[str]:
         """The row's text under each heading of `HEADER`."""
         round_ratios = ratios(self.ours, self.theirs)
         median = statistics.median(round_ratios)
-        goal = ""
-        if self.goal is not None:
-            goal = f"{self.goal:,g}, missed" if median < self.goal else f"{self.goal:,g}"
         ratio = spread(round_ratios, _digits_for(median))
-        return [self.work, self.peer, spread(self.ours), spread(self.theirs), ratio, goal]
+        return [self.work, self.peer, spread(self.ours), spread(self.theirs), ratio]
 
 
 def _digits_for(ratio: float) -> int:

@@ -48,8 +48,8 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
     block_work = "Writing from 16 environments with `BlockObserver`, steps/s"
     flushing_work = "Writing the same items with `FlushingObserver`, steps/s"
     return [
-        Comparison(block_work, peer, rates[block], rates[baseline], goal=1000),
-        Comparison(flushing_work, peer, rates[flushing], rates[baseline], goal=5),
+        Comparison(block_work, peer, rates[block], rates[baseline]),
+        Comparison(flushing_work, peer, rates[flushing], rates[baseline]),
     ]
 
 

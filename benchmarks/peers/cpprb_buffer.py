@@ -1,35 +1,42 @@
-"""Samples transitions from cpprb in this process, and prints how many a second."""
+"""Does one kind of work on a cpprb buffer in this process: `cpprb_buffer WORK STEPS`."""
 
-import json
 import sys
-import time
+from collections.abc import Callable
 
 import numpy as np
 from cpprb import PrioritizedReplayBuffer, ReplayBuffer
 
-_SIZES = {"obs": 17, "act": 6, "rew": 1, "next_obs": 17, "done": 1}  # HalfCheetah's.
-_BUFFERS = {"uniform": ReplayBuffer, "prioritized": PrioritizedReplayBuffer}
+from . import buffer_work
+from .buffer_work import BATCH_SIZE, TRANSITION_SHAPES
+
+_FIELDS = {name: {"shape": shape or 1} for name, shape in TRANSITION_SHAPES.items()}
 
 
-def main(steps: int, batch_size: int, seconds: float, kind: str) -> None:
-    """Fills a buffer with that many steps, and samples from it for `seconds`.
+def _uniform(steps: int) -> Callable[[], object]:
+    buffer = ReplayBuffer(steps, _FIELDS)
+    buffer.add(**buffer_work.random_rows(TRANSITION_SHAPES, steps))
+    return lambda: buffer.sample(BATCH_SIZE)
 
-    In a "prioritized" one, it gives each batch new, random priorities.
-    """
+
+def _prioritized(steps: int) -> Callable[[], object]:
+    buffer = PrioritizedReplayBuffer(steps, _FIELDS, alpha=buffer_work.PRIORITY_EXPONENT)
+    buffer.add(**buffer_work.random_rows(TRANSITION_SHAPES, steps))
     rng = np.random.default_rng(0)
-    buffer = _BUFFERS[kind](steps, {name: {"shape": size} for name, size in _SIZES.items()})
-    data = {name: rng.standard_normal((steps, size), np.float32) for name, size in _SIZES.items()}
-    buffer.add(**data)
-    for _ in range(2):  # The first warms up.
-        count = 0
-        began = time.perf_counter()
-        while (elapsed := time.perf_counter() - began) < seconds:
-            batch = buffer.sample(batch_size)
-            if kind == "prioritized":
-                buffer.update_priorities(batch["indexes"], rng.random(batch_size))
-            count += batch_size
-    print(json.dumps({"per_second": count / elapsed}))
 
+    def sample_and_update() -> None:
+        batch = buffer.sample(BATCH_SIZE)
+        buffer.update_priorities(batch["indexes"], rng.random(BATCH_SIZE))
+
+    return sample_and_update
+
+
+def _adding(steps: int) -> Callable[[], object]:
+    buffer = ReplayBuffer(steps, _FIELDS)
+    row = {name: rows[0] for name, rows in buffer_work.random_rows(TRANSITION_SHAPES, 1).items()}
+    return lambda: buffer.add(**row)
+
+
+_WORK = {"uniform": _uniform, "prioritized": _prioritized, "adding": _adding}
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), sys.argv[4])
+    buffer_work.answer_with_counts(_WORK[sys.argv[1]](int(sys.argv[2])))

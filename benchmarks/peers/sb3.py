@@ -1,14 +1,14 @@
-"""Trains Stable-Baselines3 on HalfCheetah, and prints its progress as lines of JSON.
+"""Trains Stable-Baselines3, or SBX, on HalfCheetah, and prints its progress as JSON.
 
-It runs in the peers' environment. The settings are Stable-Baselines3's defaults, which have the
-networks, epochs and batches of Sluice's presets.
+It runs in the peers' environment. SBX is Stable-Baselines3 on JAX. The settings are the defaults,
+which have the networks, epochs and batches of Sluice's presets.
 """
 
 import argparse
+import importlib
 import json
 import time
 
-from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -16,6 +16,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 _ENV = "HalfCheetah-v5"
 _ROLLOUT_STEPS = 2048
+# SBX's SAC is fastest with many updates in one call. There is still one for each step.
+_SAC_SETTINGS = {"stable_baselines3": {}, "sbx": {"train_freq": 32, "gradient_steps": 32}}
 
 
 class _Report(BaseCallback):
@@ -43,16 +45,19 @@ def main() -> None:
     """Trains, and then evaluates if `--eval_episodes` is given."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("agent", choices=("ppo", "sac"))
+    parser.add_argument("--library", choices=_SAC_SETTINGS, default="stable_baselines3")
     for name in ("steps", "log_interval", "envs", "seed", "warmup_steps", "eval_episodes"):
         parser.add_argument(f"--{name}", type=int, default=0)
     flags = parser.parse_args()
     envs = make_vec_env(_ENV, flags.envs, seed=flags.seed)
+    library = importlib.import_module(flags.library)
+    common = {"seed": flags.seed, "device": "cpu"}
     if flags.agent == "ppo":
         steps = _ROLLOUT_STEPS // flags.envs
-        model = PPO("MlpPolicy", VecNormalize(envs), n_steps=steps, seed=flags.seed, device="cpu")
+        model = library.PPO("MlpPolicy", VecNormalize(envs), n_steps=steps, **common)
     else:
-        warmup = flags.warmup_steps
-        model = SAC("MlpPolicy", envs, learning_starts=warmup, seed=flags.seed, device="cpu")
+        settings = common | _SAC_SETTINGS[flags.library]
+        model = library.SAC("MlpPolicy", envs, learning_starts=flags.warmup_steps, **settings)
     model.learn(flags.steps, _Report(flags.log_interval))
     if flags.eval_episodes:
         fresh = make_vec_env(_ENV, seed=1000)

@@ -28,12 +28,12 @@ _HEADER = (
 
 def measure() -> None:
     """Prints the raw bytes of the frames, divided by all the bytes that hold their rows."""
-    frames = _play(_FRAMES)
+    frames = play_pacman(_FRAMES)
     cases = [(1, 100), (16, 100), (16, 4), (1, 16), (1, 4)]
     print_table(_HEADER, [_ratios(frames, envs, flush_interval) for envs, flush_interval in cases])
 
 
-def _play(count: int) -> np.ndarray:
+def play_pacman(count: int) -> np.ndarray:
     """Successive frames of 84x84 under random actions."""
     frames = np.empty((count, 84, 84), np.uint8)
     with environments.make(loader.load("dqn_pacman").env) as env:

@@ -95,18 +95,18 @@ def _compare_sampling(buffer: _Buffer, frames: int, rounds: int, *, is_cold: boo
     theirs = []
     with (
         tempfile.TemporaryDirectory() as peer_folder,
-        peers.conversation("torchrl_memmap", peer_folder, frames, _BATCH_SIZE) as ask,
+        peers.conversation("torchrl_memmap", peer_folder, frames, _BATCH_SIZE) as peer,
     ):
-        ask("")  # It answers once it is full.
+        peer.ask("")  # It answers once it is full.
         for _ in range(rounds):
             if is_cold:
                 _drop_from_page_cache(buffer.run_dir)
             ours.append(_sample_rate(buffer.server.address) * _FRAME_BYTES / 1e6)
-            answer = ask(f"{'cold' if is_cold else 'warm'} {_SECONDS}")
+            answer = peer.ask(f"{'cold' if is_cold else 'warm'} {_SECONDS}")
             theirs.append(answer["per_second"] * _FRAME_BYTES / 1e6)
     cache = "cold" if is_cold else "warm"
     work = f"Sampling frames from {frames * _FRAME_BYTES / 1e9:.1f} GB on disk, {cache}, MB/s"
-    return Comparison(work, "TorchRL's `LazyMemmapStorage`", ours, theirs, goal=1)
+    return Comparison(work, "TorchRL's `LazyMemmapStorage`", ours, theirs)
 
 
 def _sample_rate(address: str) -> float:

@@ -1,0 +1,104 @@
+"""Times eight writer processes and a reader that share one buffer over TCP, all at full speed.
+
+Sluice is set against TorchRL's remote buffer, and against Reverb with its own client.
+"""
+
+import collections
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import harness, peers, sampling
+from .peers import Conversation
+from .peers.buffer_work import BATCH_SIZE, REMOTE_CAPACITY, STEPS_PER_WRITE
+from .tables import Comparison
+
+_WRITERS = 8
+_LEAST_SECONDS = 5.0  # Ten processes on few cores take a while to settle.
+
+
+class _Clients(NamedTuple):
+    """The processes of one side, all ready to work."""
+
+    writers: list[Conversation]
+    reader: Conversation
+
+
+def compare(rounds: int, seconds: float) -> list[Comparison]:
+    """The rates of writing and of sampling, which go on at the same time."""
+    seconds = max(seconds, _LEAST_SECONDS)
+    written = collections.defaultdict(list)
+    sampled = collections.defaultdict(list)
+    with _sluice() as sluice, _torchrl() as torchrl, _reverb() as reverb:
+        sides = {"Sluice": sluice, "TorchRL over RPC": torchrl, "Reverb": reverb}
+        for clients in sides.values():
+            _measure(clients, seconds)  # It warms up.
+        for _ in range(rounds):
+            for name, clients in sides.items():
+                write_rate, sample_rate = _measure(clients, seconds)
+                written[name].append(write_rate)
+                sampled[name].append(sample_rate)
+    works = {"Steps/s from eight writers": written, "Transitions/s read meanwhile": sampled}
+    return [
+        Comparison(work, peer, rates["Sluice"], rates[peer])
+        for work, rates in works.items()
+        for peer in sides
+        if peer != "Sluice"
+    ]
+
+
+def _measure(clients: _Clients, seconds: float) -> tuple[float, float]:
+    """Steps written a second, until the server has them all, and transitions sampled a second."""
+    for client in (*clients.writers, clients.reader):
+        client.send(seconds)
+    writes = [writer.receive() for writer in clients.writers]
+    reads = clients.reader.receive()
+    steps = STEPS_PER_WRITE * sum(answer["calls"] for answer in writes)
+    write_seconds = max(answer["seconds"] for answer in writes)
+    return steps / write_seconds, BATCH_SIZE * reads["calls"] / reads["seconds"]
+
+
+@contextlib.contextmanager
+def _sluice() -> Iterator[_Clients]:
+    with (
+        sampling.filled_server({"capacity_steps": REMOTE_CAPACITY}) as server,
+        _clients("sluice_remote", [(server.address,)] * (_WRITERS + 1)) as clients,
+    ):
+        yield clients
+
+
+@contextlib.contextmanager
+def _reverb() -> Iterator[_Clients]:
+    """A server with one plain table is Reverb's own, with nothing of Sluice's in a step's way."""
+    with (
+        harness.server({"replay": {"tables": {"items": {"max_size": REMOTE_CAPACITY}}}}) as server,
+        _clients("reverb_remote", [(server.address,)] * (_WRITERS + 1)) as clients,
+    ):
+        yield clients
+
+
+@contextlib.contextmanager
+def _torchrl() -> Iterator[_Clients]:
+    processes = _WRITERS + 2
+    with tempfile.TemporaryDirectory() as folder:
+        server, *others = [(f"{folder}/meeting", rank, processes) for rank in range(processes)]
+        with (
+            peers.conversation("torchrl_remote", "serving", *server),
+            _clients("torchrl_remote", others) as clients,
+        ):
+            yield clients
+
+
+@contextlib.contextmanager
+def _clients(script: str, arguments: list[tuple]) -> Iterator[_Clients]:
+    """Starts the writers and then the reader, each with its entry of `arguments`."""
+    works = ["extending"] * _WRITERS + ["uniform"]
+    with contextlib.ExitStack() as stack:
+        started = [
+            stack.enter_context(peers.conversation(script, work, *own_arguments))
+            for work, own_arguments in zip(works, arguments, strict=True)
+        ]
+        for client in started:
+            client.receive()
+        yield _Clients(started[:-1], started[-1])

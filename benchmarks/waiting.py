@@ -1,0 +1,58 @@
+"""Measures how much of its time a PyTorch learner waits for batches, of vectors and of frames.
+
+Run it with `python -m benchmarks.waiting`.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from sluice_client import Writer
+
+from . import harness, peers, sampling
+from .storage.compression import play_pacman
+from .tables import print_table, spread
+
+_ROUNDS = 5
+_SECONDS = 6
+_VECTOR_STEPS = 1_000_000
+_PLAYED_FRAMES = 10_000
+_STORED_FRAMES = 100_000
+
+
+@contextlib.contextmanager
+def _server_with_frames() -> Iterator[harness.Server]:
+    rows = {
+        "observation": play_pacman(_PLAYED_FRAMES),
+        "reward": np.zeros(_PLAYED_FRAMES, np.float32),
+    }
+    is_last = np.arange(_PLAYED_FRAMES) % 1000 == 999
+    replay = {"capacity_steps": _STORED_FRAMES, "sequence_length": 5}
+    with harness.server({"replay": replay}) as server:
+        with Writer(server.address) as writer:
+            for _ in range(_STORED_FRAMES // _PLAYED_FRAMES):
+                writer.extend(rows, is_last)
+        yield server
+
+
+def _table_row(rows: str, server: harness.Server) -> list[str]:
+    with peers.conversation("torch_learner", rows, server.address) as learner:
+        learner.ask(1)  # It warms up.
+        answers = [learner.ask(_SECONDS) for _ in range(_ROUNDS)]
+    rates = [answer["updates_per_second"] for answer in answers]
+    percentages = [100 * answer["waiting_share"] for answer in answers]
+    return [rows, spread(rates), spread(percentages, 1)]
+
+
+def main() -> None:
+    """Prints the table."""
+    with sampling.filled_server({"capacity_steps": _VECTOR_STEPS}) as server:
+        vectors = _table_row("vectors", server)
+    with _server_with_frames() as server:
+        frames = _table_row("frames", server)
+    print_table(("rows", "updates/s", "waiting, % of the run"), [vectors, frames])
+
+
+if __name__ == "__main__":
+    main()
