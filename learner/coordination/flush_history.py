@@ -4,7 +4,6 @@ The config cannot say that, since an actor may be started with an interval of it
 """
 
 import json
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,8 @@ from pathlib import Path
 from sluice_client.wire.state import WriterState
 from sluice_client.wire.tuning import FlushInterval, FlushReport
 from sluice_core.runs import run_folder, storage
+
+from ..json_lines import drop_unfinished_line
 
 
 class FlushHistory:
@@ -49,9 +50,7 @@ class FlushHistory:
             self._append(json.dumps(line).encode())
 
     def _append(self, line: bytes) -> None:
-        with storage.saving(self._path), self._path.open("ab+") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-            if file.read() not in (b"", b"\n"):  # A crash or a full disk has cut a line short.
-                file.seek(0)
-                file.truncate(file.read().rfind(b"\n") + 1)
-            file.write(line + b"\n")
+        with storage.saving(self._path):
+            drop_unfinished_line(self._path)
+            with self._path.open("ab") as file:
+                file.write(line + b"\n")

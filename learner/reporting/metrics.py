@@ -1,7 +1,6 @@
 """Writes `metrics.jsonl` and `evaluations.jsonl`, and the same figures as TensorBoard events."""
 
 import json
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,9 +15,8 @@ from sluice_core.config.schema import Config
 from sluice_core.envs import info_metrics
 from sluice_core.runs import run_folder, storage
 
+from ..json_lines import drop_unfinished_line
 from ..progress.counters import Progress
-
-_LONGEST_LINE_BYTES = 65536
 
 
 class MetricsLog:
@@ -40,9 +38,8 @@ class MetricsLog:
         self._events_path = run_dir / run_folder.TENSORBOARD / events_name
         with storage.saving(run_dir):
             self._metrics_path.touch()
-            for path in (self._metrics_path, self._evaluations_path):
-                if path.exists():
-                    _drop_unfinished_line(path)
+            drop_unfinished_line(self._metrics_path)
+            drop_unfinished_line(self._evaluations_path)
             self._events_path.parent.mkdir(exist_ok=True)
         self._write_event(file_version="brain.Event:2")
         # TensorBoard then hides the points that an earlier learner logged beyond its checkpoint.
@@ -100,12 +97,3 @@ class MetricsLog:
         event = event_pb2.Event(wall_time=time.time(), **fields)
         with storage.saving(self._events_path), self._events_path.open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())
-
-
-def _drop_unfinished_line(path: Path) -> None:
-    """Removes what follows the last newline, which a crash during a write may have left."""
-    with path.open("ab+") as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(max(size - _LONGEST_LINE_BYTES, 0))
-        _, _, unfinished = file.read().rpartition(b"\n")
-        file.truncate(size - len(unfinished))
