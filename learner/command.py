@@ -113,11 +113,12 @@ def _run_as_follower(task: Task, devices: "Devices", stop: StopRequest) -> None:
     """Makes this process's part of each of the chief's updates, until the chief ends the run."""
     with importing_tensorflow():
         from .algorithms import registry
+        from .saving import state
         from .updates import followers
     assert devices.peers is not None
     # Choosing the devices has refused any algorithm that trains on only one.
     trainer = cast("MultiDeviceTrainer", registry.build(task, devices))
-    variables = trainer.weights | trainer.training_state
+    variables = state.all_variables(trainer)
     followers.follow(devices.peers, task.config, trainer.updater, variables, stop)
 
 
