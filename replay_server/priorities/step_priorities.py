@@ -68,7 +68,7 @@ class StepPriorities:
         context = self._block_format.context
         indices = block.columns[self._index_column]
         context_rows = int(np.count_nonzero(indices[:context] != PADDING))
-        end = context + block.rows.last - block.rows.first + 1
+        end = context + block.rows.row_count
         arrival = int(block.notes.arrivals[context])
         with self._lock:
             slot = self._slots_by_arrival.get(arrival)

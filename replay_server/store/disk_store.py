@@ -190,7 +190,7 @@ class DiskStore:
         priority = 1.0 if self._priorities is None else self._priorities.add(block, key)
         self._catalog.add(key, Listing(saved.entry, chunk), priority)
         self._has_new_blocks = True
-        if block.rows.last - block.rows.first + 1 == self._block_format.length:
+        if block.rows.row_count == self._block_format.length:
             self._append(key, saved)
         else:
             self._partial_blocks[block.rows.source] = _PartialBlock(block.id, key, saved)
@@ -255,7 +255,7 @@ class DiskStore:
         context = self._block_format.context
         indices = block.columns[self._index_column]
         context_rows = int(np.count_nonzero(indices[:context] != PADDING))
-        end = context + block.rows.last - block.rows.first + 1
+        end = context + block.rows.row_count
         given = block.notes.priorities[context - context_rows : end]
         if np.isnan(given).all():
             given = given[:0]

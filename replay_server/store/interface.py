@@ -29,6 +29,11 @@ class RowRange(NamedTuple):
     first: int
     last: int
 
+    @property
+    def row_count(self) -> int:
+        """How many rows the range has."""
+        return self.last - self.first + 1
+
 
 class RowNotes(NamedTuple):
     """What the server knows of a block's rows besides their columns. Padding has no notes.

@@ -212,7 +212,7 @@ class MemoryStore:
         priority = self._priority_for(block, key) if self._table in tables else 1.0
         ledgers = [self._ledgers[table] for table in tables]
         if block.notes is not None:
-            last_row = self._block_format.context + block.rows.last - block.rows.first
+            last_row = self._block_format.context + block.rows.row_count - 1
             last_arrival = int(block.notes.arrivals[last_row])
             self._arrived_rows = max(self._arrived_rows, last_arrival + 1)
             if self._newest.rows:

@@ -123,7 +123,7 @@ class QueueStore:
         """Returns a block's unread rows to their place, if it knows the block as one just read."""
         self.commit()
         read = self._position.claim_read_block(request.key)
-        if read is None or request.read_rows > read.rows.last - read.rows.first:
+        if read is None or request.read_rows >= read.rows.row_count:
             return False
         try:
             columns = decode(self._block_format, [reverb_protocol.Chunk.FromString(request.chunk)])
