@@ -10,19 +10,16 @@ class DuplicateFilter:
     A writer numbers its messages from 1. After a failure it sends them again in order, from the
     oldest that is not durable, so one number is enough to tell old messages from new. A number
     that jumps ahead skips only messages that nobody has any more.
-
-    Attributes:
-        last_sequence_numbers: The last accepted number, by writer. Callers only read it.
     """
 
     def __init__(self) -> None:
-        self.last_sequence_numbers: dict[int, int] = {}
+        self._last_sequence_numbers: dict[int, int] = {}  # By writer.
 
     def is_duplicate(self, writer: int, sequence_number: int) -> bool:
         """Whether the message has been accepted before. A heartbeat, numbered 0, never has."""
-        return 0 < sequence_number <= self.last_sequence_numbers.get(writer, 0)
+        return 0 < sequence_number <= self._last_sequence_numbers.get(writer, 0)
 
     def record(self, writer: int, sequence_number: int) -> None:
         """Notes that the message was accepted, which makes it and all before it duplicates."""
-        if sequence_number > self.last_sequence_numbers.get(writer, 0):
-            self.last_sequence_numbers[writer] = sequence_number
+        if sequence_number > self._last_sequence_numbers.get(writer, 0):
+            self._last_sequence_numbers[writer] = sequence_number

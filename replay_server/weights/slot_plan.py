@@ -15,12 +15,13 @@ class Occupant(NamedTuple):
 class SlotPlan:
     """Keeps the names that were used last, within a number of slots and of bytes. It does no I/O.
 
-    Attributes:
+    Args:
+        slot_count: How many slots there are.
         most_bytes: The size that all the weights in slots may have together.
     """
 
     def __init__(self, slot_count: int, most_bytes: int) -> None:
-        self.most_bytes = most_bytes
+        self._most_bytes = most_bytes
         self._slot_count = slot_count
         self._occupants: dict[str, Occupant] = {}  # By name, with the one used last at the end.
 
@@ -35,7 +36,7 @@ class SlotPlan:
         The name's earlier weights go first, unless they are small and there is room for both.
         """
         candidates = sorted(self._occupants, key=lambda other: other != name)
-        free_bytes = self.most_bytes - sum(held.nbytes for held in self._occupants.values())
+        free_bytes = self._most_bytes - sum(held.nbytes for held in self._occupants.values())
         has_slot = name in self._occupants or len(self._occupants) < self._slot_count
         evicted = []
         for candidate in candidates:
