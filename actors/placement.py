@@ -120,9 +120,8 @@ class ShardMonitor:
             self._learner_changed_at = time.monotonic()
         is_learner_silent = time.monotonic() - self._learner_changed_at > self._silence_seconds
         # Only one actor of a shard looks for balance, so that they do not all leave at once.
-        is_balancer = server is not None and self._writer_id == max(
-            server.live_writers, default=None
-        )
+        balancer_id = None if server is None else max(server.live_writers, default=None)
+        is_balancer = self._writer_id == balancer_id
         if not is_learner_silent and not is_balancer:
             return None
         reached = self._shards_that_learner_reaches()

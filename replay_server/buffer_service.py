@@ -120,9 +120,8 @@ def _serving_priorities(
 
 
 def _warn_of_unserved_journal(folder: Path) -> None:
-    if journal_files.segment_files(folder) or archive_files.saved_numbers(
-        folder, archive_files.BLOCKS
-    ):
+    segments = journal_files.segment_files(folder)
+    if segments or archive_files.saved_numbers(folder, archive_files.BLOCKS):
         _log.warning(
             "The replay that is saved in %s is not served, because replay.save is false or "
             "replay.read_once is true. It is left as it is.",

@@ -114,8 +114,9 @@ class VectorEnvs:
         self._stepper = environments.make_vector(config, len(self._rows.kinds))
         if transforms.is_needed(config):
             self._transform = transforms.ObservationTransform(self._stepper, config)
+        env_seeds = self._seeds.spawn(1)[0]
         # A vector adds each environment's index to the seed, and some take only int32.
-        seed = int(self._seeds.spawn(1)[0].generate_state(1)[0]) >> 2
+        seed = int(env_seeds.generate_state(1)[0]) >> 2
         call = self._stepper.reset(seed)
         observation = self._stepper.observation_of(call, 0)
         action_masks.point_out_unused(config, observation, call.info_of(0))

@@ -65,9 +65,8 @@ class RoundStream:
             _MOST_ROUND_BYTES,
         )
         self._closed = threading.Event()
-        self._failure: SluiceError | None = (
-            None  # The sampling thread's, for `next_round` to raise.
-        )
+        # The sampling thread's error, for `next_round` to raise.
+        self._failure: SluiceError | None = None
         self._rounds: Iterator[dict[str, tf.Tensor]] | None = None
 
     def __enter__(self) -> Self:

@@ -138,7 +138,8 @@ class Archive:
 
     def delete_others(self) -> None:
         """Deletes the files that do not count, except those that are new since the start."""
-        new_numbers = range(self.numbers.stop, self._next_number + (self._file is not None))
+        end = self._next_number if self._file is None else self._next_number + 1
+        new_numbers = range(self.numbers.stop, end)
         with storage.saving(self.folder):
             for suffix in (INDEX, BLOCKS):
                 for number in archive_files.saved_numbers(self.folder, suffix):

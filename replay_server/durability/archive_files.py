@@ -217,14 +217,15 @@ def read_file(folder: Path, number: int) -> FileContents:
         listed = read_index(folder, number)
     except DataError as error:
         damage.append(f"{error}, so {path.name} is read without it")
-    block_format, blocks, problem = _scan(path, number, listed and listed.block_format)
+    listed_format = None if listed is None else listed.block_format
+    block_format, blocks, problem = _scan(path, number, listed_format)
     found = index_of(block_format, blocks)
     intact_steps = Size.of(found.entries).steps
     if listed is not None and len(blocks) < len(listed.entries):
         lost_steps = Size.of(listed.entries).steps - intact_steps
+        cause = problem or f"{path} is cut short"
         damage.append(
-            f"{problem or f'{path} is cut short'}: {lost_steps} steps are lost, "
-            f"and {intact_steps} steps in it are intact"
+            f"{cause}: {lost_steps} steps are lost, and {intact_steps} steps in it are intact"
         )
     elif problem is not None:
         damage.append(f"{problem}: {intact_steps} steps in it are intact, and any others are lost")

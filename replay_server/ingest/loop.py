@@ -92,9 +92,8 @@ class IngestLoop:
         state = self.state
         if state.live_writers or self.stopping:
             return False
-        has_rows_that_readers_remove = not self._store.can_replace_blocks and any(
-            state.table_steps.values()
-        )
+        has_rows = any(state.table_steps.values())
+        has_rows_that_readers_remove = has_rows and not self._store.can_replace_blocks
         is_quiet = self._now - self._received_at >= _IDLE_AFTER_SECONDS
         return is_quiet and not has_rows_that_readers_remove
 
