@@ -4,7 +4,7 @@ Private members may change in any release, so this is the file to check when tho
 upgraded. Each use says why no public member serves.
 
 Outside the learner, `sluice/streams/direct_iteration.py` also uses private members, of
-TensorFlow's `tf.data`. Check that file too.
+TensorFlow's `tf.data`, and `sluice/stock_client.py` those of Reverb's client. Check them too.
 """
 
 from collections.abc import Callable, Sequence

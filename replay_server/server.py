@@ -38,10 +38,12 @@ class Server:
 
     Making one blocks until the saved replay has been restored.
 
-    Threads: each buffer has an ingest thread, which owns its pipeline, journal and store. Another
-    thread owns the named weights, and another the snapshots of plain tables. If any of them fails,
-    it starts one more, which shuts the server down. `Inbox`, `InsertStream`, gRPC and Reverb have
-    threads of their own, which touch none of those parts. Any thread may call the public methods.
+    Threads: each buffer has an ingest thread, which owns its pipeline, journal and store. A
+    prioritized buffer also has a thread for its priorities, and a buffer on disk has one that feeds
+    each of its tables of draws. Another thread owns the named weights, and another the snapshots of
+    plain tables. If any of them fails, it starts one more, which shuts the server down. `Inbox`,
+    `InsertStream`, gRPC and Reverb have threads of their own, which touch none of those parts. Any
+    thread may call the public methods.
 
     Args:
         spec: The tables to hold, and what to save of them.

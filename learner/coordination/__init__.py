@@ -5,6 +5,7 @@
 - `server_watcher.py` reads the servers' states;
 - `step_counter.py` counts the steps that those states report;
 - `grants.py` keeps account of the steps that each actor is allowed;
+- `announcement.py` holds the policy, the grants and the status that belong together;
 - `publisher.py` and `shard_publisher.py` send the policy and the grants to the servers;
 - `heartbeat.py` writes them again and again, to show that the learner is alive;
 - `rivals.py` notices a second learner on the same server;

@@ -295,7 +295,10 @@ def _survey_archive(folder: Path, index: Index, problems: list[str]) -> archive_
 
 
 def is_still_archived(folder: Path, number: int) -> bool:
-    """Does as `still_listed` does, for a file of the archive."""
+    """Whether the index lists a file of the archive, or is too damaged to say.
+
+    A file that seems to be missing may only have been evicted by a live server meanwhile.
+    """
     try:
         return number in read_index(folder).archive_files
     except DataError:

@@ -35,8 +35,8 @@ class IngestLoop:
     """Feeds the inbox's messages to the pipeline, and publishes the server's state after them.
 
     Making one waits until the journal has been restored and clients can read the first state. From
-    then on, the thread that calls `run` owns the parts that it was given. Other
-    threads may only read `state` and set `stopping`.
+    then on, the thread that calls `run` owns the parts that it was given. Other threads may only
+    read `state` and set `stopping`.
 
     Attributes:
         state: The state that was last published. It is replaced whole, and never changed.

@@ -112,7 +112,7 @@ class Catalog:
             self._recent_priorities.clear()
 
     def set_priorities(self, priorities: dict[int, float]) -> None:
-        """Changes those of some blocks, by key. It ignores keys that it does not list."""
+        """Changes the priorities of some blocks, by key. It ignores keys that it does not list."""
         with self._lock:
             for key in priorities.keys() & self._recent.keys():
                 self._recent_priorities[key] = priorities[key]

@@ -244,7 +244,7 @@ class DiskStore:
             self._priorities.update_blocks(priorities)
 
     def set_block_priorities(self, priorities: dict[int, float]) -> None:
-        """Sets those by which blocks are drawn, by key. Any thread may call it."""
+        """Sets the priorities by which blocks are drawn, by key. Any thread may call it."""
         self._catalog.set_priorities(priorities)
 
     def save(self, *, final: bool) -> None:

@@ -178,7 +178,7 @@ class Store(Protocol):
         """Gives whole blocks new priorities, as readers of release 0.1 do. Ignores unknown keys."""
 
     def set_block_priorities(self, priorities: dict[int, float]) -> None:
-        """Sets those by which blocks are drawn, by key. Any thread may call it."""
+        """Sets the priorities by which blocks are drawn, by key. Any thread may call it."""
 
     def save(self, *, final: bool) -> None:
         """Saves what the journal cannot restore. It may put that off, unless the call is final.

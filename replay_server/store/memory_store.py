@@ -35,7 +35,7 @@ class MemoryStore:
     """A `Store` that fills the buffer's table and, if the buffer asks, the normalization table.
 
     A block goes to both tables, and to that of the newest steps, in one request, so that they share
-    its memory. Only ingest's thread calls the store.
+    its memory. Ingest's thread makes all calls but `set_block_priorities`.
 
     Args:
         connection: To this server's own Reverb.
@@ -198,7 +198,7 @@ class MemoryStore:
             self._priorities.update_blocks(priorities)
 
     def set_block_priorities(self, priorities: dict[int, float]) -> None:
-        """Sets those by which Reverb draws blocks, by key. Any thread may call it."""
+        """Sets the priorities by which Reverb draws blocks, by key. Any thread may call it."""
         call = functools.partial(self._connection.prioritize, self._table, priorities)
         retry(call, Wait("Reverb to take new priorities"))
 
