@@ -11,8 +11,6 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
-
 from replay_server.durability import identity
 from replay_server.saved_config import keep_config
 from sluice.embedded_server import ReplayServer
@@ -23,7 +21,7 @@ from sluice_client.network.connection import Connection
 from sluice_client.wire.layout import Layout
 from sluice_client.wire.state import ServerState
 from sluice_client.wire.tables import TRAINING_TABLE, config_key
-from sluice_core.algorithms import registry
+from sluice_core.algorithms.registry import agent_types
 from sluice_core.config.schema import Config
 from sluice_core.config.to_replay_spec import replay_spec
 from sluice_core.envs import goals
@@ -65,8 +63,8 @@ class Import:
 def check_config(config: Config) -> None:
     """Raises `ConfigError` if a run with this config could not learn from a dataset."""
     if config.read_once:
-        on_policy = " or ".join(_agent_types(on_policy=True))
-        off_policy = " or ".join(_agent_types(on_policy=False))
+        on_policy = " or ".join(agent_types(lambda needs: needs.rollout_steps is not None))
+        off_policy = " or ".join(agent_types(lambda needs: needs.rollout_steps is None))
         raise ConfigError(
             f"This config reads each step once (agent.type is {on_policy}, or replay.read_once is "
             "set), so it cannot learn from a dataset. "
@@ -209,19 +207,6 @@ def _check_flow(buffer: str, *, is_queue: bool, read_once: bool, has_ratio: bool
             f"{buffer} would make the import wait for its readers. "
             f"Unset {config_key(buffer, 'samples_per_insert')}, or give another --buffer."
         )
-
-
-def _agent_types(*, on_policy: bool) -> list[str]:
-    """The values of `agent.type` that are on-policy, or off-policy, with no other key given."""
-    agent_types = []
-    for declaration in registry.registered():
-        if any(field.required for field in msgspec.structs.fields(declaration)):
-            continue
-        agent = declaration()
-        is_on_policy = agent.replay_needs.rollout_steps is not None
-        if is_on_policy == on_policy:
-            agent_types.append(agent.type)
-    return agent_types
 
 
 def _warn_of_eviction(state: ServerState, job: Import, new_steps: int) -> None:

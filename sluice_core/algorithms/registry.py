@@ -6,7 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from .declaration import Algorithm
+import msgspec
+
+from .declaration import Algorithm, ReplayNeeds
 
 _Declaration = TypeVar("_Declaration", bound=type[Algorithm])
 
@@ -32,3 +34,16 @@ def registered() -> tuple[type[Algorithm], ...]:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         importlib.import_module(f".{module.name}", __package__)
     return tuple(sorted(_positions, key=_positions.__getitem__))
+
+
+def agent_types(suits: Callable[[ReplayNeeds], bool]) -> list[str]:
+    """Returns each `agent.type` whose needs of replay suit, so that an error can name them.
+
+    It goes by each algorithm's defaults, and so leaves out one that has keys without a default.
+    """
+    agents = [
+        declaration()
+        for declaration in registered()
+        if not any(field.required for field in msgspec.structs.fields(declaration))
+    ]
+    return [agent.type for agent in agents if suits(agent.replay_needs)]

@@ -1,9 +1,5 @@
 """Refuses configs whose values are each valid, but cannot work together."""
 
-from collections.abc import Callable
-
-import msgspec
-
 from sluice_client.wire.tables import (
     CONTROL_TABLES,
     INBOX,
@@ -11,8 +7,7 @@ from sluice_client.wire.tables import (
     TRAINING_TABLE,
     WEIGHTS_TABLES,
 )
-from sluice_core.algorithms import registry
-from sluice_core.algorithms.declaration import ReplayNeeds
+from sluice_core.algorithms.registry import agent_types
 from sluice_core.replay_spec import TableConfig
 from sluice_core.validation import bad_keys, check_not_larger
 
@@ -59,7 +54,7 @@ def _check_replay(config: Config) -> None:
         consequence="no sequence would fit",
     )
     if replay.save and config.read_once and not (replay.tables or replay.buffers):
-        on_policy = " or ".join(_agent_types(lambda needs: needs.rollout_steps is not None))
+        on_policy = " or ".join(agent_types(lambda needs: needs.rollout_steps is not None))
         raise bad_keys(
             f"replay.save is true, but each block is read once (replay.read_once, or {on_policy}), "
             "so a restore would hand out used steps again. Remove replay.save.",
@@ -67,7 +62,7 @@ def _check_replay(config: Config) -> None:
         )
     can_prioritize = config.agent is None or config.replay_needs.can_prioritize
     if replay.prioritized and (config.read_once or not can_prioritize):
-        prioritizing = ", ".join(_agent_types(lambda needs: needs.can_prioritize))
+        prioritizing = ", ".join(agent_types(lambda needs: needs.can_prioritize))
         raise bad_keys(
             f"replay.prioritized needs a table that is sampled many times, by {prioritizing} or a "
             "SequenceStream of your own. Remove it.",
@@ -97,7 +92,7 @@ def _check_agent(config: Config) -> None:
         rollout = ("agent.rollout_steps", config.rollout_steps)
         check_not_larger(rollout, capacity, consequence="the table could never hold a rollout")
         if config.learner.offline_updates:
-            off_policy = " or ".join(_agent_types(lambda needs: needs.rollout_steps is None))
+            off_policy = " or ".join(agent_types(lambda needs: needs.rollout_steps is None))
             raise bad_keys(
                 "learner.offline_updates needs an off-policy agent. "
                 f"Remove it, or use {off_policy}.",
@@ -123,19 +118,6 @@ def _check_agent(config: Config) -> None:
             "learner.mixed_precision",
         )
     agent.check_keys()
-
-
-def _agent_types(suits: Callable[[ReplayNeeds], bool]) -> list[str]:
-    """Returns each `agent.type` whose needs of replay suit, so that an error can name them.
-
-    It goes by each algorithm's defaults, and so leaves out one that has keys without a default.
-    """
-    agents = [
-        declaration()
-        for declaration in registry.registered()
-        if not any(field.required for field in msgspec.structs.fields(declaration))
-    ]
-    return [agent.type for agent in agents if suits(agent.replay_needs)]
 
 
 def _check_randomize(randomize: RandomizeConfig) -> None:
