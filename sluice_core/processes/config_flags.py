@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from sluice_client.errors import ConfigError
-from sluice_client.wire.tables import TRAINING_TABLE
+from sluice_client.wire.tables import TRAINING_TABLE, config_key
 from sluice_core.config import loader
 from sluice_core.config.loader import Override
 from sluice_core.config.schema import Config
@@ -76,9 +76,8 @@ def load_run_config(flags: Flags, run_dir: Path | None, fallback: loader.Source 
     config = load_config(flags, fallback)
     if run_dir and flags.config is None:
         # The saved config may be that of a start which lowered a capacity, and wrote nothing.
-        keys = {name: f"replay.buffers.{name}.capacity_steps" for name in config.replay.buffers}
-        for buffer, key in {TRAINING_TABLE: "replay.capacity_steps", **keys}.items():
-            if not is_overridden(flags, key):
+        for buffer in (TRAINING_TABLE, *config.replay.buffers):
+            if not is_overridden(flags, config_key(buffer, "capacity_steps")):
                 config = saved_capacity.with_at_least_written_capacity(config, run_dir, buffer)
     return saved_capacity.with_saved_capacity(config, run_dir)
 

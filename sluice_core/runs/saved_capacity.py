@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from sluice_client.errors import ConfigError, DataError
-from sluice_client.wire.tables import TRAINING_TABLE
+from sluice_client.wire.tables import TRAINING_TABLE, config_key
 from sluice_core.config import checks, loader
 from sluice_core.config.schema import Config
 from sluice_core.validation import BadKey
@@ -63,10 +63,8 @@ def _with_capacity(
     config: Config, capacity_steps: int, run_dir: Path, buffer: str = TRAINING_TABLE
 ) -> Config:
     if buffer == TRAINING_TABLE:
-        key = "replay.capacity_steps"
         replay = msgspec.structs.replace(config.replay, capacity_steps=capacity_steps)
     else:
-        key = f"replay.buffers.{buffer}.capacity_steps"
         buffers = config.replay.buffers.copy()
         buffers[buffer] = msgspec.structs.replace(buffers[buffer], capacity_steps=capacity_steps)
         replay = msgspec.structs.replace(config.replay, buffers=buffers)
@@ -75,6 +73,7 @@ def _with_capacity(
         checks.check(adapted)
     except BadKey:  # Too small for the other keys, so the default is larger, and removes nothing.
         return config
+    key = config_key(buffer, "capacity_steps")
     _log.info("Keeping the %s of %s, which is %d.", key, run_dir, capacity_steps)
     return adapted
 
