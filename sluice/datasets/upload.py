@@ -59,15 +59,15 @@ class Plan:
 def plan(messages: Iterable[MessageRows], layout: Layout, checked: Progress) -> Plan:
     """Reads through the rows of every message, to hash them and count steps and episodes."""
     digest = hashlib.sha256()
-    is_users = layout.alignment == "nest"
-    if is_users:
+    is_rows = layout.alignment == "nest"
+    if is_rows:
         digest.update(message.encode_layout(layout))
     message_steps: list[list[int]] = []
     episodes = 0
     for part in messages:
         rows = part.rows
         digest.update(len(rows).to_bytes(8, "little") + rows.tobytes())
-        if is_users:  # Transitions are one stream with no gap, and their hash is a released one.
+        if is_rows:  # Transitions are one stream with no gap, and saved replay has their hash.
             digest.update(np.array([part.stream, part.first_row], "<i8").tobytes())
             episodes += np.count_nonzero(rows[IS_LAST])
         else:

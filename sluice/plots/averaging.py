@@ -35,8 +35,8 @@ class Average(NamedTuple):
 
         The mean jumps there, which a line across would show as learning or as a collapse.
         """
-        cuts = np.flatnonzero(np.diff(self.counts) < 0) + 1
-        columns = (np.split(column, cuts) for column in self)
+        later_starts = np.flatnonzero(np.diff(self.counts) < 0) + 1
+        columns = (np.split(column, later_starts) for column in self)
         return [Average(*part) for part in zip(*columns, strict=True)]
 
 

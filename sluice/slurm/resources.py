@@ -83,7 +83,7 @@ def options_by_role(request: JobRequest, task: Task) -> dict[str, Options]:
 
     Raises `ConfigError` if a job on one node is asked for what only a spread one can have.
     """
-    _check_fits_layout(request)
+    _check_one_node_job(request)
     own = _own_options(request, task)
     parts = {role: _merge(request, role, own[role], for_gpus=True) for role in own}
     # If no part has GPUs, all keep the options that need them, and sbatch gives its verdict.
@@ -93,7 +93,8 @@ def options_by_role(request: JobRequest, task: Task) -> dict[str, Options]:
     return in_script_order(parts)
 
 
-def _check_fits_layout(request: JobRequest) -> None:
+def _check_one_node_job(request: JobRequest) -> None:
+    """Refuses shards and options for one role, unless the job is spread over nodes."""
     if request.spread:
         return
     if request.shards > 1:

@@ -24,7 +24,7 @@ def render(config: Config, run_dir: Path, work_dir: Path, parts: dict[str, Optio
     quoted_work_dir = _shell_word(str(work_dir), "The working folder")
     directives = [_directives(options, run_dir / LOG) for options in parts.values()]
     python = _shell_word(sys.executable, "Python's path")
-    layout = "train" if len(parts) == 1 else f"--roles={','.join(parts)}"
+    job_kind = "train" if len(parts) == 1 else f"--roles={','.join(parts)}"
     lines = [
         "#!/bin/sh",
         "\n#SBATCH hetjob\n".join(directives),
@@ -33,7 +33,7 @@ def render(config: Config, run_dir: Path, work_dir: Path, parts: dict[str, Optio
         f"run_dir={quoted_run_dir}",
         'config="$run_dir/slurm-$SLURM_JOB_ID.yaml"',
         _command_that_writes(config),
-        f'exec {python} -P -m sluice.slurm_job {layout} --config="$config" --run_dir="$run_dir"',
+        f'exec {python} -P -m sluice.slurm_job {job_kind} --config="$config" --run_dir="$run_dir"',
     ]
     return "\n".join(lines) + "\n"
 

@@ -10,20 +10,20 @@ _READ_ONCE = "gives each row out once, and the disk holds only buffers that are 
 def check(config: Config) -> None:
     """Raises `BadKey` for the first buffer on disk whose other settings rule that out."""
     replay = config.replay
-    is_unsaved = {"replay.save is false, so nothing is written to the disk": replay.save is False}
+    unsaved = {"replay.save is false, so nothing is written to the disk": replay.save is False}
     if replay.storage == "disk":
         conflicts = {
             f"replay.read_once, as any on-policy agent, {_READ_ONCE}": config.read_once,
             f"normalization_table is fed, which {_READ_ONCE}": config.feeds_normalization_table,
         }
-        _refuse_first("replay.storage", is_unsaved | conflicts)
+        _refuse_first("replay.storage", unsaved | conflicts)
     for name, buffer in replay.buffers.items():
         if buffer.storage == "disk":
             conflicts = {
                 f"a queue {_READ_ONCE}": buffer.queue,
                 f"read_once {_READ_ONCE}": buffer.read_once,
             }
-            _refuse_first(f"replay.buffers.{name}.storage", is_unsaved | conflicts)
+            _refuse_first(f"replay.buffers.{name}.storage", unsaved | conflicts)
 
 
 def _refuse_first(key: str, conflicts: dict[str, bool]) -> None:

@@ -168,9 +168,15 @@ class ItemWriter:
             )
 
     def _wait(
-        self, flush: Flush, timeout_seconds: float | None, unless: Callable[[], bool] = bool
+        self,
+        flush: Flush,
+        timeout_seconds: float | None,
+        unless: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Blocks until the flush is done. The time-out starts again at each confirmation."""
+        """Blocks until the flush is done, or `unless()` is true.
+
+        The time-out starts again at each confirmation.
+        """
         worker = self._worker
 
         def is_over() -> bool:

@@ -21,7 +21,9 @@ def check_config(config: EnvConfig) -> None:
         "pixels": config.pixels is not None,
         "randomize": bool(config.randomize.parameters or config.randomize.curriculum),
     }
-    for key in filter(is_set.get, is_set):
+    refused_keys = [key for key in is_set if is_set[key]]
+    if refused_keys:
+        key = refused_keys[0]
         instead = f" ({_ATARI_FIXES[key]})" if key in _ATARI_FIXES else ""
         raise ConfigError(
             f"env.{key} acts on one environment at a time, which env.vector does not allow. "
