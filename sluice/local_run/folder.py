@@ -20,7 +20,7 @@ _log = logging.getLogger("sluice")
 
 _LOCK = "train.lock"
 _ROLES_CONFIG = ".roles_config.yaml"  # It lasts only as long as the lock is held.
-# Whatever else the folder holds is the user's own, and is never moved.
+# What `--fresh` moves. All else stays, such as the user's own files and the cache of CUDA kernels.
 _RUN_PARTS = (
     run_folder.CONFIG,
     run_folder.METRICS,

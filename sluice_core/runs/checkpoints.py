@@ -100,7 +100,7 @@ def _listed(folder: Path) -> list[Path]:
 def verify(path: Path) -> Checkpoint:
     """Checks the files of the checkpoint at `path` against their checksums, and returns it.
 
-    Raises `DataError` if it is damaged, and `ConfigError` if it has another release's format.
+    Raises `DataError` if it is damaged, and `ConfigError` if it has a later release's format.
     """
     return Checkpoint(path, storage.verify_folder(path, VERSION)["state"])
 
