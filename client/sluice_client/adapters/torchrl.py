@@ -75,8 +75,8 @@ def _check_is_transition(steps: TensorDict) -> None:
     outcome = steps.get("next", None)
     names = set() if outcome is None else set(outcome.keys())
     has_end = "terminated" in names or "done" in names
-    hfrom_leaves = bool(names - {"reward", *_FLAGS})
-    if not ("reward" in names and has_end and hfrom_leaves):
+    has_observation = bool(names - {"reward", *_FLAGS})
+    if not ("reward" in names and has_end and has_observation):
         raise DataError(
             "TorchRL's losses take transitions, but these rows lack a reward, an end flag or a "
             "next observation. Write rows with observation, action, reward, terminated and "
