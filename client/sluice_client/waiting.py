@@ -14,6 +14,11 @@ from .errors import Interrupted, Unavailable, WaitTimeout
 _log = logging.getLogger("sluice")
 _T = TypeVar("_T")
 
+SILENT_SERVER_ADVICE = (
+    "Check that it runs there (one on another host needs --listen=all), "
+    "or allow longer with --connect_timeout (timeout_seconds in Python)."
+)
+
 _NOTICE_BACKOFF = 4  # The next notice comes after this many times the wait so far.
 _LONGEST_SILENCE_SECONDS = 60.0
 _SHORTEST_PAUSE_SECONDS = 0.002
@@ -122,8 +127,7 @@ def server_wait(
         f"the replay server at {address}",
         timeout_seconds=timeout_seconds,
         stop=stop,
-        advice="Check that it runs there (one on another host needs --listen=all), "
-        "or allow longer with --connect_timeout (timeout_seconds in Python).",
+        advice=SILENT_SERVER_ADVICE,
     )
 
 

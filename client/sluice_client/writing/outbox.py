@@ -11,7 +11,7 @@ from sluice_client.errors import Unavailable, WaitTimeout
 from sluice_client.interrupt_safe import Notifier
 from sluice_client.network.compatibility import CompatibilityCheck
 from sluice_client.network.connection import Connection
-from sluice_client.waiting import Wait
+from sluice_client.waiting import SILENT_SERVER_ADVICE, Wait
 from sluice_client.wire.tables import TRAINING_TABLE
 from sluice_client.wire.tuning import Tuning
 
@@ -231,8 +231,7 @@ class Outbox:
         if silent_seconds >= self._outage_seconds:
             raise WaitTimeout(
                 f"Gave up waiting for the replay server at {self._address} after "
-                f"{self._outage_seconds:g} s. Check that it runs there (one on another host needs "
-                "--listen=all), or allow longer with --connect_timeout (timeout_seconds in Python)."
+                f"{self._outage_seconds:g} s. {SILENT_SERVER_ADVICE}"
             )
 
     def _has_room(self) -> bool:
