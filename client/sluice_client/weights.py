@@ -192,9 +192,8 @@ class Weights:
         task = f"give the weights {self._name!r}"
         while True:
             found = self._exchange(lambda wait: self._fetch_newer(known, wait), task, stop)
-            if found is not None or (
-                wait_seconds is not None and wait_for_version.waited >= wait_seconds
-            ):
+            is_time_up = wait_seconds is not None and wait_for_version.waited >= wait_seconds
+            if found is not None or is_time_up:
                 return found
             wait_for_version.pause()
 
@@ -209,7 +208,8 @@ class Weights:
             if entry is None:  # Its file has turned out to be damaged.
                 return None
             found = self._fetch_slot(entry, wait)
-        if found is None or found[0] <= known:  # The latter takes a restart that lost them.
+        # The version can be too low only after a restart in which the server lost the weights.
+        if found is None or found[0] <= known:
             raise Unavailable("The slot has changed since the directory was read.")
         self._note_version(found[0])
         return found

@@ -93,8 +93,9 @@ class HostedWriter(Generic[_Spec]):
 
     def _close_at_exit(self) -> None:
         """Gives the readers of a full buffer the writer's whole time-out to take its last rows."""
-        if self.opened is not None and self.opened[1].is_paced:
-            self.opened[1].limit_outages(_EXIT_SECONDS)
+        writer = None if self.opened is None else self.opened[1]
+        if writer is not None and writer.is_paced:
+            writer.limit_outages(_EXIT_SECONDS)
             self._close_quietly(timeout_seconds=None)
         else:
             self._close_quietly(_EXIT_SECONDS)
