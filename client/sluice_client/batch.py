@@ -17,7 +17,8 @@ class Batch(NamedTuple):
         mask: As [batch, time], true for a real row, and false for the zeros that pad a sequence.
         last: As [batch, time], true for the last row of an episode.
         age: For each sequence, as int64, how many rows the buffer had been given after its first
-            row behind the burn-in, at the time when the reader fetched it.
+            row behind the burn-in, at the time when the reader fetched it. It is -1 if the buffer
+            is a queue or is read once.
     """
 
     data: Any

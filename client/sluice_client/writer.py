@@ -77,9 +77,9 @@ class Writer:
                 for each or one for all. Without it, the row gets the highest priority so far.
 
         Raises:
-            ValueError: The row cannot be stored as it is, and was not taken: the error names the
-                field. So it is with a bad priority, and with any for a buffer that is not
-                prioritized. Or the writer has been closed, or the server has refused its rows.
+            ValueError: The row was not taken. It has a field that cannot be stored, which the error
+                names, or its priority is bad or is for a buffer that is not prioritized. This is
+                also raised once the writer has been closed, or the server has refused its rows.
             TimeoutError: The wait passed `timeout_seconds`. The row has been taken, and is
                 delivered with the others, so do not add it again.
         """

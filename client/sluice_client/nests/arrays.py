@@ -47,7 +47,7 @@ def as_numbers(path: Path, value: Any) -> np.ndarray:
 
 @functools.lru_cache
 def _is_field_dtype(dtype: np.dtype) -> bool:
-    """It is cached, since `dtype.name` takes longer than all else in `as_numbers`."""
+    """Whether a field can have this dtype. It is cached, since `dtype.name` is slow."""
     return dtype.name in FIELD_DTYPES
 
 

@@ -234,7 +234,7 @@ def decode(data: bytes, header: Header | None = None) -> Message:
 
 
 def _encode_header(header: Header) -> bytes:
-    """Leaves out the episodes' metrics if a server would refuse the rows because of their size."""
+    """Returns the header as JSON, without the episodes' metrics if they make it too large."""
     text = msgspec.json.encode(header)
     if len(text) <= MAX_HEADER_BYTES or not any(episode.metrics for episode in header.episodes):
         return text

@@ -61,7 +61,7 @@ def builder(node: Node) -> NestBuilder:
 
 
 def _builder(node: Node, positions: Iterator[int]) -> NestBuilder:
-    """`positions` yields the position of each of the node's leaves among all those of the nest."""
+    """Does as `builder` does for a part of a nest, whose leaves are at the next `positions`."""
     if node.kind == "leaf":
         return operator.itemgetter(next(positions))
     if node.kind == "none":

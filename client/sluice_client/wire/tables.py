@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-# The queue through which messages of rows and updates of priorities reach the server.
+# The queue through which messages of rows, commands and release 0.1's priorities reach the server.
 INBOX = "inbox"
 
 # Tables of one item, the latest record that the server or the learner has published.

@@ -27,10 +27,10 @@ _QUIET_SECONDS = 5.0  # A longer wait is logged.
 class Outbox:
     """Delivers a writer's messages in order, and keeps each until the server has saved it.
 
-    A `Sender` does the delivering, in a thread of its own. Only the `wait_` methods block. They
-    raise `WaitTimeout` for a server that stays down or a buffer that stays full, and delivery goes
-    on afterwards. They also raise the error that ended delivery, if one has: `ConfigError` for a
-    server that does not match, or `DataError` if it dropped a message.
+    A `Sender` does the delivering, in a thread of its own. Only `connect` and the `wait_` methods
+    block. The latter raise `WaitTimeout` for a server that stays down or a buffer that stays full,
+    and delivery goes on afterwards. They also raise the error that ended delivery, if one has:
+    `ConfigError` for a server that does not match, or `DataError` if it dropped a message.
 
     Threads: one caller at a time adds to the queue, and only the sender's thread takes from it.
     That thread owns the schedule, except that a waiting caller sets `waiting_since`. There is no
@@ -238,7 +238,7 @@ class Outbox:
         return not self._queue.is_full and self._sender.error is None
 
     def _update_needs_attention(self) -> None:
-        """Threads that race here can leave a stale value, which the next change corrects."""
+        """Sets `needs_attention`. A race can leave it stale, which the next change corrects."""
         self.needs_attention = not self._has_room()
 
     def _notify(self) -> None:

@@ -157,7 +157,7 @@ def _flags(last: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _with_dtypes_of(stored: Layout, given: Layout) -> Layout:
-    """Returns `given` in the dtypes of `stored`. Raises `DataError` if they differ in all else."""
+    """Returns `given` in the dtypes of `stored`. Raises `DataError` for any other difference."""
     if stored.alignment != "nest":
         raise DataError(
             f"The buffer holds {stored.alignment} rows, which a Writer does not write. "
@@ -179,7 +179,10 @@ def _with_dtypes_of(stored: Layout, given: Layout) -> Layout:
 
 
 def _refuse_list_of_rows(rows: Any) -> None:
-    """A list of rows is a nest too, and the first axis of its arrays would be taken for time."""
+    """Raises `DataError` if `extend` was given a list of rows.
+
+    Such a list is a nest too, and the first axis of its arrays would be taken for time.
+    """
     if not isinstance(rows, list) or not rows:
         return
     first_node, _ = flatten(rows[0])

@@ -32,8 +32,8 @@ class RowWriter:
     """Writes the rows of a batch of environments to one server, each once and in order.
 
     A row is one time step of one environment, and a call is one row for each environment. The
-    writer buffers calls, and each flush hands them to the outbox as one message. `Writer`,
-    `BlockObserver` and Sluice's actors all write through this class.
+    writer buffers calls, and each flush hands them to the outbox as one message. `Writer`, the
+    recorders, `BlockObserver` and Sluice's actors all write through this class.
 
     A time-out or an interrupt leaves the writer usable. A flush changes nothing until its message
     is complete, and all that it does from then on can be repeated. So whoever takes the lock next

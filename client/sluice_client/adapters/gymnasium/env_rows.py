@@ -189,7 +189,10 @@ class EnvRows:
     def _warn_if_overwritten(
         self, finals: list[np.ndarray], firsts: list[np.ndarray], bootstraps: np.ndarray
     ) -> None:
-        """Gymnasium does not copy "final_obs" before the reset, which may then draw over it."""
+        """Warns, once, if truncated episodes end with the next episodes' first observations.
+
+        Gymnasium does not copy "final_obs" before the reset, which may then draw over it.
+        """
         if self._has_warned or not bootstraps.any():
             return
         pairs = zip(finals, firsts, strict=True)
