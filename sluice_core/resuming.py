@@ -1,5 +1,6 @@
 """Decides which checkpoint a run starts from, and refuses a config that does not suit it."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ def initial_checkpoint(config: Config) -> Checkpoint | None:
     """
     if config.learner.init_from is None:
         return None
-    path = Path(config.learner.init_from).expanduser()
+    path = Path(os.path.expanduser(config.learner.init_from))
     is_checkpoint = (path / checkpoints.ARRAYS).exists()
     checkpoint = checkpoints.verify(path) if is_checkpoint else checkpoints.latest(path)
     if checkpoint is None:

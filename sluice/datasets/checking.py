@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -42,7 +43,7 @@ def open_dataset(name: str, source: Task | EnvConfig | None) -> Dataset:
         source: Whose rows a dataset of transitions is to become: those of a task's actors, or of a
             recorder on this environment. A file of a `Writer`'s rows needs none.
     """
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))
     if numpy_format.holds_rows(path):
         reader = numpy_format.RowReader(path)
         return Dataset(name, reader.layout, reader.__iter__)

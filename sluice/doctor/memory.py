@@ -1,10 +1,8 @@
 """Checks that this machine has the memory for a full replay server and the other roles."""
 
 from replay_server import process_memory
-from replay_server.store import sizing
+from sluice import server_memory
 from sluice_client.errors import ConfigError
-from sluice_core.config.to_replay_spec import buffer_spec
-from sluice_core.envs import goals
 from sluice_core.envs.task import Task
 
 from .finding import Finding
@@ -19,8 +17,7 @@ def examine(task: Task | None) -> Finding:
     server_bytes = 0.0
     if task is not None:
         try:
-            buffer = buffer_spec(task.config, goals.longest_episode(task.config))
-            block_format = sizing.plan_blocks(buffer, task.layout)
+            server_bytes = server_memory.estimate_bytes(task, must_fit_here=True)
         except ConfigError as error:
             return Finding(
                 "memory",
@@ -28,7 +25,6 @@ def examine(task: Task | None) -> Finding:
                 str(error),
                 "Change that key, or run the server where there is more memory.",
             )
-        server_bytes = sizing.estimate_bytes(buffer, block_format)
         detail += f" A full server needs an estimated {server_bytes / 1e9:.1f} GB."
     if limit < server_bytes + _OTHER_ROLES_BYTES:
         fix = "Allow 2 GB more than the server needs to run every role here."

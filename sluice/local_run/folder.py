@@ -87,6 +87,7 @@ def _check_can_start_over(run_dir: Path, task: Task) -> None:
 
 def _move_earlier_run_aside(run_dir: Path) -> None:
     parts = [run_dir / name for name in _RUN_PARTS if (run_dir / name).exists()]
+    parts += run_folder.later_shards(run_dir)
     if not parts:
         return
     previous = run_dir / time.strftime(f"{run_folder.PREVIOUS_PREFIX}%Y%m%d-%H%M%S")

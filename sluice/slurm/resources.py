@@ -6,10 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from replay_server.store import sizing
+from sluice import server_memory
 from sluice_client.errors import ConfigError
-from sluice_core.config.to_replay_spec import buffer_spec
-from sluice_core.envs import goals
 from sluice_core.envs.task import Task
 
 from .options import Options, excluded_by, has_gpus, needs_a_gpu, settles
@@ -138,9 +136,7 @@ def _learner_options(request: JobRequest, actor_count: int) -> Options:
 
 def _server_options(shards: int, task: Task) -> Options:
     # The login node's memory says nothing about that of the server's node.
-    buffer = buffer_spec(task.config, goals.longest_episode(task.config))
-    buffer = dataclasses.replace(buffer, check_memory=False)
-    replay_bytes = sizing.estimate_bytes(buffer, sizing.plan_blocks(buffer, task.layout))
+    replay_bytes = server_memory.estimate_bytes(task, must_fit_here=False)
     bytes_per_cpu = (replay_bytes + _SERVER_HEADROOM_BYTES) / _SERVER_CPUS
     return {
         "ntasks": str(shards),

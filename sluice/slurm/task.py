@@ -12,6 +12,7 @@ from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.child_group import ChildGroup, actor_silence_seconds, failure_code
 from sluice_core.processes.flags import Flags
 from sluice_core.processes.stopping import StopRequest
+from sluice_core.runs import run_folder
 
 from .announcements import announcement
 
@@ -42,8 +43,7 @@ def _run(flags: Flags, stop: StopRequest) -> int:
         with listener.reserved_port() as port:
             shard_count = int(os.environ["SLURM_NTASKS"])
             print(announcement(index, shard_count, f"{socket.gethostname()}:{port}"), flush=True)
-            # The first shard keeps replay where a run with one server has it.
-            folder = run_dir / f"shard-{index}" if index else run_dir
+            folder = run_folder.of_shard(run_dir, index)
             arguments += [f"--run_dir={folder}", f"--port={port}", "--listen=all", "--keep_serving"]
             return _supervise(f"server {index}", "replay_server", arguments, config, stop)
 

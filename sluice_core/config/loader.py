@@ -91,7 +91,7 @@ def _read(source: Source) -> tuple[str, yaml_text.Document]:
 
 def _find_file(name: str) -> Path:
     """Returns the file that a path or a preset's name means. A file hides a preset of its name."""
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))
     is_folder_named_like_preset = path.is_dir() and name in presets()
     if path.exists() and not is_folder_named_like_preset:
         return path

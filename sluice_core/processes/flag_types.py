@@ -99,7 +99,7 @@ def path(flag: str, text: str) -> Path:
 
     A command that makes an environment needs `absolute_path` instead.
     """
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))
 
 
 def absolute_path(flag: str, text: str) -> Path:

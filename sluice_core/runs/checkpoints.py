@@ -6,6 +6,7 @@ environment steps so far. Reading one runs no code from it.
 
 import dataclasses
 import logging
+import os
 import re
 import shutil
 from pathlib import Path
@@ -148,7 +149,7 @@ def choose(run_dir: Path, which: str | None) -> Checkpoint:
     if which is None or which == "latest":
         return require_latest(run_dir)
     if "/" in which.rstrip("/") or (Path(which) / storage.MANIFEST).exists():
-        path = Path(which).expanduser().absolute()
+        path = Path(os.path.expanduser(which)).absolute()
         if not (path / storage.MANIFEST).exists():
             raise ConfigError(f"{path} is not a checkpoint. Give the folder of one, or its step.")
         return verify(path)

@@ -47,6 +47,16 @@ def refuse_folder_of_seeds(folder: Path) -> None:
         raise ConfigError(f"{folder} holds a run for each seed. Give one, such as {runs[0]}.")
 
 
+def of_shard(run_dir: Path, index: int) -> Path:
+    """Returns a shard's folder. The first keeps its replay where a run with one server has it."""
+    return run_dir / f"shard-{index}" if index else run_dir
+
+
+def later_shards(run_dir: Path) -> list[Path]:
+    """Returns the folders in which the shards after the first have saved replay."""
+    return sorted(replay.parent for replay in run_dir.glob(f"shard-[0-9]*/{REPLAY}"))
+
+
 def of_buffer(run_dir: Path, name: str) -> Path:
     """Returns the folder that has the journal and the other files of the buffer with this name."""
     return run_dir / REPLAY if name == TRAINING_TABLE else run_dir / BUFFERS / name

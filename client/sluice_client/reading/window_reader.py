@@ -42,10 +42,6 @@ class WindowReader:
         """The number of windows that have been fetched and not handed out."""
         return self._pool.held
 
-    def blank(self) -> Columns:
-        """Returns a batch of one window of zeros, which shows each column's dtype and shape."""
-        return self._pool.blank_batch()
-
     def change_format(
         self, source: WindowSource, block_format: BlockFormat, extractor: WindowExtractor
     ) -> None:

@@ -140,10 +140,12 @@ class RowBuffer:
         found = first_not_finite(self._fields, columns, outer_rank=2)
         if found is None:
             return None
-        field, is_not_finite = found
-        is_withheld = is_not_finite & (kinds != _IDLE)
+        is_withheld = found.rows & (kinds != _IDLE)
         if not is_withheld.any():
             return None
         kinds[is_withheld] = _GAP
         call, env = np.argwhere(is_withheld)[0].tolist()
-        return WithheldRow(field, env, row=int(self._earlier_rows[env]) + call)
+        first_row = {name: column[call, env] for name, column in columns.items()}
+        field = next(name for name, value in first_row.items() if not np.isfinite(value).all())
+        row = self._earlier_rows[env] + np.count_nonzero(kinds[:call, env] != _IDLE)
+        return WithheldRow(field, env, int(row))

@@ -208,3 +208,12 @@ def test_the_largest_call_with_priorities_leaves_room_for_its_header():
     )
     without_rows = message.encode(header, [], np.zeros((1, message.MAX_ENVS)))
     assert len(without_rows) < message.MAX_HEADER_BYTES / 2
+
+
+def test_the_first_row_that_is_not_finite_is_named_by_its_own_number_and_field(buffer):
+    add(buffer, (STEP, IDLE))
+    for field in ("reward", "observation/speed"):
+        columns = columns_of(0)
+        columns[field].flat[-1] = np.nan
+        add(buffer, columns=columns)
+    assert buffer.gather().first_withheld == WithheldRow("reward", env=1, row=0)

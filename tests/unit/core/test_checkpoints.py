@@ -134,3 +134,10 @@ def test_a_folder_of_seeds_points_to_one_of_its_runs(tmp_path, which):
     (tmp_path / "seed-3" / "resolved_config.yaml").touch()
     with pytest.raises(ConfigError, match=r"a run for each seed. Give one, such as .*seed-3"):
         checkpoints.choose(tmp_path, which)
+
+
+def test_a_path_under_an_unknown_users_home_is_refused_like_any_missing_one(run_dir):
+    with pytest.raises(ConfigError, match="is not a checkpoint"):
+        checkpoints.choose(run_dir, "~nosuchuser/checkpoint")
+    with pytest.raises(ConfigError, match="nosuchuser"):
+        loader.load("~nosuchuser/config.yaml")

@@ -42,3 +42,11 @@ def test_sluice_train_gives_its_roles_the_new_config_and_leaves_the_saved_one(ru
         assert loader.load(config_file) == config
     assert loader.load(run_dir / run_folder.CONFIG).seed == 0
     assert not config_file.exists()
+
+
+def test_starting_over_moves_the_replay_of_every_shard_aside(run_dir):
+    (run_dir / "shard-1" / "replay").mkdir(parents=True)
+    (run_dir / "shard-2-notes").mkdir()
+    with claimed_run_folder(run_dir, loader.load(tiny("ppo")), fresh=True):
+        assert [path.name for path in run_dir.glob("shard-*")] == ["shard-2-notes"]
+        assert len(list(run_dir.glob("previous-*/shard-1/replay"))) == 1
