@@ -74,7 +74,10 @@ def test_the_numpy_example_solves_its_task_without_tensorflow(user):
     assert re.search(r"return 1(\.0)?, TensorFlow imported: False", example.stdout)
 
 
-@pytest.mark.parametrize("script", ["ppo_block_observer.py", "ppo_flushing_observer.py"])
+@pytest.mark.parametrize(
+    "script",
+    ["ppo_block_observer.py", pytest.param("ppo_flushing_observer.py", marks=pytest.mark.long)],
+)
 def test_a_ppo_example_trains_on_what_it_collected(user, script):
     example = user.run_python(script, "--iterations=1")
     (sequences,) = re.findall(r"trained on (\d+) sequences", example.stdout)

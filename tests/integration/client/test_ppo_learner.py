@@ -107,6 +107,7 @@ def test_reading_ahead_for_a_learner_ends_when_its_iterator_is_dropped_or_its_st
             next(iter(dataset))
 
 
+@pytest.mark.long
 def test_the_example_trains_on_a_whole_rollout_and_exits():
     with Process(sys.executable, ROOT / "examples/ppo_learner.py", "--iterations=1") as example:
         assert "64 updates" in example.succeeds().stdout

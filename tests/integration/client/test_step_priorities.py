@@ -23,6 +23,11 @@ BUFFERS = {
 }
 
 
+SLOW_ON_DISK = pytest.mark.parametrize(
+    "servers", ["memory", pytest.param("disk", marks=pytest.mark.long)], indirect=True
+)
+
+
 @pytest.fixture(scope="module", params=["memory", "disk"])
 def servers(request):
     with (
@@ -112,6 +117,7 @@ def test_draws_and_weights_are_those_of_a_plain_buffer(shards, shard_count, give
     assert numbers.mean() < 700
 
 
+@SLOW_ON_DISK
 def test_one_step_in_1000_with_100_times_the_priority_is_an_11th_of_a_large_buffers_samples(
     address,
 ):
@@ -138,6 +144,7 @@ def test_a_sequence_has_the_priority_of_its_first_row_and_other_rows_do_not_skew
     )
 
 
+@SLOW_ON_DISK
 def test_a_strided_readers_draws_are_right_from_the_start_and_after_another_readers_batch(address):
     numbers = np.arange(64_000)
     start_priorities = np.where(numbers < 6400, 0.1, 0.01)
@@ -153,6 +160,7 @@ def test_a_strided_readers_draws_are_right_from_the_start_and_after_another_read
         assert weights.mean() == pytest.approx(1, abs=0.25)
 
 
+@SLOW_ON_DISK
 def test_the_newest_steps_are_drawn_well_although_older_ones_have_most_of_the_priority(address):
     numbers = np.arange(20_000)
     priorities = np.select([numbers < 15_000, numbers < 19_500], [1, 0.01], 0.09)
@@ -183,6 +191,7 @@ def test_a_new_step_gets_the_highest_priority_so_far(address):
         assert has_plain_weights(reader, np.array([10.0, 1.0, 10.0]))
 
 
+@SLOW_ON_DISK
 def test_the_keys_of_evicted_steps_are_harmless(address):
     write(address, np.arange(256), buffer="small")
     with Reader(address, buffer="small", batch_size=256) as reader:

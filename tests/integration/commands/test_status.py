@@ -33,11 +33,20 @@ def has_published_updates(address):
     ("agent", "changes", "round_trip", "name", "flag"),
     [
         ("ppo", {"env__kwargs": {"delay": 0.01}}, 0, "environment", "--num_actors"),
-        ("ppo", PPO_SLOW_LEARNER, 0, "learner", "agent.epochs"),
+        pytest.param("ppo", PPO_SLOW_LEARNER, 0, "learner", "agent.epochs", marks=pytest.mark.long),
         ("ppo", {}, 0.1, "network", "agent.rollout_steps"),
-        ("sac", {"env__kwargs": {"delay": 0.02}}, 0, "environment", "--num_actors"),
+        pytest.param(
+            "sac",
+            {"env__kwargs": {"delay": 0.02}},
+            0,
+            "environment",
+            "--num_actors",
+            marks=pytest.mark.long,
+        ),
         ("sac", SAC_SLOW_LEARNER, 0, "learner", "agent.steps_per_update"),
-        ("sac", {}, 0.1, "network", "agent.updates_per_publish"),
+        pytest.param(
+            "sac", {}, 0.1, "network", "agent.updates_per_publish", marks=pytest.mark.long
+        ),
     ],
 )
 def test_status_names_the_bottleneck(tmp_path, run_dir, agent, changes, round_trip, name, flag):

@@ -137,7 +137,16 @@ def test_a_command_finds_an_environment_in_a_module_with_its_roles_name(users_fo
     assert "Gave up waiting for the replay server" in learner.output
 
 
-@pytest.mark.parametrize("target", ["launcher", "group", "actors", "learner", "replay_server"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        "group",
+        "learner",
+        "replay_server",
+        pytest.param("launcher", marks=pytest.mark.long),
+        pytest.param("actors", marks=pytest.mark.long),
+    ],
+)
 def test_a_signal_to_any_role_flushes_saves_and_exits(tmp_path, run_dir, target):
     log = tmp_path / "log"
     log.mkdir()
@@ -191,7 +200,11 @@ def test_ppo_finishes_although_each_role_is_killed(tmp_path, run_dir):
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("segfault", "Segmentation fault"), ("hang_in_c", "native code"), ("hang_with_gil", "frozen")],
+    [
+        ("segfault", "Segmentation fault"),
+        ("hang_in_c", "native code"),
+        pytest.param("hang_with_gil", "frozen", marks=pytest.mark.long),
+    ],
 )
 def test_an_environment_that_takes_its_actor_down_is_replaced(tmp_path, run_dir, fault, message):
     kwargs = {"fault": fault, "once": str(tmp_path / "once")}
@@ -202,7 +215,11 @@ def test_an_environment_that_takes_its_actor_down_is_replaced(tmp_path, run_dir,
 
 
 @pytest.mark.parametrize(
-    ("fault", "message"), [("raise", "RuntimeError: the simulator"), ("segfault", "in _misbehave")]
+    ("fault", "message"),
+    [
+        ("raise", "RuntimeError: the simulator"),
+        pytest.param("segfault", "in _misbehave", marks=pytest.mark.long),
+    ],
 )
 def test_a_fault_that_repeats_ends_the_run_with_its_traceback_and_all_saved(
     tmp_path, run_dir, fault, message
@@ -227,6 +244,7 @@ def released_run(run_dir):
     return shutil.copytree(processes.ROOT / "tests/released/data/run_format_1", run_dir)
 
 
+@pytest.mark.long
 def test_a_run_in_the_first_formats_opens_whole_and_continues(released_run):
     flag = f"--run_dir={released_run}"
     saved = report("inspect", flag)

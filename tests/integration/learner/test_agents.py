@@ -28,6 +28,7 @@ def custom(factory, **agent):
 
 
 @pytest.mark.parametrize(("size", "least", "most"), [(16, 0.95, 1), (None, 0.35, 0.65)])
+@pytest.mark.long
 def test_only_a_recurrent_policy_recalls_a_cue(run_dir, size, least, most):
     config = tiny(
         "ppo",
@@ -125,6 +126,7 @@ def test_the_td3_example_trains_resumes_and_exports(tmp_path, run_dir, monkeypat
     assert exported["mean_return"] == pytest.approx(in_tensorflow["mean_return"], rel=0.01)
 
 
+@pytest.mark.long
 def test_a_policy_that_onnx_cannot_hold_trains_and_exports_as_a_saved_model(tmp_path, run_dir):
     config = custom("dqn_without_onnx")
     before = train(run_dir, config)
@@ -139,7 +141,13 @@ def test_a_policy_that_onnx_cannot_hold_trains_and_exports_as_a_saved_model(tmp_
     assert first.policy() != before.policy()
 
 
-@pytest.mark.parametrize("config", [custom("recurrent_dqn"), custom("ppo", rollout_steps=100)])
+@pytest.mark.parametrize(
+    "config",
+    [
+        custom("recurrent_dqn"),
+        pytest.param(custom("ppo", rollout_steps=100), marks=pytest.mark.long),
+    ],
+)
 def test_agents_with_a_state_or_with_policy_info_train(run_dir, config):
     checkpoint = train(run_dir, config)
     assert checkpoint.state["updates"] >= 4 and np.isfinite(processes.metrics(run_dir)[-1]["loss"])

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from sluice import ReplayServer
 from sluice_core.runs import checkpoints
@@ -53,6 +54,7 @@ def test_the_best_checkpoint_outlasts_pruning_and_a_resume(run_dir):
     assert checkpoints.choose(run_dir, "best").state["env_steps"] == 96 * (np.argmax(scores) + 1)
 
 
+@pytest.mark.long
 def test_an_evaluation_that_hangs_is_given_up_and_made_at_the_next_start(tmp_path, run_dir, caplog):
     kwargs = {"fault": "hang_with_gil", "fault_at": 100, "once": str(tmp_path / "once")}
     config = tiny(

@@ -57,6 +57,7 @@ def test_two_logical_devices_make_the_same_update_as_one(tmp_path, on_one_device
     assert_same(tmp_path / "two.npz", on_one_device)
 
 
+@pytest.mark.long
 def test_two_learner_processes_make_the_same_update_as_one_device(tmp_path, on_one_device):
     together(*((*as_worker(i), *PROGRAM, tmp_path / f"{i}.npz", 1) for i in range(2)))
     for index in range(2):
@@ -78,6 +79,7 @@ def test_of_two_learners_only_the_chief_reads_publishes_and_saves(tmp_path):
     assert lines[-1]["env_steps"] == 400 and max(m["first_ratio_error"] for m in lines) < 1e-4
 
 
+@pytest.mark.long
 def test_a_learner_with_another_config_is_refused_and_the_chief_says_that_it_has_gone(tmp_path):
     flag = config_flag(tmp_path, tiny("sac", learner__max_steps=10**8))
     learner = processes.SLUICE, "learner", flag, "--server_address=127.0.0.1:8008"

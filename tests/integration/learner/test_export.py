@@ -75,10 +75,13 @@ def any_spaces(agent, observation, action, **changes):
     return tiny(agent, env={"id": "tests.toy_envs:AnySpaces-v0", "kwargs": kwargs}, **changes)
 
 
-def test_onnx_acts_as_the_live_policy_on_1000_observations_without_tensorflow(tmp_path):
+@pytest.mark.parametrize(
+    "cases", [CASES[2::3], pytest.param(CASES, marks=pytest.mark.long)], ids=["some", "all"]
+)
+def test_onnx_acts_as_the_live_policy_on_1000_observations_without_tensorflow(tmp_path, cases):
     wanted = []
     rng = np.random.default_rng(1)
-    for number, (agent, encoder, observation, action, more) in enumerate(CASES):
+    for number, (agent, encoder, observation, action, more) in enumerate(cases):
         config = any_spaces(agent, observation, action, agent__encoder=encoder, **more)
         task, checkpoint = checkpoint_of(tmp_path / str(number), config)
         exporter = export.Export(task, checkpoint)
@@ -96,11 +99,12 @@ def test_onnx_acts_as_the_live_policy_on_1000_observations_without_tensorflow(tm
         got = np.load(tmp_path / f"{number}.npy")
         assert got.shape == actions.shape and all(space.contains(got[i, ...]) for i in range(1000))
         if got.dtype.kind == "f":
-            assert np.abs(got - actions).max() < 1e-4, CASES[number]
+            assert np.abs(got - actions).max() < 1e-4, cases[number]
         else:
-            assert np.count_nonzero(got != actions) <= 1, CASES[number]
-    assert sum(len(np.unique(actions, axis=0)) > 1 for _, actions in wanted) >= len(CASES) - 3
-    assert sorted(np.load(tmp_path / "2.npz")) == ["camera", "state"]
+            assert np.count_nonzero(got != actions) <= 1, cases[number]
+    assert sum(len(np.unique(actions, axis=0)) > 1 for _, actions in wanted) >= len(cases) - 3
+    with_dict = [case[2] for case in cases].index("camera_and_state")
+    assert sorted(np.load(tmp_path / f"{with_dict}.npz")) == ["camera", "state"]
 
 
 @pytest.mark.parametrize("more", [{}, {"agent__recurrent_size": 5}])

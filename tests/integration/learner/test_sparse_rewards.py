@@ -44,6 +44,7 @@ def mean_return(config, checkpoint):
 
 
 @pytest.mark.parametrize(("hindsight", "least", "most"), [({}, -30, 0), (None, -50, -40)])
+@pytest.mark.long
 def test_the_presets_sac_reaches_goals_only_with_hindsight(run_dir, hindsight, least, most):
     config = msgspec.to_builtins(loader.load("sac_hindsight"))
     config["replay"]["hindsight"] = hindsight

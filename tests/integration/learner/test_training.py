@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from learner.algorithms.ppo_networks import Inputs
 from learner.coordination.coordinator import Coordinator
 from learner.loops import on_policy
 from learner.loops.transitions import TransitionExtractor
@@ -29,6 +30,7 @@ def same_arrays(first, second, prefix=""):
     return all(np.array_equal(ours[name], theirs[name]) for name in names)
 
 
+@pytest.mark.long
 def test_ppo_ends_with_the_same_weights_whatever_the_flush_interval(tmp_path):
     def weights(name, **changes):
         changes = {"env": {"id": "CartPole-v1"}, "learner__compile": True, **changes}
@@ -77,7 +79,8 @@ def test_ppo_stores_the_raw_action_and_its_probability_and_the_env_gets_it_clipp
     observed = rows["observation"]
     assert np.abs(raw[:, 0]).max() > 1
     assert (observed[at, 3] == np.clip(raw[:, 0], -1, 1)).all()
-    density = ppo._actor(ppo._features([observed[at - 1]]))[0].log_prob(raw)
+    distributions, _ = ppo._actor(Inputs(ppo._features([observed[at - 1]])))
+    density = distributions["action"].log_prob(ppo._actor.from_replay(rows, at)["action"])
     assert rows["extras/log_probability"][at] == pytest.approx(density.numpy(), abs=1e-4)
     assert observed[at, 2].tolist() == [1, 2, 3] * 32 and (observed[at - 1, 2] < 3).all()
     assert rollout.continues.tolist() == [True, True, False] * 32

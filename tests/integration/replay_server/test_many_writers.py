@@ -26,6 +26,7 @@ def state(address):
     return processes.states(address)[0]
 
 
+@pytest.mark.long
 def test_a_call_of_4096_frames_is_stored_under_a_memory_cap_and_restored_after_a_crash(run_dir):
     config = {"replay": {"capacity_steps": 20_000}}
     with capped_server(config, run_dir, int(3.5e9), "address_space") as server:

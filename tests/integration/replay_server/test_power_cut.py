@@ -1,5 +1,6 @@
 """A power cut at each sync of a journal's life. `tests/support/power_cut.py` has the model."""
 
+import itertools
 import os
 import random
 import shutil
@@ -84,11 +85,13 @@ def cuts(monkeypatch):
         yield PowerCuts(Path(folder).resolve(), monkeypatch)
 
 
-def test_a_power_cut_at_any_sync_loses_and_doubles_nothing_and_is_not_damage(cuts):
-    cuts.before_each_sync(lambda _: cuts.collect())
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.long)])
+def test_a_power_cut_at_any_sync_loses_and_doubles_nothing_and_is_not_damage(cuts, stride):
+    syncs = itertools.count()
+    cuts.before_each_sync(lambda _: None if next(syncs) % stride else cuts.collect())
     cuts.life.live()
     cuts.collect()
-    assert cuts.check() > 400
+    assert cuts.check() > 400 / stride
 
 
 @pytest.mark.parametrize("is_clearing", [False, True])
