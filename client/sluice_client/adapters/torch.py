@@ -41,6 +41,8 @@ class DeviceReader(Prefetcher):
         super().__init__(reader, self._copy if self._stream is None else self._copy_to_cuda)
 
     def _copy(self, batch: Batch) -> Batch:
+        if self._device.type == "cpu":  # Even there, each `to` hands the GIL to another thread.
+            return _map_arrays(torch.from_numpy, batch)
         return _map_arrays(lambda array: torch.from_numpy(array).to(self._device), batch)
 
     def _copy_to_cuda(self, batch: Batch) -> Batch:

@@ -11,7 +11,8 @@ from sluice_client.wire.layout import RowKind
 
 from .decoding import Columns
 from .episode_bounds import begins_episode, ends_episode, is_owned
-from .window_rows import WindowRows
+from .runs import LEAST_LONG_RUN, take_runs
+from .window_rows import ENDS_EPISODE, MASK, WindowRows
 
 
 class RowSequences:
@@ -78,7 +79,22 @@ class RowSequences:
 
     def gather(self, rows: Columns, starts: np.ndarray) -> Columns:
         """Returns the sequences at `starts` as [len(starts), time, ...], with `MASK` and more."""
+        if self._length >= LEAST_LONG_RUN:
+            unpadded = self._gather_unpadded(rows, starts)
+            if unpadded is not None:
+                return unpadded
         return self.locate(rows, starts).copy(rows, self._names)
+
+    def _gather_unpadded(self, rows: Columns, starts: np.ndarray) -> Columns | None:
+        """Does as `gather` does, but faster. Returns None if any sequence may need padding."""
+        length = self._length
+        if self._burn_in or starts.max(initial=0) + length > len(rows[INDEX]):
+            return None
+        is_last = take_runs(ends_episode(self._layout, rows), starts, length)
+        if self._within_episodes and is_last[:, :-1].any():
+            return None
+        batch = {name: take_runs(rows[name], starts, length) for name in self._names}
+        return batch | {ENDS_EPISODE: is_last, MASK: np.ones(is_last.shape, bool)}
 
     def _burn_in_mask(self, rows: Columns, positions: np.ndarray) -> np.ndarray:
         """Says which rows at these positions, of [sequences, burn_in], lead up to the sequence."""

@@ -124,11 +124,12 @@ def is_packed(tensor: Any) -> bool:
 
 def decompress_into(tensor: Any, buffer: Any) -> None:
     """Fills a flat buffer of bytes with a tensor's numbers. Raises `DataError` if they differ."""
-    if is_packed(tensor) and tensor.strings:
+    content = tensor.content
+    if not content and is_packed(tensor) and tensor.strings:
         compression.decompress_into(tensor.strings[0], buffer)
         return
     try:
-        size = cramjam.snappy.decompress_raw_into(tensor.content, buffer)
+        size = cramjam.snappy.decompress_raw_into(content, buffer)
     except cramjam.DecompressionError as error:
         raise DataError(f"a column is malformed: {error}") from None
     if size != len(buffer):

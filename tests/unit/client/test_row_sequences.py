@@ -8,6 +8,7 @@ from sluice_client.reading.block_samplers import FetchedBlocks
 from sluice_client.reading.repeats import WithoutRepeats
 from sluice_client.reading.row_batches import BatchAssembler
 from sluice_client.reading.row_sequences import RowSequences
+from sluice_client.reading.runs import LEAST_LONG_RUN
 from sluice_client.reading.sample_pool import AGE, KEY
 from sluice_client.reading.window_rows import ENDS_EPISODE, MASK
 from sluice_client.wire.blocks import CONTEXT, KIND, BlockFormat
@@ -16,8 +17,12 @@ from sluice_client.wire.nest import Node
 from tests.support.wire_examples import cut, end_to_end
 
 LAYOUT = Layout.of_nest(Node(), [Field((), "int64")])
-LAST_FLAGS = st.lists(st.booleans(), min_size=1, max_size=30)
+RARELY_TRUE = st.sampled_from([False] * 9 + [True])
+LAST_FLAGS = st.lists(st.booleans(), min_size=1, max_size=30) | st.lists(
+    RARELY_TRUE, min_size=20, max_size=30
+)
 SMALL = st.integers(1, 5)
+LENGTHS = SMALL | st.just(LEAST_LONG_RUN)  # Long sequences are copied in another way.
 
 
 def blocks_of(last, block_format, **options):
@@ -39,7 +44,7 @@ def windows(numbers, length):
     return [numbers[start : start + length] for start in range(len(numbers) - length + 1)]
 
 
-@given(LAST_FLAGS, SMALL, SMALL, st.booleans())
+@given(LAST_FLAGS, LENGTHS, SMALL, st.booleans())
 def test_within_episodes_each_window_comes_once_and_short_episodes_are_padded(
     last, length, block_length, with_context
 ):
@@ -57,14 +62,14 @@ def test_within_episodes_each_window_comes_once_and_short_episodes_are_padded(
     assert (batch[ENDS_EPISODE] == np.array([False, *last])[batch["data"]]).all()
 
 
-@given(LAST_FLAGS, SMALL, SMALL, SMALL)
+@given(LAST_FLAGS, LENGTHS, SMALL, SMALL)
 def test_across_episodes_windows_start_at_each_stride(last, length, block_length, stride):
     batch = gathered(last, length, block_length, stride=stride, within=False)
     assert batch["data"].tolist() == windows(list(range(1, len(last) + 1)), length)[::stride]
     assert batch[MASK].all()
 
 
-@given(LAST_FLAGS, SMALL, SMALL)
+@given(LAST_FLAGS, LENGTHS, SMALL)
 def test_a_stride_of_the_length_leaves_out_no_row_of_a_finished_episode(last, length, block_length):
     last = [*last, True]
     batch = gathered(last, length, block_length, stride=length, within=True)
