@@ -12,10 +12,10 @@ from sluice_client import Writer
 
 from . import harness, peers, sampling
 from .storage.compression import play_pacman
-from .tables import print_table, spread
+from .tables import print_table, ratios, spread
 
 _ROUNDS = 5
-_SECONDS = 6
+_SECONDS = 8
 _VECTOR_STEPS = 1_000_000
 _PLAYED_FRAMES = 10_000
 _STORED_FRAMES = 100_000
@@ -42,7 +42,8 @@ def _table_row(rows: str, server: harness.Server) -> list[str]:
         answers = [learner.ask(_SECONDS) for _ in range(_ROUNDS)]
     rates = [answer["updates_per_second"] for answer in answers]
     percentages = [100 * answer["waiting_share"] for answer in answers]
-    return [rows, spread(rates), spread(percentages, 1)]
+    held_rates = [answer["held_updates_per_second"] for answer in answers]
+    return [rows, spread(rates), spread(percentages, 1), spread(ratios(rates, held_rates), 2)]
 
 
 def main() -> None:
@@ -51,7 +52,8 @@ def main() -> None:
         vectors = _table_row("vectors", server)
     with _server_with_frames() as server:
         frames = _table_row("frames", server)
-    print_table(("rows", "updates/s", "waiting, % of the run"), [vectors, frames])
+    header = ("rows", "updates/s", "waiting, % of the run", "rate, against one held batch")
+    print_table(header, [vectors, frames])
 
 
 if __name__ == "__main__":

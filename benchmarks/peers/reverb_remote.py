@@ -16,6 +16,8 @@ from .buffer_work import BATCH_SIZE, STEPS_PER_WRITE
 
 TABLE = "items"
 
+_MOST_PENDING_ITEMS = 50  # Above this, Reverb logs a warning at each item.
+_ITEMS_PER_FLUSH = 10
 _FLOATS = sum(map(math.prod, buffer_work.TRANSITION_SHAPES.values()))
 
 
@@ -26,9 +28,10 @@ def _extending(address: str) -> None:
     writer = reverb.Client(address).structured_writer([config])
 
     def write() -> None:
-        for transition in transitions:
-            writer.append(transition)
-        writer.flush(block_until_num_items=STEPS_PER_WRITE)  # These travel while more are made.
+        for group in transitions.reshape(-1, _ITEMS_PER_FLUSH, _FLOATS):
+            for transition in group:
+                writer.append(transition)
+            writer.flush(block_until_num_items=_MOST_PENDING_ITEMS - _ITEMS_PER_FLUSH)
 
     buffer_work.answer_with_counts(write, writer.flush)
 
@@ -39,7 +42,8 @@ def _uniform(address: str) -> None:
         TABLE,
         shapes=tf.TensorShape([_FLOATS]),
         dtypes=tf.float32,
-        max_in_flight_samples_per_worker=4 * BATCH_SIZE,
+        max_in_flight_samples_per_worker=BATCH_SIZE,
+        num_workers_per_iterator=4,
     )
     batches = iter(items.batch(BATCH_SIZE).prefetch(2))
     buffer_work.answer_with_counts(lambda: next(batches))

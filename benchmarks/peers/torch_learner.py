@@ -1,13 +1,16 @@
 """Trains a PyTorch DQN from a Sluice server, and times its waits: `torch_learner ROWS ADDRESS`.
 
 ROWS is "vectors" or "frames". Each line of input gives the seconds to train for, and is answered
-with the share of that time which the loop spent in getting batches.
+with the share of the time spent in `sample`, and the rates with and without new batches.
 """
 
+import functools
 import json
 import sys
 import time
+from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -17,6 +20,9 @@ from sluice_client.adapters.torch import DeviceReader
 _ACTIONS = 6
 _STACKED_FRAMES = 4
 _GAMMA = 0.99
+_TURN_SECONDS = 0.4  # Short, as the machine's speed drifts and a reader's batches expire.
+
+_Update = Callable[[dict], None]
 
 
 def _for_vectors(address: str) -> tuple[Reader, nn.Module]:
@@ -52,25 +58,50 @@ def _update(network: nn.Module, optimizer: torch.optim.Optimizer, data: dict) ->
     optimizer.step()
 
 
+def _take_turns(batches: DeviceReader, update: _Update, seconds: float) -> dict[str, float]:
+    """Trains on new batches and on one held batch by turns, and compares the two."""
+    held = batches.sample().data
+    waiting_seconds = 0.0
+
+    def on_new_batch() -> None:
+        nonlocal waiting_seconds
+        asked = time.perf_counter()
+        batch = batches.sample()
+        waiting_seconds += time.perf_counter() - asked
+        update(batch.data)
+
+    turns = round(seconds / _TURN_SECONDS / 2)
+    new = np.zeros(2)  # Updates and seconds.
+    without_replay = np.zeros(2)
+    for _ in range(turns):
+        new += _repeat(on_new_batch)
+        without_replay += _repeat(lambda: update(held))
+    return {
+        "waiting_share": waiting_seconds / new[1],
+        "updates_per_second": new[0] / new[1],
+        "held_updates_per_second": without_replay[0] / without_replay[1],
+    }
+
+
+def _repeat(call: Callable[[], None]) -> tuple[int, float]:
+    """Repeats the call for one turn, and returns how often, and the seconds that it took."""
+    calls = 0
+    began = time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < _TURN_SECONDS:
+        call()
+        calls += 1
+    return calls, elapsed
+
+
 def main(rows: str, address: str) -> None:
     """Trains for as long as each line of input asks."""
     torch.set_num_threads(1)  # The other core is the server's and the reader's.
     reader, network = {"vectors": _for_vectors, "frames": _for_frames}[rows](address)
     optimizer = torch.optim.Adam(network.parameters(), lr=1e-5)
+    update = functools.partial(_update, network, optimizer)
     with DeviceReader(reader) as batches:
         for line in sys.stdin:
-            _update(network, optimizer, batches.sample().data)  # The pause has ended.
-            updates = 0
-            waited = 0.0
-            began = time.perf_counter()
-            while (asked := time.perf_counter()) < began + float(line):
-                batch = batches.sample()
-                waited += time.perf_counter() - asked
-                _update(network, optimizer, batch.data)
-                updates += 1
-            seconds = asked - began
-            answer = {"waiting_share": waited / seconds, "updates_per_second": updates / seconds}
-            print(json.dumps(answer), flush=True)
+            print(json.dumps(_take_turns(batches, update, float(line))), flush=True)
 
 
 if __name__ == "__main__":

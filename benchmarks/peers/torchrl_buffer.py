@@ -16,9 +16,14 @@ def random_rows(shapes: dict[str, tuple[int, ...]], count: int) -> TensorDict:
     return TensorDict(buffer_work.random_rows(shapes, count), batch_size=[count])
 
 
+def _transitions(steps: int) -> dict[str, torch.Tensor]:
+    """A plain dict is sampled a little faster than a `TensorDict` is."""
+    return random_rows(TRANSITION_SHAPES, steps).to_dict()
+
+
 def _uniform(steps: int) -> Callable[[], object]:
     buffer = ReplayBuffer(storage=LazyTensorStorage(steps), batch_size=BATCH_SIZE)
-    buffer.extend(random_rows(TRANSITION_SHAPES, steps))
+    buffer.extend(_transitions(steps))
     return buffer.sample
 
 
@@ -37,7 +42,7 @@ def _sequences(steps: int) -> Callable[[], object]:
 def _prioritized(steps: int) -> Callable[[], object]:
     sampler = PrioritizedSampler(steps, alpha=buffer_work.PRIORITY_EXPONENT, beta=1.0)
     buffer = ReplayBuffer(storage=LazyTensorStorage(steps), sampler=sampler, batch_size=BATCH_SIZE)
-    buffer.extend(random_rows(TRANSITION_SHAPES, steps))
+    buffer.extend(_transitions(steps))
 
     def sample_and_update() -> None:
         _, info = buffer.sample(return_info=True)
