@@ -55,7 +55,13 @@ def independent_stretches(row_count, batch_size):
     return np.mean([stretches(batch) for batch in batches])
 
 
-@pytest.mark.parametrize("row_bytes", ROW_COUNTS)
+@pytest.mark.parametrize(
+    "row_bytes",
+    [
+        pytest.param(size, marks=[pytest.mark.long] if size == max(ROW_COUNTS) else [])
+        for size in ROW_COUNTS
+    ],
+)
 def test_batches_are_nearly_as_varied_as_independent_draws_at_every_row_size(address, row_bytes):
     name = f"rows{row_bytes}"
     row_count = ROW_COUNTS[row_bytes]

@@ -95,6 +95,7 @@ def has_plain_weights(reader, priorities):
 
 @pytest.mark.parametrize("shard_count", [1, 2])
 @pytest.mark.parametrize("given", ["at insert", "by update"])
+@SLOW_ON_DISK
 def test_draws_and_weights_are_those_of_a_plain_buffer(shards, shard_count, given):
     rng = np.random.default_rng(0)
     priorities = rng.lognormal(sigma=2, size=2000).astype(np.float32).astype(float)

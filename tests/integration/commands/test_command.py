@@ -131,6 +131,7 @@ def not_source(folder, names):
     return shutil.ignore_patterns(*patterns)(folder, names)
 
 
+@pytest.mark.long
 def test_a_wheel_installed_outside_the_checkout_trains_from_its_presets(tmp_path):
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=not_source)
     build = f"from setuptools import build_meta; build_meta.build_wheel({str(tmp_path)!r})"

@@ -103,6 +103,7 @@ def test_a_users_own_modules_do_not_shadow_ours_and_their_environment_is_found(t
         user.succeeds()
 
 
+@pytest.mark.long
 def test_an_environment_can_import_the_users_modules_that_have_roles_names(users_folder, run_dir):
     toy_envs = (processes.ROOT / "tests/toy_envs.py").read_text()
     (users_folder / "mine.py").write_text(toy_envs + NOTE_USERS_MODULES)
@@ -202,7 +203,7 @@ def test_ppo_finishes_although_each_role_is_killed(tmp_path, run_dir):
     ("fault", "message"),
     [
         ("segfault", "Segmentation fault"),
-        ("hang_in_c", "native code"),
+        pytest.param("hang_in_c", "native code", marks=pytest.mark.long),
         pytest.param("hang_with_gil", "frozen", marks=pytest.mark.long),
     ],
 )

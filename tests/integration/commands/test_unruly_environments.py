@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.support import processes
 from tests.support.processes import config_flag, finished, sluice, tiny
 
@@ -10,6 +12,7 @@ def unruly(name, **kwargs):
     return {"id": f"tests.support.unruly_envs:{name}-v0", "kwargs": kwargs}
 
 
+@pytest.mark.long
 def test_a_run_stays_in_place_and_goes_on_although_its_simulator_calls_chdir_and_exit(tmp_path):
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()

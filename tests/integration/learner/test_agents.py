@@ -145,9 +145,10 @@ def test_a_policy_that_onnx_cannot_hold_trains_and_exports_as_a_saved_model(tmp_
     "config",
     [
         custom("recurrent_dqn"),
-        pytest.param(custom("ppo", rollout_steps=100), marks=pytest.mark.long),
+        custom("ppo", rollout_steps=100),
     ],
 )
+@pytest.mark.long
 def test_agents_with_a_state_or_with_policy_info_train(run_dir, config):
     checkpoint = train(run_dir, config)
     assert checkpoint.state["updates"] >= 4 and np.isfinite(processes.metrics(run_dir)[-1]["loss"])
@@ -166,6 +167,7 @@ def test_a_factory_that_cannot_work_is_refused(config, message):
         task_of(config)
 
 
+@pytest.mark.long
 def test_offline_updates_train_on_saved_replay_and_collect_nothing(tmp_path, run_dir):
     config = tiny("sac")
     train(tmp_path / "source", config)

@@ -18,6 +18,7 @@ def test_a_resume_carries_the_curve_on_from_its_last_value(run_dir):
     assert returns[4] is not None and returns[4:] == [returns[4]] * 4
 
 
+@pytest.mark.long
 def test_a_curriculum_moves_by_return_and_progress_and_its_stage_survives_a_resume(run_dir):
     def paying(value):
         return {"parameters": {"pay": {"type": "constant", "value": value}}}

@@ -64,6 +64,7 @@ def test_two_learner_processes_make_the_same_update_as_one_device(tmp_path, on_o
         assert_same(tmp_path / f"{index}.npz", on_one_device)
 
 
+@pytest.mark.long
 def test_of_two_learners_only_the_chief_reads_publishes_and_saves(tmp_path):
     flag = config_flag(tmp_path, tiny("ppo", env={"id": "Pendulum-v1"}))
     client = flag, "--server_address=127.0.0.1:8008"

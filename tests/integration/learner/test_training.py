@@ -150,6 +150,7 @@ def test_sac_with_more_environments_than_its_warm_up_can_fill_blocks_for_trains(
     assert train(run_dir, config).state["updates"] > 0
 
 
+@pytest.mark.long
 def test_two_actors_of_four_environments_have_eight_streams_that_a_resume_changes(tmp_path):
     def streams(name, steps):
         config = tiny("sac", actors__count=2, actors__envs_per_actor=4, learner__max_steps=steps)

@@ -37,6 +37,7 @@ def test_roles_start_in_any_order_find_each_other_again_and_all_exit(tmp_path, p
     assert len({stream for stream, _ in steps}) == 4  # None is the inference actor's.
 
 
+@pytest.mark.long
 def test_a_second_learner_is_refused_and_actors_outlive_a_finished_one(tmp_path, run_dir):
     config = tiny("ppo", learner__max_steps=96)
     with ReplayServer(config) as server:

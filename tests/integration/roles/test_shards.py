@@ -127,6 +127,7 @@ def test_ppo_gathers_its_rollouts_from_every_shard(tmp_path, run_dir):
     assert max(line["first_ratio_error"] for line in lines) < 1e-4
 
 
+@pytest.mark.long
 def test_an_actor_leaves_a_shard_that_the_learner_does_not_reach(tmp_path, run_dir):
     config = tiny("sac", actors__count=2, actors__silence_seconds=2, learner__max_steps=10**8)
     with ReplayServer(config) as a, ReplayServer(config) as b:
