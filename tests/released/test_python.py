@@ -76,8 +76,9 @@ def test_the_numpy_example_solves_its_task_without_tensorflow(user):
 
 @pytest.mark.parametrize(
     "script",
-    ["ppo_block_observer.py", pytest.param("ppo_flushing_observer.py", marks=pytest.mark.long)],
+    ["ppo_block_observer.py", "ppo_flushing_observer.py"],
 )
+@pytest.mark.long
 def test_a_ppo_example_trains_on_what_it_collected(user, script):
     example = user.run_python(script, "--iterations=1")
     (sequences,) = re.findall(r"trained on (\d+) sequences", example.stdout)

@@ -119,6 +119,7 @@ def test_a_recurrent_ppo_run_opens_whole_and_resumes_with_its_weights(user):
     assert returns == pytest.approx(recorded("ppo")["eval"]["returns"], rel=0.05)
 
 
+@pytest.mark.long
 def test_a_run_of_the_td3_example_opens_whole_and_resumes_with_its_weights_and_replay(user):
     old_steps = open_whole(user, "custom")
     before = recorded("custom")["inspect"]

@@ -23,7 +23,7 @@ SIZED = {
 }
 
 
-@pytest.fixture(scope="module", params=["memory", "disk"])
+@pytest.fixture(scope="module", params=["memory", pytest.param("disk", marks=pytest.mark.long)])
 def servers(request):
     with (
         server_with_storage(request.param, **BUFFERS, **SIZED) as first,
