@@ -72,7 +72,7 @@ def resume(checkpoint: Checkpoint, trainer: Trainer) -> Progress:
     """
     training_state = dict(trainer.training_state)
     training_state.pop("learning_rate", None)  # The current config sets it while training.
-    _load(checkpoint, trainer, trainer.weights | training_state)
+    _load(checkpoint, trainer.weights | training_state)
     trainer.rng.bit_generator.state = checkpoint.state["rng"]
     return msgspec.convert(checkpoint.state, Progress)
 
@@ -83,14 +83,14 @@ def start_from(checkpoint: Checkpoint, trainer: Trainer) -> None:
     Raises:
         ConfigError: The checkpoint is of other networks.
     """
-    _load(checkpoint, trainer, trainer.weights)
+    _load(checkpoint, trainer.weights)
 
 
-def _load(checkpoint: Checkpoint, trainer: Trainer, variables: Variables) -> None:
-    """Sets these of the trainer's variables from the checkpoint."""
+def _load(checkpoint: Checkpoint, variables: Variables) -> None:
+    """Sets the variables from the checkpoint. They must include all of a trainer's weights."""
     arrays = rescaling.identity_for(variables) | checkpoint.arrays()
     for name in rescaling.in_effect(arrays):
-        if name not in all_variables(trainer):
+        if name not in variables:
             raise ConfigError(
                 f"The networks of {checkpoint.path} saw values scaled by their bounds ({name}), "
                 "and the environment's space no longer has those bounds. Give them back to it, or "
