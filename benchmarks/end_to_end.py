@@ -23,12 +23,13 @@ _ROLLOUT_STEPS = 2048
 _PEER_WARMUP_STEPS = 1024
 _SAC_REPORT_STEPS = 128  # A multiple of the updates that SBX makes in one call.
 _SAC_TIMED_STEPS = 1600
-_BARE_UPDATE_SECONDS = 8
+_BARE_SECONDS = 8
 
 _SBX = "SBX"
 _SB3 = "Stable-Baselines3"
 _TF_AGENTS = "TF-Agents' example"
 _BARE_UPDATE = "its bare update"
+_BARE_WORK = "its bare work"
 
 
 def compare_ppo(rounds: int, _seconds: float) -> list[Comparison]:
@@ -38,10 +39,12 @@ def compare_ppo(rounds: int, _seconds: float) -> list[Comparison]:
         return _sluice_rate("ppo_halfcheetah", rollouts * _ROLLOUT_STEPS, _ROLLOUT_STEPS, *flags)
 
     sides = {
+        "bare 8": lambda: _bare_rate("bare_ppo", 2, 4),
         "8": lambda: ours(20, "--set=actors.envs_per_actor=4"),
         "sbx 8": lambda: _peer_rate("sb3", "ppo", 8 * _ROLLOUT_STEPS, "--envs=8", "--library=sbx"),
         "sb3 8": lambda: _peer_rate("sb3", "ppo", 5 * _ROLLOUT_STEPS, "--envs=8"),
         "sb3 1": lambda: _peer_rate("sb3", "ppo", 4 * _ROLLOUT_STEPS, "--envs=1"),
+        "bare 1": lambda: _bare_rate("bare_ppo", 1, 1),
         "1": lambda: ours(12, "--num_actors=1", "--set=actors.envs_per_actor=1"),
         "sbx 1": lambda: _peer_rate("sb3", "ppo", 5 * _ROLLOUT_STEPS, "--envs=1", "--library=sbx"),
         "example": lambda: _peer_rate("tf_agents_example", "ppo", 4 * _ROLLOUT_STEPS),
@@ -52,9 +55,11 @@ def compare_ppo(rounds: int, _seconds: float) -> list[Comparison]:
     return [
         Comparison(eight, _SBX, rates["8"], rates["sbx 8"]),
         Comparison(eight, _SB3, rates["8"], rates["sb3 8"]),
+        Comparison(eight, _BARE_WORK, rates["8"], rates["bare 8"]),
         Comparison(one, _SBX, rates["1"], rates["sbx 1"]),
         Comparison(one, _SB3, rates["1"], rates["sb3 1"]),
         Comparison(one, _TF_AGENTS, rates["1"], rates["example"]),
+        Comparison(one, _BARE_WORK, rates["1"], rates["bare 1"]),
     ]
 
 
@@ -64,7 +69,7 @@ def compare_sac(rounds: int, _seconds: float) -> list[Comparison]:
     steps = loader.load(preset).replay.warmup_steps + _SAC_TIMED_STEPS
     sides = {
         _SB3: lambda: _peer_rate("sb3", "sac", 640, "--envs=1"),
-        _BARE_UPDATE: _bare_update_rate,
+        _BARE_UPDATE: lambda: _bare_rate("bare_sac"),
         "Sluice": lambda: _sluice_rate(preset, steps, _SAC_REPORT_STEPS, "--num_actors=1"),
         _SBX: lambda: _peer_rate("sb3", "sac", 1536, "--envs=1", "--library=sbx"),
         _TF_AGENTS: lambda: _peer_rate("tf_agents_example", "sac", 512),
@@ -132,8 +137,8 @@ def _rate(reports: list[dict[str, Any]], count_key: str) -> float:
     return (last[count_key] - first[count_key]) / (last["time"] - first["time"])
 
 
-def _bare_update_rate() -> float:
-    command = [sys.executable, "-m", "benchmarks.bare_update", str(_BARE_UPDATE_SECONDS)]
+def _bare_rate(module: str, *arguments: int) -> float:
+    command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, (*arguments, _BARE_SECONDS))]
     return float(subprocess.run(command, capture_output=True, check=True).stdout)
 
 

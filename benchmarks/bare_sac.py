@@ -1,4 +1,4 @@
-"""Times SAC's update alone, on batches held in memory: `python -m benchmarks.bare_update SECONDS`.
+"""Times SAC's update alone, on batches held in memory: `python -m benchmarks.bare_sac SECONDS`.
 
 This is the most that a learner could reach if replay cost nothing.
 """
