@@ -21,7 +21,7 @@ from .backend import listener, reverb_server, tables
 from .backend.sole_client import sole_connection
 from .durability import identity, snapshot_files
 from .ingest.loop import IngestLoop
-from .store import choice as store_choice
+from .store import sizing
 from .weights import service as weights_service
 
 _log = logging.getLogger("sluice")
@@ -143,7 +143,7 @@ class Server:
         spec = self._spec
         block_format = None
         if spec.buffer is not None and spec.layout is not None:
-            block_format = store_choice.plan_blocks(spec.buffer, spec.layout)
+            block_format = sizing.plan_blocks(spec.buffer, spec.layout)
         with contextlib.ExitStack() as parts:
             self.port = parts.enter_context(listener.claimed_port(port))
             self.address = f"127.0.0.1:{self.port}"

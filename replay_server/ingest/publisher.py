@@ -21,7 +21,6 @@ from .flow_control import FlowControl
 from .pipeline import Pipeline
 
 _SERVER_ID_BITS = 62
-_POLL_SECONDS = 0.5
 
 
 class Publisher:
@@ -79,9 +78,7 @@ class Publisher:
 
     def wait_until_delivered(self) -> None:
         """Waits until the tables hold all that has been sent."""
-        wait = Wait("Reverb to take the server's state")
-        while not self._stream.wait(_POLL_SECONDS):
-            wait.check()
+        self._stream.wait_until_confirmed(Wait("Reverb to take the server's state"))
 
     def _send_episode_log(self) -> None:
         episode_log = self._pipeline.episode_log

@@ -6,29 +6,15 @@ from pathlib import Path
 
 from sluice_client.network.connection import Connection
 from sluice_client.network.insert_stream import InsertStream
-from sluice_client.wire.blocks import BlockFormat
-from sluice_client.wire.layout import Layout
 from sluice_core.replay_spec import BufferSpec
 
 from ..durability.archive import Archive
-from . import sizing
 from .disk_store import DiskStore
 from .interface import Priorities, Store
 from .memory_store import MemoryStore
 from .queue_position import QueuePosition
 from .queue_store import QueueStore
 from .read_positions import ReadPositions
-
-
-def plan_blocks(buffer: BufferSpec, layout: Layout) -> BlockFormat:
-    """Returns the format that `Store.plan` will choose, before the buffer's store exists.
-
-    Reverb's tables are made first, and their signature is the format of their blocks.
-
-    Raises:
-        ConfigError: The blocks would not fit in the store.
-    """
-    return sizing.plan_blocks(buffer, layout)
 
 
 @contextlib.contextmanager

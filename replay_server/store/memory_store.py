@@ -28,7 +28,6 @@ from .read_positions import ReadPositions
 
 _SEND_BYTES = 1 << 20  # `put` sends this much at once, which Reverb takes while more is cut.
 _COMMIT_BYTES = 8 << 20  # And it commits after this much.
-_POLL_SECONDS = 0.5
 
 
 class MemoryStore:
@@ -160,8 +159,7 @@ class MemoryStore:
         self._send()
         self._uncommitted_bytes = 0
         wait = Wait("Reverb to take new blocks")
-        while not self._stream.wait(_POLL_SECONDS):
-            wait.check()
+        self._stream.wait_until_confirmed(wait)
         if self._priorities is not None:
             self._priorities.record_inserted()
         # Calls are retried, because one outlasts its deadline if this process is suspended in it.

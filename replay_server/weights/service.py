@@ -183,6 +183,4 @@ class _Service:
             answers=self._answers,
         )
         self._stream.send(chunks.bytes_request(WEIGHTS_STATE, msgspec.json.encode(directory)))
-        wait = Wait("Reverb to take the directory of weights")
-        while not self._stream.wait(_POLL_SECONDS):
-            wait.check()
+        self._stream.wait_until_confirmed(Wait("Reverb to take the directory of weights"))

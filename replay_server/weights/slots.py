@@ -120,5 +120,4 @@ class Slots:
                 wait.check()
             self._stream.send(request)
         self._stream.send(last_request)
-        while not self._stream.wait(_POLL_SECONDS):
-            wait.check()
+        self._stream.wait_until_confirmed(wait)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from replay_server.store import choice
+from replay_server.store import sizing
 from sluice.local_run import completion, folder, seeds
 from sluice.local_run.supervisor import supervise_run
 from sluice_client.errors import ConfigError
@@ -101,7 +101,7 @@ def _load_config(flags: Flags, run_dir: Path | None, saved_config: Path | None) 
 def _checked_task(config: Config) -> Task:
     task = make_task(config)
     buffer = buffer_spec(config, goals.longest_episode(config))
-    choice.plan_blocks(buffer, task.layout)  # Refuses a replay that would not fit.
+    sizing.plan_blocks(buffer, task.layout)  # Refuses a replay that would not fit.
     return task
 
 

@@ -1,5 +1,7 @@
 """Blocks and server states that are built directly, for tests of the client that have no server."""
 
+import struct
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -106,3 +108,9 @@ def server_state(**changes):
         "stopping": False,
     }
     return ServerState(**fields | changes)
+
+
+def block_priorities_of_release_0_1(keys, priorities):
+    """The update with which a reader of release 0.1 gives whole blocks their priorities."""
+    pairs = zip(keys, priorities, strict=True)
+    return b"SLCP\x01\x00" + b"".join(struct.pack("<qd", *pair) for pair in pairs)

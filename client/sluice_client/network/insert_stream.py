@@ -8,11 +8,13 @@ from typing import Any
 from typing_extensions import Self
 
 from sluice_client.errors import SluiceError, Unavailable
+from sluice_client.waiting import Wait
 from sluice_client.wire import reverb_protocol
 
 from .channel import ReconnectingChannel, RpcError
 
 _MOST_BYTES_JOINED = 1 << 20
+_CHECK_SECONDS = 0.5  # How often a long wait looks at its deadline.
 
 
 class InsertStream:
@@ -68,6 +70,11 @@ class InsertStream:
         refused an item.
         """
         return self._wait_until(lambda: self.pending <= most_pending, timeout_seconds)
+
+    def wait_until_confirmed(self, wait: Wait) -> None:
+        """Blocks until the tables hold every item, or until `wait` or the stream raises."""
+        while not self.wait(_CHECK_SECONDS):
+            wait.check()
 
     def wait_for_room(self, timeout_seconds: float) -> bool:
         """Like `wait`, but only until gRPC has taken all that was queued.

@@ -29,14 +29,6 @@ def check(priorities: np.ndarray) -> None:
         )
 
 
-def encode(keys: np.ndarray, priorities: np.ndarray) -> bytes:
-    """Returns the update that gives the blocks with these keys these priorities."""
-    entries = np.empty(len(keys), _ENTRY)
-    entries["key"] = keys.astype(np.uint64)
-    entries["priority"] = priorities
-    return _PREFIX + entries.tobytes()
-
-
 def decode(data: bytes) -> dict[int, float]:
     """Returns an update's priorities by unsigned key. Raises `DataError` if any part is bad."""
     if (len(data) - len(_PREFIX)) % _ENTRY.itemsize:

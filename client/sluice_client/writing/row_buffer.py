@@ -146,6 +146,7 @@ class RowBuffer:
         kinds[is_withheld] = _GAP
         call, env = np.argwhere(is_withheld)[0].tolist()
         first_row = {name: column[call, env] for name, column in columns.items()}
-        field = next(name for name, value in first_row.items() if not np.isfinite(value).all())
+        in_first_row = first_not_finite(self._fields, first_row, outer_rank=0)
+        assert in_first_row is not None
         row = self._earlier_rows[env] + np.count_nonzero(kinds[:call, env] != _IDLE)
-        return WithheldRow(field, env, int(row))
+        return WithheldRow(in_first_row.field_name, env, int(row))

@@ -10,11 +10,12 @@ import tensorflow_probability as tfp
 from learner import targets
 from sluice import ReplayServer, SequenceStream, SluiceError
 from sluice_client.network.connection import Connection
-from sluice_client.wire import chunks, priorities
+from sluice_client.wire import chunks
 from sluice_client.wire.tables import INBOX
 from tests.support import processes, steps
 from tests.support.in_process import train
 from tests.support.processes import tiny
+from tests.support.wire_examples import block_priorities_of_release_0_1
 
 BLOCKS = 20
 LENGTH = 8
@@ -94,7 +95,7 @@ def test_a_bad_priority_is_refused_by_the_stream_and_the_server(server, caplog, 
     ):
         stream.update_priorities(keys, values)
     with Connection(server.address) as connection:
-        update = chunks.bytes_request(INBOX, priorities.encode(keys, values))
+        update = chunks.bytes_request(INBOX, block_priorities_of_release_0_1(keys, values))
         connection.open_inserts().send(update)
         processes.until(lambda: "none of this update" in caplog.text, "the server's refusal", 20)
     assert weights_match_priorities(server)

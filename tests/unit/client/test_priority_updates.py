@@ -7,6 +7,7 @@ from sluice_client.errors import DataError
 from sluice_client.reading.priority_client import checked_updates
 from sluice_client.wire import priorities, priority_exchange
 from sluice_client.wire.priority_exchange import NO_QUESTION, Question, Reply, Totals, Updates
+from tests.support.wire_examples import block_priorities_of_release_0_1
 
 QUESTION = Question(
     reader=2**64 - 1,
@@ -47,7 +48,7 @@ def test_one_bad_priority_is_refused_by_the_reader_and_by_the_server(bad):
     with pytest.raises(DataError, match="a priority must be a number from 0"):
         priority_exchange.decode_request(request)
     with pytest.raises(DataError, match="a priority must be a number from 0"):
-        priorities.decode(priorities.encode(np.array([1]), np.array([bad])))
+        priorities.decode(block_priorities_of_release_0_1([1], [bad]))
 
 
 def test_a_request_arrives_as_it_was_sent_with_the_largest_priority_that_is_allowed():
@@ -72,12 +73,12 @@ def test_a_reader_finds_its_own_reply_among_others():
 
 
 def test_a_block_key_from_release_0_1_that_is_negative_as_an_int64_arrives_unsigned():
-    update = priorities.encode(np.array([-1, 3]), np.array([0.0, 2.5]))
+    update = block_priorities_of_release_0_1([-1, 3], [0.0, 2.5])
     assert priorities.is_update(update)
     assert priorities.decode(update) == {2**64 - 1: 0.0, 3: 2.5}
 
 
 def test_an_incomplete_update_from_release_0_1_is_refused():
-    update = priorities.encode(np.array([1]), np.array([1.0]))
+    update = block_priorities_of_release_0_1([1], [1.0])
     with pytest.raises(DataError, match="cut short"):
         priorities.decode(update[:-1])

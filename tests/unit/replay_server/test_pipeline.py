@@ -10,11 +10,12 @@ from replay_server.ingest.liveness import EXPIRY_SECONDS
 from replay_server.ingest.pipeline import Pipeline
 from replay_server.store.interface import Plan
 from sluice_client.errors import ConfigError
-from sluice_client.wire import episodes, message, priorities
+from sluice_client.wire import episodes, message
 from sluice_client.wire.blocks import BlockFormat
 from sluice_client.wire.episodes import EventKind
 from sluice_client.wire.layout import Field, Layout
 from sluice_client.wire.message import Episode
+from tests.support.wire_examples import block_priorities_of_release_0_1
 from tests.unit.replay_server.samples import LAYOUT, encoded, header
 
 OTHER_LAYOUT = Layout("gymnasium", (Field(("reward",), "float64"),))
@@ -239,8 +240,8 @@ def test_an_expired_writer_carries_on_and_its_duplicates_are_still_dropped():
 
 def test_priorities_reach_the_store_unless_one_of_them_is_invalid(caplog):
     pipeline, store = started()
-    pipeline.receive_priorities(priorities.encode(np.array([5]), np.array([2.0])))
-    pipeline.receive_priorities(priorities.encode(np.array([5, 6]), np.array([3.0, -1.0])))
+    pipeline.receive_priorities(block_priorities_of_release_0_1([5], [2.0]))
+    pipeline.receive_priorities(block_priorities_of_release_0_1([5, 6], [3.0, -1.0]))
     assert store.priorities == {5: 2.0}
     assert "Dropped a message" in caplog.text
 
