@@ -152,6 +152,8 @@ def test_a_later_writer_takes_the_buffers_dtypes_and_is_refused_other_fields_at_
     with Writer(server.address, buffer=buffer) as second:
         with pytest.raises(ValueError, match="m is absent here, but int8 of shape"):
             second.add({"n": 2.0})
+        with pytest.raises(ValueError, match=r"m is float32 of shape \(1,\) here, but int8"):
+            second.add({"m": np.zeros(1, np.float32), "n": 2.0})
         second.add({"m": 0, "n": 2.0})
     assert sampled(server.address, buffer) == {1.0, 2.0}
     with Buffer(server.address, name=buffer) as handle:

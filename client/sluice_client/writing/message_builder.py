@@ -30,9 +30,9 @@ def checked_call_bytes(layout: Layout, envs: int) -> int:
     limit = message.MAX_MESSAGE_BYTES - message.MAX_HEADER_BYTES
     if call_bytes > limit or not 0 < envs <= message.MAX_ENVS:
         raise ConfigError(
-            f"One call of {envs} environments takes {call_bytes} bytes, but a message holds "
-            f"from 1 to {message.MAX_ENVS} environments and at most {limit} bytes of rows. "
-            "Use fewer environments for each actor, or smaller observations."
+            f"A row from each of the environments ({envs}) takes {call_bytes} bytes in all, but "
+            f"a message holds from 1 to {message.MAX_ENVS} environments and at most {limit} bytes "
+            "of rows. Use fewer environments for each actor or writer, or smaller observations."
         )
     return call_bytes
 

@@ -164,10 +164,12 @@ def _with_dtypes_of(stored: Layout, given: Layout) -> Layout:
             f"Write to another buffer. {_NEW_LAYOUT_FIX}"
         )
     stored_fields = {field.name: field for field in stored.fields}
-    fields = [
-        Field(field.path, stored_fields.get(field.name, field).dtype, field.shape)
-        for field in given.fields
-    ]
+    fields = []
+    for field in given.fields:
+        stored_field = stored_fields.get(field.name, field)
+        # A field of another shape keeps its own dtype, so that the error describes it as it is.
+        dtype = stored_field.dtype if stored_field.shape == field.shape else field.dtype
+        fields.append(Field(field.path, dtype, field.shape))
     layout = Layout("nest", tuple(fields), given.nest)
     difference = layout.difference(stored, "in the buffer")
     if difference is not None:
