@@ -158,7 +158,7 @@ def train(address: str, seed: int, *, hindsight: bool, rounds: int = ROUNDS) -> 
                 random_actions = rng.integers(BITS, size=ENVS)
                 actions = np.where(explores, random_actions, best_actions(network, observations))
                 observations, *_ = envs.step(actions)
-            envs.flush()  # Otherwise the reader sees these steps only once a block is full.
+            envs.flush()  # So that the updates below can sample these steps.
 
             for _ in range(UPDATES_PER_ROUND):
                 optimizer.zero_grad()

@@ -19,7 +19,7 @@ from sluice import BlockObserver, ReplayServer, SequenceStream
 
 
 def main(_: list[str]) -> None:
-    """Collects and trains in turn, with a replay server inside this process."""
+    """Collects and trains in turn, with a replay server that it starts itself."""
     ppo = CartPolePpo()
     replay = {
         "sequence_length": SEQUENCE_LENGTH,

@@ -38,7 +38,7 @@ def read_table(client: reverb.Client, table: str, step_spec: object) -> tf.data.
 
 
 def main(_: list[str]) -> None:
-    """Collects and trains in turn, with a replay server inside this process."""
+    """Collects and trains in turn, with a replay server that it starts itself."""
     ppo = CartPolePpo()
     table = {"sampler": "uniform", "remover": "fifo", "max_size": 10_000, "max_times_sampled": 1}
     # A reverb.Server with the same tables would do, but it listens on every interface.

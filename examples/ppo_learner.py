@@ -53,7 +53,7 @@ def make_agent(env: object) -> PPOClipAgent:
 
 
 def main(_: list[str]) -> None:
-    """Collects and trains in turn, with a replay server inside this process."""
+    """Collects and trains in turn, with a replay server that it starts itself."""
     env = suite_gym.load("CartPole-v1")
     agent = make_agent(env)
     open_stream = functools.partial(

@@ -185,7 +185,7 @@ def train(
                 writer.add(row, last=terminated)
                 views = next_views
                 state[terminated] = 0
-            writer.flush()  # Otherwise the reader sees these rows only once a block is full.
+            writer.flush()  # So that the updates below can sample these rows.
 
             for _ in range(UPDATES_PER_ROUND):
                 optimizer.zero_grad()

@@ -1,6 +1,6 @@
 """Trains Stable-Baselines3's SAC on Pendulum, with its replay on a Sluice server.
 
-    sluice server --run_dir=runs/replay
+    sluice server --run_dir=runs/pendulum_replay
     python examples/sb3_sac.py          # In any Python that has sluice-client[sb3].
 
 The replay outlasts this script and the server. A second run starts with the first one's steps.

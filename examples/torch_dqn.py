@@ -71,7 +71,7 @@ def act(address: str, epsilon: float) -> None:
         observation, _ = env.reset()
         for step in itertools.count():
             if step % STEPS_PER_FETCH == 0:
-                env.flush()  # Otherwise the learner sees these steps only once a block is full.
+                env.flush()  # So that the learner can sample these steps at once.
                 latest = weights.latest(newer_than=version)
                 if latest is not None:
                     version, arrays = latest
