@@ -103,8 +103,9 @@ def _run_as_chief(
             run = run_class(task, run_dir, coordinator, get_devices(), resumed, initial)
             with contextlib.ExitStack() as stack:
                 if progress_output is not None:
-                    max_steps = task.config.learner.max_steps
-                    display = showing_progress(coordinator.figures, max_steps, progress_output)
+                    display = showing_progress(
+                        coordinator.figures, task.config.learner, progress_output
+                    )
                     stack.enter_context(display)
                 run.train()
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
+from sluice_core.config.schema import LearnerConfig
 from sluice_core.monitoring.figures import Figure
 from sluice_core.processes.progress_display import ProgressDisplay
 
@@ -13,20 +14,22 @@ _UPDATE_SECONDS = 0.5
 
 @contextlib.contextmanager
 def showing_progress(
-    read_figures: Callable[[], list[Figure]], max_steps: int, output: TextIO
+    read_figures: Callable[[], list[Figure]], config: LearnerConfig, output: TextIO
 ) -> Iterator[None]:
-    """Shows the learner's steps and return on `output`, from a thread that reads its figures."""
+    """Shows the learner's progress and return on `output`, from a thread that reads its figures."""
     done = threading.Event()
 
     def update() -> None:
         values = {figure.name: figure.value for figure in read_figures()}
-        display.update(int(values["learner_steps_total"]), values.get("learner_mean_return"))
+        steps = int(values["learner_steps_total"])
+        updates = int(values["learner_updates_total"])
+        display.update(steps, updates, values.get("learner_mean_return"))
 
     def update_until_done() -> None:
         while not done.wait(_UPDATE_SECONDS):
             update()
 
-    with ProgressDisplay(max_steps, output) as display:
+    with ProgressDisplay(config, output) as display:
         thread = threading.Thread(target=update_until_done, name="sluice-progress", daemon=True)
         thread.start()
         try:

@@ -42,7 +42,7 @@ def supervise_run(
     """
     with (
         listener.reserved_port() as port,
-        ProgressDisplay(config.learner.max_steps, sys.stderr) as display,
+        ProgressDisplay(config.learner, sys.stderr) as display,
     ):
         address = f"127.0.0.1:{port}"
         roles: list[Child] = []
@@ -125,7 +125,7 @@ def _update_display(connection: Connection, display: ProgressDisplay) -> None:
     except Unavailable:
         return
     if learner is not None:
-        display.update(learner.env_steps, learner.mean_return)
+        display.update(learner.env_steps, learner.updates, learner.mean_return)
 
 
 def _report_end(roles: list[Child], learner: Child, run_dir: Path, stop: StopRequest) -> int:

@@ -1,5 +1,6 @@
 """Shows a run's progress: as a bar on a terminal, and elsewhere as lines."""
 
+import collections
 import contextlib
 import logging
 import sys
@@ -9,7 +10,9 @@ from typing import Self, TextIO
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from .progress import RecentStepRate, progress_line
+from sluice_core.config.schema import LearnerConfig
+
+from .progress import RecentRate, count_of_phase, progress_line
 
 _log = logging.getLogger("sluice")
 
@@ -23,11 +26,11 @@ class ProgressDisplay(logging.Handler):
     time may call the other methods. Rich redraws the bar in a thread of its own.
     """
 
-    def __init__(self, max_steps: int, output: TextIO) -> None:
+    def __init__(self, config: LearnerConfig, output: TextIO) -> None:
         super().__init__()
         self._output = output
-        self._max_steps = max_steps
-        self._rate = RecentStepRate()
+        self._config = config
+        self._rates_by_unit: dict[str, RecentRate] = collections.defaultdict(RecentRate)
         self._latest_line = ""
         self._printed_at = time.monotonic()
         self._bar = _make_bar(output)
@@ -58,14 +61,15 @@ class ProgressDisplay(logging.Handler):
             else:
                 self._bar.console.out(line, highlight=False)
 
-    def update(self, steps: int, mean_return: float | None) -> None:
+    def update(self, steps: int, updates: int, mean_return: float | None) -> None:
         """Moves the bar. Without one, it prints a line if none was printed for a few seconds."""
         now = time.monotonic()
-        rate = self._rate.update(steps, now)
-        line = progress_line(steps, self._max_steps, rate, mean_return)
+        count = count_of_phase(self._config, steps, updates)
+        rate = self._rates_by_unit[count.unit].update(count.done, now)
+        line = progress_line(count, rate, mean_return)
         if self._bar is not None:
             self._bar.update(
-                self._bar_task, completed=steps, total=self._max_steps, description=line
+                self._bar_task, completed=count.done, total=count.total, description=line
             )
         elif now - self._printed_at >= _SECONDS_BETWEEN_LINES:
             self.show(line)
