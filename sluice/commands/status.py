@@ -39,7 +39,7 @@ def _define(flags: Flags) -> None:
 
 def _run(flags: Flags, stop: StopRequest) -> int:
     console = Console(highlight=False)
-    with Shards(flags.required("server_address"), quiet=True) as shards:
+    with stop.nothing_to_save(), Shards(flags.required("server_address"), quiet=True) as shards:
 
         def read() -> Reading:
             wait = server_wait(shards.address, flags.connect_timeout, stop)

@@ -7,6 +7,7 @@ import os
 import platform
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -66,6 +67,8 @@ def _prepare_process() -> None:
     _log.setLevel(logging.INFO)
     _log.propagate = False
     faulthandler.enable()
+    # TF-Agents pins the release of pygame that gives this, so a user can do nothing about it.
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated", module="pygame")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.pop("TF_USE_LEGACY_KERAS", None)  # It breaks the import of TF-Agents.
 

@@ -106,3 +106,14 @@ def test_a_metrics_port_in_use_is_refused():
         flags = "--config=ppo_cartpole", f"--server_address={server.address}", "--num_actors=1"
         actors = finished("actors", *flags, f"--metrics_port={server.port}")
     assert actors.wait() == 2 and "another --metrics_port" in actors.output
+
+
+def test_a_watch_that_is_stopped_does_not_claim_to_save():
+    with (
+        ReplayServer({}) as server,
+        sluice("status", f"--server_address={server.address}", "--watch", "--json") as watch,
+    ):
+        until(lambda: watch.stdout, "a report")
+        watch.popen.terminate()
+        assert watch.wait() == 0
+    assert "saving" not in watch.output
