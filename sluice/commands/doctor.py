@@ -52,4 +52,5 @@ COMMAND = cli.Command(
     "Checks this machine, and a config and servers if given. Says how to fix each fault.",
     _define,
     _run,
+    saves_at_stop=False,
 )

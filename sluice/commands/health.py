@@ -46,4 +46,9 @@ def _find_problem(connection: Connection) -> str | None:
     return None
 
 
-COMMAND = cli.Command("Exits 0 if a server has restored its replay and is serving.", _define, _run)
+COMMAND = cli.Command(
+    "Exits 0 if a server has restored its replay and is serving.",
+    _define,
+    _run,
+    saves_at_stop=False,
+)

@@ -54,5 +54,8 @@ def _journal_size(journal: dict[str, Any]) -> str:
 
 
 COMMAND = cli.Command(
-    "Reads a run folder with no server, and checks every checksum.", _define, _run
+    "Reads a run folder with no server, and checks every checksum.",
+    _define,
+    _run,
+    saves_at_stop=False,
 )

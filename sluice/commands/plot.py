@@ -68,4 +68,9 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     return 0
 
 
-COMMAND = cli.Command("Plots the metrics of runs, with seeds as a mean and a band.", _define, _run)
+COMMAND = cli.Command(
+    "Plots the metrics of runs, with seeds as a mean and a band.",
+    _define,
+    _run,
+    saves_at_stop=False,
+)

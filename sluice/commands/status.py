@@ -39,7 +39,7 @@ def _define(flags: Flags) -> None:
 
 def _run(flags: Flags, stop: StopRequest) -> int:
     console = Console(highlight=False)
-    with stop.nothing_to_save(), Shards(flags.required("server_address"), quiet=True) as shards:
+    with Shards(flags.required("server_address"), quiet=True) as shards:
 
         def read() -> Reading:
             wait = server_wait(shards.address, flags.connect_timeout, stop)
@@ -78,5 +78,8 @@ def _show_each(reports: Iterable[dict[str, Any]], console: Console, *, as_json: 
 
 
 COMMAND = cli.Command(
-    "Shows the tables, actors and learner of a run, and what holds it back.", _define, _run
+    "Shows the tables, actors and learner of a run, and what holds it back.",
+    _define,
+    _run,
+    saves_at_stop=False,
 )

@@ -81,4 +81,6 @@ def _listed(names: list[str]) -> str:
     return f"{listed} and {others} more" if others > 0 else listed
 
 
-COMMAND = cli.Command("Changes the flush interval of a live run's actors.", _define, _run)
+COMMAND = cli.Command(
+    "Changes the flush interval of a live run's actors.", _define, _run, saves_at_stop=False
+)

@@ -30,11 +30,13 @@ class Command:
         summary: The sentence that `--help` begins with.
         define: Adds the command's flags.
         run: Does the work, given the parsed flags, and returns the exit code.
+        saves_at_stop: Whether a stop must wait for it. If not, a second Ctrl-C kills it.
     """
 
     summary: str
     define: Callable[[Flags], None]
     run: Callable[[Flags, StopRequest], int]
+    saves_at_stop: bool = True
 
 
 def main(program: str, command: Command, arguments: Sequence[str]) -> NoReturn:
@@ -81,7 +83,10 @@ def _run(program: str, command: Command, arguments: Sequence[str], stop: StopReq
         return 0
     flags.parse(program, arguments)
     _check_platform()
-    return command.run(flags, stop)
+    if command.saves_at_stop:
+        return command.run(flags, stop)
+    with stop.nothing_to_save():
+        return command.run(flags, stop)
 
 
 def _check_platform() -> None:

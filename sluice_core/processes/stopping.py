@@ -79,6 +79,9 @@ class StopRequest(threading.Event):
         Unless there is a supervisor, a second Ctrl-C or SIGTERM then kills the process. That works
         even while native code holds the GIL, and so keeps the watcher from seeing the first.
         """
+        if not self._has_something_to_save:  # This stretch is inside another.
+            yield
+            return
         user_signals = () if self.supervised else (signal.SIGINT, signal.SIGTERM)
         self._has_something_to_save = False
         for number in user_signals:
