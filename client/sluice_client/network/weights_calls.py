@@ -102,8 +102,7 @@ def _send_leading_pieces(
             offset += len(piece)
             while not stream.wait(_POLL_SECONDS, most_pending=_MOST_PIECES_UNDER_WAY - 1):
                 wait.check()
-        while not stream.wait(_POLL_SECONDS):
-            wait.check()
+        stream.wait_until_confirmed(wait)
 
 
 def _send(stream: InsertStream, request: Request, piece: bytes, wait: Wait) -> None:
