@@ -1,4 +1,4 @@
-"""Times whole training runs on HalfCheetah, beside SBX, Stable-Baselines3 and TF-Agents.
+"""Times training on HalfCheetah, beside SBX, Stable-Baselines3 and TF-Agents.
 
 A rate is taken between a run's first and last reports of progress after its first update. So it
 includes all that recurs in a long run, and no side's start-up. Sluice's is printed on its own.
@@ -28,8 +28,8 @@ _BARE_SECONDS = 8
 _SBX = "SBX"
 _SB3 = "Stable-Baselines3"
 _TF_AGENTS = "TF-Agents' example"
-_BARE_UPDATE = "its bare update"
-_BARE_WORK = "its bare work"
+_BARE_UPDATE = "Sluice's bare update"
+_BARE_WORK = "Sluice's bare work"
 
 
 def compare_ppo(rounds: int, _seconds: float) -> list[Comparison]:
@@ -139,7 +139,7 @@ def _rate(reports: list[dict[str, Any]], count_key: str) -> float:
 
 def _bare_rate(module: str, *arguments: int) -> float:
     command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, (*arguments, _BARE_SECONDS))]
-    return float(subprocess.run(command, capture_output=True, check=True).stdout)
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def _measure_start() -> dict[str, float]:

@@ -22,7 +22,7 @@ _UPDATE_SECONDS = 0.002  # The pause between two batches, in which a learner wou
 # The buffer's settings, and the reader's.
 _CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "a queue": ({"queue": True}, {"batch_size": 1}),
-    "replay": ({"newest_steps": 64}, {"batch_size": 256, "newest": 64}),
+    "`newest`": ({"newest_steps": 64}, {"batch_size": 256, "newest": 64}),
 }
 
 
@@ -57,7 +57,7 @@ def _latencies(case: str, flush_interval: Any) -> np.ndarray:
                 newest = reader.sample().data["number"].max()
                 seen_at[seen : newest + 1] = time.monotonic()
                 seen = max(seen, newest + 1)
-                if case == "replay":
+                if "newest" in reader_options:
                     time.sleep(_UPDATE_SECONDS)
         finally:
             writer.kill()

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,12 +55,12 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
 
 
 @contextlib.contextmanager
-def filled_server(replay: dict[str, Any]) -> Iterator[harness.Server]:
+def filled_server(replay: dict[str, Any], run_dir: Path | None = None) -> Iterator[harness.Server]:
     """Starts a server with this `replay` section, and fills it with HalfCheetah's shapes."""
     steps = replay["capacity_steps"]
     rows = buffer_work.random_rows(buffer_work.STEP_SHAPES, steps)
     is_last = np.arange(steps) % EPISODE_STEPS == EPISODE_STEPS - 1
-    with harness.server({"replay": replay}) as server:
+    with harness.server({"replay": replay}, run_dir) as server:
         with Writer(server.address) as writer:
             writer.extend(rows, is_last)
         yield server

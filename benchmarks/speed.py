@@ -3,12 +3,13 @@
 Each part's rates are saved, so that the table and its plot can be made from several runs.
 """
 
+import sys
 from pathlib import Path
 
 import msgspec
 from absl import app, flags
 
-from . import end_to_end, frames, growth, network, ratio_plot, reading, sampling, writing
+from . import end_to_end, frames, growth, network, ratio_plot, reading, sampling
 from .tables import Comparison, print_table
 
 # Each part is given --rounds and --seconds, and returns its rows of the table.
@@ -17,7 +18,6 @@ _PARTS = {
     "network": network.compare,
     "ppo": end_to_end.compare_ppo,
     "sac": end_to_end.compare_sac,
-    "writing": writing.compare,
     "reading": reading.compare,
     "frames": frames.compare,
     "growth": growth.compare,
@@ -33,12 +33,14 @@ _PLOT = flags.DEFINE_string("plot", None, "Where to save a plot of the ratios.")
 
 
 def _saved_rows(folder: Path, names: list[str]) -> list[Comparison]:
-    paths = [folder / f"{name}.json" for name in names]
-    return [
-        row
-        for path in filter(Path.exists, paths)
-        for row in msgspec.json.decode(path.read_bytes(), type=list[Comparison])
-    ]
+    rows = []
+    for name in names:
+        path = folder / f"{name}.json"
+        if path.exists():
+            rows += msgspec.json.decode(path.read_bytes(), type=list[Comparison])
+        elif not _MEASURE.value:
+            print(f"{folder} has no rates of the part {name}.", file=sys.stderr)
+    return rows
 
 
 def main(arguments: list[str]) -> None:
@@ -60,7 +62,8 @@ def main(arguments: list[str]) -> None:
     if rows:
         print_table(Comparison.HEADER, [row.cells() for row in rows])
     if _PLOT.value:
-        ratio_plot.save(_saved_rows(folder, list(_PLOTTED_PARTS)), _PLOT.value)
+        plotted = _saved_rows(folder, list(_PLOTTED_PARTS))
+        ratio_plot.save([row for row in plotted if not row.is_against_itself], _PLOT.value)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 
 def spread(values: Sequence[float], digits: int = 0) -> str:
-    """The median, with the least and the greatest, as in "12 (10 to 15)"."""
+    """The median, with the least and the greatest, as in "12 (10 to 15)", or a lone value."""
     median = statistics.median(values)
+    if len(values) == 1:
+        return f"{median:,.{digits}f}"
     return f"{median:,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
 
 
@@ -33,6 +35,11 @@ class Comparison:
     theirs: Sequence[float]
 
     HEADER = ("work", "against", "Sluice", "the peer", "ratio")
+
+    @property
+    def is_against_itself(self) -> bool:
+        """Whether the other side is a part or a variant of Sluice, and not another tool."""
+        return self.peer.startswith("Sluice")
 
     def cells(self) -> list[str]:
         """The row's text under each heading of `HEADER`."""

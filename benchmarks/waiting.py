@@ -15,7 +15,7 @@ from .storage.compression import play_pacman
 from .tables import print_table, ratios, spread
 
 _ROUNDS = 5
-_SECONDS = 8
+_SECONDS = 6
 _VECTOR_STEPS = 1_000_000
 _PLAYED_FRAMES = 10_000
 _STORED_FRAMES = 100_000

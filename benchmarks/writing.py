@@ -17,7 +17,7 @@ from sluice import BlockObserver, FlushingObserver
 
 from . import harness, workload
 from .reverb_warnings import counting_warnings
-from .tables import Comparison, print_table, spread
+from .tables import print_table, spread
 from .workload import BLOCK_LENGTH, EPISODE_CALLS, SEQUENCE_LENGTH, TABLES
 
 _TF_AGENTS = "TF-Agents' observer"
@@ -36,21 +36,6 @@ class _Case(NamedTuple):
     def writes_items(self) -> bool:
         """Whether each sequence is an item of its own. Otherwise the steps are stored in blocks."""
         return self.observer in (_TF_AGENTS, _FLUSHING)
-
-
-def compare(rounds: int, seconds: float) -> list[Comparison]:
-    """The rates of Sluice's observers at their default intervals, against TF-Agents' own."""
-    baseline = _Case(_TF_AGENTS, 1)
-    block = _Case(_BLOCK_16, 100)
-    flushing = _Case(_FLUSHING, 24)
-    rates, _ = _measure([baseline, block, flushing], rounds, seconds)
-    peer = f"{_TF_AGENTS}, flushed every step"
-    block_work = "Writing from 16 environments with `BlockObserver`, steps/s"
-    flushing_work = "Writing the same items with `FlushingObserver`, steps/s"
-    return [
-        Comparison(block_work, peer, rates[block], rates[baseline]),
-        Comparison(flushing_work, peer, rates[flushing], rates[baseline]),
-    ]
 
 
 def _measure(

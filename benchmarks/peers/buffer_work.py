@@ -17,6 +17,9 @@ EPISODE_STEPS = 1000
 PRIORITY_EXPONENT = 0.6
 REMOTE_CAPACITY = 1_000_000  # Of a buffer that is written over the network.
 STEPS_PER_WRITE = 100  # Into such a buffer.
+# A peer that is batched by hand makes calls of about the size that Sluice's client does.
+WRITES_PER_CALL = 40
+BATCHES_PER_CALL = 85
 
 # HalfCheetah's, all as float32.
 STEP_SHAPES = {"observation": (17,), "action": (6,), "reward": (), "terminated": ()}
@@ -32,12 +35,14 @@ def random_rows(shapes: dict[str, tuple[int, ...]], count: int) -> dict[str, np.
 
 
 def answer_with_counts(
-    call: Callable[[], object], finish: Callable[[], object] = lambda: None
+    call: Callable[[], object],
+    finish: Callable[[], object] = lambda: None,
+    report: Callable[[], dict[str, int]] = dict,
 ) -> None:
     """Says that it is ready, and then repeats `call` for as many seconds as each input line gives.
 
     Each answer has the `calls` and the `seconds` that they took. Those include `finish`, which is
-    to wait for any work that the calls have left under way.
+    to wait for any work that the calls have left under way. It also has what `report` returns.
     """
     call()  # It compiles, or connects.
     finish()
@@ -50,4 +55,5 @@ def answer_with_counts(
             call()
             calls += 1
         finish()
-        print(json.dumps({"calls": calls, "seconds": time.perf_counter() - began}), flush=True)
+        seconds = time.perf_counter() - began
+        print(json.dumps({"calls": calls, "seconds": seconds, **report()}), flush=True)

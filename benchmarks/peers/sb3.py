@@ -16,8 +16,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 _ENV = "HalfCheetah-v5"
 _ROLLOUT_STEPS = 2048
-# SBX's SAC is fastest with many updates in one call. There is still one for each step.
-_SAC_SETTINGS = {"stable_baselines3": {}, "sbx": {"train_freq": 32, "gradient_steps": 32}}
+# SBX's SAC is fastest with many updates in one call, so it makes as many as Sluice does.
+_SAC_SETTINGS = {"stable_baselines3": {}, "sbx": {"train_freq": 64, "gradient_steps": 64}}
 
 
 class _Report(BaseCallback):

@@ -7,15 +7,22 @@ import sys
 
 import numpy as np
 
-from sluice_client import Reader, Writer
+from sluice_client import Buffer, Reader, Writer
 
 from . import buffer_work
 from .buffer_work import BATCH_SIZE, STEP_SHAPES
 
 
 def _uniform(address: str) -> None:
-    with Reader(address, batch_size=BATCH_SIZE, sequence_length=2) as reader:
-        buffer_work.answer_with_counts(reader.sample)
+    with (
+        Reader(address, batch_size=BATCH_SIZE, sequence_length=2) as reader,
+        Buffer(address) as buffer,
+    ):
+
+        def report() -> dict[str, int]:
+            return {"received_steps": buffer.stats()["total_rows"]}
+
+        buffer_work.answer_with_counts(reader.sample, report=report)
 
 
 def _sequences(address: str) -> None:

@@ -1,7 +1,7 @@
 """Trains a PyTorch DQN from a Sluice server, and times its waits: `torch_learner ROWS ADDRESS`.
 
-ROWS is "vectors" or "frames". Each line of input gives the seconds to train for, and is answered
-with the share of the time spent in `sample`, and the rates with and without new batches.
+ROWS is "vectors" or "frames". Each line of input gives the seconds for each of two stretches,
+and is answered with the share of time spent in `sample`, and the rates on new and held batches.
 """
 
 import functools
@@ -58,9 +58,8 @@ def _update(network: nn.Module, optimizer: torch.optim.Optimizer, data: dict) ->
     optimizer.step()
 
 
-def _take_turns(batches: DeviceReader, update: _Update, seconds: float) -> dict[str, float]:
-    """Trains on new batches and on one held batch by turns, and compares the two."""
-    held = batches.sample().data
+def _waiting_share(batches: DeviceReader, update: _Update, seconds: float) -> float:
+    """Trains without a break, and returns the share of that time which was spent in `sample`."""
     waiting_seconds = 0.0
 
     def on_new_batch() -> None:
@@ -70,24 +69,30 @@ def _take_turns(batches: DeviceReader, update: _Update, seconds: float) -> dict[
         waiting_seconds += time.perf_counter() - asked
         update(batch.data)
 
+    _, elapsed = _repeat(on_new_batch, seconds)
+    return waiting_seconds / elapsed
+
+
+def _take_turns(batches: DeviceReader, update: _Update, seconds: float) -> dict[str, float]:
+    """Trains on new batches and on one held batch by turns, and returns the rate of each."""
+    held = batches.sample().data
     turns = round(seconds / _TURN_SECONDS / 2)
     new = np.zeros(2)  # Updates and seconds.
     without_replay = np.zeros(2)
     for _ in range(turns):
-        new += _repeat(on_new_batch)
-        without_replay += _repeat(lambda: update(held))
+        new += _repeat(lambda: update(batches.sample().data), _TURN_SECONDS)
+        without_replay += _repeat(lambda: update(held), _TURN_SECONDS)
     return {
-        "waiting_share": waiting_seconds / new[1],
         "updates_per_second": new[0] / new[1],
         "held_updates_per_second": without_replay[0] / without_replay[1],
     }
 
 
-def _repeat(call: Callable[[], None]) -> tuple[int, float]:
-    """Repeats the call for one turn, and returns how often, and the seconds that it took."""
+def _repeat(call: Callable[[], None], seconds: float) -> tuple[int, float]:
+    """Repeats the call for about so long, and returns how often, and the seconds that it took."""
     calls = 0
     began = time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < _TURN_SECONDS:
+    while (elapsed := time.perf_counter() - began) < seconds:
         call()
         calls += 1
     return calls, elapsed
@@ -101,7 +106,10 @@ def main(rows: str, address: str) -> None:
     update = functools.partial(_update, network, optimizer)
     with DeviceReader(reader) as batches:
         for line in sys.stdin:
-            print(json.dumps(_take_turns(batches, update, float(line))), flush=True)
+            seconds = float(line)
+            rates = _take_turns(batches, update, seconds)
+            share = _waiting_share(batches, update, seconds)
+            print(json.dumps({"waiting_share": share, **rates}), flush=True)
 
 
 if __name__ == "__main__":
