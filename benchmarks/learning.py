@@ -33,12 +33,13 @@ _PANELS = (
     _Panel("PPO, HalfCheetah-v5", ("ppo_halfcheetah",), published_return=1443),
     _Panel("PPO, Hopper-v5", ("ppo_hopper",), published_return=2383),
     _Panel("PPO, Walker2d-v5", ("ppo_walker2d",), published_return=2288),
-    _Panel("SAC, HalfCheetah-v5", ("sac_100k", "sb3_sac_100k")),
+    _Panel("SAC, HalfCheetah-v5", ("sac_halfcheetah",), published_return=9635),
     _Panel("PPO on Hopper, 1 and 8 actors", ("hopper_1_actor", "hopper_8_actors")),
     _Panel("PPO on Hopper, killed five times", ("hopper_1_actor", "hopper_killed")),
 )
 _PLOTTED_CASES = list(dict.fromkeys(case for panel in _PANELS for case in panel.cases))
-_ALL_CASES = [*_PLOTTED_CASES, "ppo_cartpole", "dqn_cartpole", "sac_pendulum"]
+_OTHER_CASES = ("sac_100k", "sb3_sac_100k", "ppo_cartpole", "dqn_cartpole", "sac_pendulum")
+_ALL_CASES = [*_PLOTTED_CASES, *_OTHER_CASES]
 
 _CASES = flags.DEFINE_list("cases", _ALL_CASES, "Presets, or other cases.")
 _SEEDS = flags.DEFINE_list("seeds", "0,1,2", "The seeds to train each with.")
