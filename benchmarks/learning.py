@@ -110,7 +110,7 @@ def _plot(folder: Path, path: str) -> None:
                 color="0.3",
                 linestyle="--",
                 linewidth=1,
-                label="CleanRL at 1M, v4",
+                label="CleanRL at 1M",
             )
         axes.set(title=panel.title, xlabel="thousands of steps", ylabel="training return")
         axes.grid(alpha=0.3)
