@@ -143,6 +143,7 @@ class Server:
         spec = self._spec
         block_format = None
         if spec.buffer is not None and spec.layout is not None:
+            # Reverb's tables are made before the store, and this format is their signature.
             block_format = sizing.plan_blocks(spec.buffer, spec.layout)
         with contextlib.ExitStack() as parts:
             self.port = parts.enter_context(listener.claimed_port(port))

@@ -14,7 +14,7 @@ from sluice_client.wire import reverb_protocol
 from .channel import ReconnectingChannel, RpcError
 
 _MOST_BYTES_JOINED = 1 << 20
-_CHECK_SECONDS = 0.5  # How often a long wait looks at its deadline.
+_CHECK_SECONDS = 0.1  # How often a long wait looks at its deadline, and for a stop.
 
 
 class InsertStream:
