@@ -11,6 +11,7 @@ from sluice_client.wire.layout import RowKind
 from sluice_core.spaces.actions import is_action
 from sluice_core.spaces.leaves import as_input
 
+from .bound_graph import BoundGraph
 from .policy import (
     NEXT_STATE,
     NORMAL_NOISE,
@@ -47,34 +48,23 @@ class GraphPolicy:
     def load(self, model: bytes) -> None:
         """Replaces the graph and its weights, and keeps the recurrent states."""
         self._session = open_session(model)
-        self._output_names = [output.name for output in self._session.get_outputs()]
-        self._action_names = list(filter(is_action, self._output_names))
+        output_names = [output.name for output in self._session.get_outputs()]
+        self._action_names = list(filter(is_action, output_names))
         self._input_shapes = {node.name: node.shape[1:] for node in self._session.get_inputs()}
+        self._bound_shapes: list[tuple[int, ...]] = []  # Of the observations that `_bind` last had.
 
     def act(
         self, observations: Sequence[np.ndarray], rng: np.random.Generator | None, rank: float = 0
     ) -> dict[str, np.ndarray]:
         """Runs the graph, as `Policy.act` says. Raises `SluiceError` for a non-finite action."""
-        inputs = self._observation_inputs(observations)
-        batch_size = len(observations[0])
-        for name in sorted(self._input_shapes.keys() - inputs.keys()):  # A seed decides the noise.
-            shape = (batch_size, *self._input_shapes[name])
-            if name == STATE:
-                if self._state is None:
-                    self._state = np.zeros(shape, np.float32)
-                inputs[name] = self._state
-            elif name == RANK:
-                inputs[name] = np.full(shape, rank, np.float32)
-            elif rng is None:
-                inputs[name] = np.zeros(shape, np.float32)
-            elif name == NORMAL_NOISE:
-                inputs[name] = rng.standard_normal(shape, np.float32)
-            elif name == UNIFORM_NOISE:
-                inputs[name] = rng.random(shape, np.float32)
-            else:
-                inputs[name] = rng.gumbel(size=shape).astype(np.float32)
-        arrays = self._session.run(self._output_names, inputs)
-        outputs = dict(zip(self._output_names, arrays, strict=True))
+        if [array.shape for array in observations] != self._bound_shapes:
+            self._bind(observations)
+        inputs = self._graph.inputs
+        for name, array in zip(self._observation_names, observations, strict=True):
+            inputs[name][...] = array
+        for name in self._other_input_names:
+            self._fill(name, inputs[name], rng, rank)
+        outputs = self._graph.run()
         for name in self._action_names:
             if np.count_nonzero(np.isfinite(outputs[name])) < outputs[name].size:
                 raise SluiceError(
@@ -93,5 +83,37 @@ class GraphPolicy:
             was_reset = kinds[:, None] == RowKind.RESET.value
             self._state = np.where(stepped, self._next_state, self._state * ~was_reset)
 
+    def _bind(self, observations: Sequence[np.ndarray]) -> None:
+        """Makes the arrays that the graph reads, for observations of these shapes."""
+        examples = self._observation_inputs(observations)
+        self._observation_names = list(examples)
+        # They are sorted so that a seed decides which input gets which noise.
+        self._other_input_names = sorted(self._input_shapes.keys() - examples.keys())
+        batch_size = len(observations[0])
+        for name in self._other_input_names:
+            examples[name] = np.zeros((batch_size, *self._input_shapes[name]), np.float32)
+        if self._state is None:
+            self._state = examples.get(STATE)
+        self._graph = BoundGraph(self._session, examples)
+        self._bound_shapes = [array.shape for array in observations]
+
+    def _fill(
+        self, name: str, array: np.ndarray, rng: np.random.Generator | None, rank: float
+    ) -> None:
+        """Writes the value of an input that is not an observation into its array."""
+        if name == STATE:
+            array[...] = self._state
+        elif name == RANK:
+            array.fill(rank)
+        elif rng is None:
+            array.fill(0)
+        elif name == NORMAL_NOISE:
+            rng.standard_normal(dtype=np.float32, out=array)
+        elif name == UNIFORM_NOISE:
+            rng.random(dtype=np.float32, out=array)
+        else:
+            array[...] = rng.gumbel(size=array.shape)
+
     def _observation_inputs(self, observations: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Returns the observations in the dtypes that the graph takes, by its inputs' names."""
         return {observation_input(i): as_input(array) for i, array in enumerate(observations)}

@@ -59,6 +59,8 @@ def fitted(space: Any, actions: np.ndarray) -> np.ndarray:
     """
     if not isinstance(space, spaces.Box):
         return actions.astype(space.dtype)
+    if actions.dtype == space.dtype:  # The usual case, which needs no cast.
+        return np.minimum(np.maximum(actions, space.low), space.high)
     wide = actions.astype(np.float64)  # In float32, a float64 bound may round outwards.
     if np.dtype(space.dtype).kind != "f":
         wide = np.rint(wide)

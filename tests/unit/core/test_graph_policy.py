@@ -63,3 +63,29 @@ def test_a_state_follows_steps_clears_at_resets_and_outlasts_new_weights():
 def test_one_action_that_is_not_finite_is_refused():
     with pytest.raises(SluiceError, match="not finite"):
         loaded(adding_graph(policy.RANK)).act([np.array([[0], [np.inf]])], None)
+
+
+def test_each_call_acts_on_its_own_observations_and_leaves_earlier_actions_alone():
+    adding = loaded(adding_graph(policy.RANK))
+    batches = [[1.0, 2.0], [3.0, 4.0], [5.0], [6.0], [7.0, 8.0]]
+    actions = [adding.act([np.array(batch)[:, None]], None)["action"] for batch in batches]
+    assert [action.ravel().tolist() for action in actions] == batches
+
+
+def test_noise_is_drawn_anew_at_each_call_and_ends_when_exploration_does():
+    noisy = loaded(adding_graph(policy.NORMAL_NOISE))
+    zeros = [np.zeros((2, 1))]
+    rng = np.random.default_rng(0)
+    drawn = [noisy.act(zeros, rng)["action"] for _ in range(3)]
+    np.testing.assert_array_equal(
+        drawn, np.random.default_rng(0).standard_normal((3, 2, 1), np.float32)
+    )
+    assert not noisy.act(zeros, None)["action"].any()
+
+
+def test_new_weights_take_effect_at_the_next_call():
+    adding = loaded(adding_graph(policy.RANK))
+    for _ in range(2):
+        adding.act(ONES, None, rank=1)
+    adding.load(adding_graph(policy.NORMAL_NOISE))
+    assert (adding.act(ONES, None, rank=1)["action"] == 1).all()
