@@ -27,6 +27,7 @@ from .reporting.evaluator import Evaluator
 from .reporting.metrics import MetricsLog
 from .reporting.throughput import ThroughputMeter
 from .saving import state
+from .saving.finite_check import FiniteCheck
 from .saving.starts import count_start
 from .trainer import Diverged
 from .updates import chief
@@ -136,13 +137,14 @@ class Run:
 
     def _train_all_rounds(self) -> None:
         """Runs the algorithm's loop, which yields its losses after each round of updates."""
+        check_finite = FiniteCheck(self._trainer.weights)
         rounds = self._trainer.train(self._coordinator, self._progress)
         with contextlib.closing(rounds), explain_lost_peer(self._peers):
             if self._peers is not None:
                 chief.send_start(self._peers, self._config, state.all_variables(self._trainer))
             for losses in rounds:
                 if losses:
-                    state.check_finite(self._trainer, losses)
+                    check_finite(losses)
                     self._losses = losses
                 # At the run's end a last few updates may follow, so saving waits for those.
                 if self._progress.remaining(self._config) > 0:

@@ -57,4 +57,7 @@ class Optimizer:
 def soft_update(targets: Variables, sources: Variables, tau: float) -> None:
     """Moves each target the fraction `tau` of the way to its source. They are paired by order."""
     for target, source in zip(targets.values(), sources.values(), strict=True):
-        target.assign(source if tau == 1 else target + tau * (source - target))
+        if tau == 1:
+            target.assign(source)
+        else:
+            target.assign_add(tau * (source - target))

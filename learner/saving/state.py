@@ -21,19 +21,6 @@ def all_variables(trainer: Trainer) -> Variables:
     return trainer.weights | trainer.training_state
 
 
-def check_finite(trainer: Trainer, losses: dict[str, float]) -> None:
-    """Raises `Diverged` if a loss or a weight is not finite, and so must not be saved or published.
-
-    XLA drops TensorFlow's own checks, so this one runs outside the compiled call.
-    """
-    for name, value in losses.items():
-        if not np.isfinite(value):
-            raise Diverged(name)
-    for name, variable in trainer.weights.items():
-        if not np.isfinite(variable.numpy()).all():
-            raise Diverged(name)
-
-
 def save(
     run_dir: Path,
     task: Task,
