@@ -9,25 +9,24 @@ import concurrent.futures
 import functools
 import multiprocessing
 import sys
-from typing import Any
 
 import gymnasium
 import numpy as np
 
-from learner import command
-from learner.tensorflow_import import importing_tensorflow
 from sluice_core.algorithms.ppo import PpoConfig
 from sluice_core.config import loader
 from sluice_core.envs import environments
 from sluice_core.envs.task import make_task
 from sluice_core.policies.graph_policy import GraphPolicy
+from sluice_core.spaces.actions import fitted
 
+from . import bare_trainer
 from .timing import seconds_per_call
 
 _PRESET = "ppo_halfcheetah"
 _WARM_UP_SECONDS = 2.0  # So that every process has made its environments.
 # The arrays of one HalfCheetah step, as the learner's updates take them.
-_SHAPES = {"observation/0": (17,), "action": (6,), "acted": (), "advantage": (), "return": ()}
+_SHAPES = {"observation/0": (17,), "action": (6,), "advantage": (), "return": ()}
 
 
 class _BareActor:
@@ -37,6 +36,7 @@ class _BareActor:
         env_config = loader.load(_PRESET).env
         self._envs: list[gymnasium.Env] = [environments.make(env_config) for _ in range(env_count)]
         self._observations = np.array([env.reset()[0] for env in self._envs], np.float32)
+        self._action_space = self._envs[0].action_space
         self._rng = np.random.default_rng(0)
         self._policy = GraphPolicy()
         self._policy.load(model)
@@ -45,6 +45,7 @@ class _BareActor:
         """Takes that many steps, over all its environments."""
         for _ in range(steps // len(self._envs)):
             actions = self._policy.act([self._observations], self._rng)["action"]
+            actions = fitted(self._action_space, actions)
             for index, env in enumerate(self._envs):
                 observation, _, terminated, truncated, _ = env.step(actions[index])
                 if terminated or truncated:
@@ -62,21 +63,21 @@ def _collect(model: bytes, env_count: int, steps: int) -> None:
 
 
 def steps_per_second(actor_count: int, envs_per_actor: int, seconds: float) -> float:
-    """The rate of the `ppo_halfcheetah` preset's work, with the threads that a learner gets."""
+    """The rate of the `ppo_halfcheetah` preset's work."""
     task = make_task(loader.load(_PRESET))
     config = task.agent
     assert isinstance(config, PpoConfig)
-    command.share_cores(task)
-    with importing_tensorflow():
-        from learner.algorithms import ppo_minibatches, registry
-    trainer: Any = registry.build(task)
+    trainer = bare_trainer.build(task)
+    from learner.algorithms import ppo, ppo_minibatches  # They need TensorFlow, and actors do not.
+
     model = trainer.policy.serialize()
 
     rng = np.random.default_rng(0)
     minibatches = ppo_minibatches.shuffle(config.rollout_steps, config, rng)
+    shapes = _SHAPES | {ppo.OLD_LOG_PROBABILITY: ()}
     data = {
         name: rng.random((config.rollout_steps, *shape), np.float32)
-        for name, shape in _SHAPES.items()
+        for name, shape in shapes.items()
     }
     data[ppo_minibatches.INDICES] = minibatches.indices
 

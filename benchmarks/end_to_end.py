@@ -55,11 +55,11 @@ def compare_ppo(rounds: int, _seconds: float) -> list[Comparison]:
     return [
         Comparison(eight, _SBX, rates["8"], rates["sbx 8"]),
         Comparison(eight, _SB3, rates["8"], rates["sb3 8"]),
-        Comparison(eight, _BARE_WORK, rates["8"], rates["bare 8"]),
+        Comparison(eight, _BARE_WORK, rates["8"], rates["bare 8"], is_against_itself=True),
         Comparison(one, _SBX, rates["1"], rates["sbx 1"]),
         Comparison(one, _SB3, rates["1"], rates["sb3 1"]),
         Comparison(one, _TF_AGENTS, rates["1"], rates["example"]),
-        Comparison(one, _BARE_WORK, rates["1"], rates["bare 1"]),
+        Comparison(one, _BARE_WORK, rates["1"], rates["bare 1"], is_against_itself=True),
     ]
 
 
@@ -75,9 +75,11 @@ def compare_sac(rounds: int, _seconds: float) -> list[Comparison]:
         _TF_AGENTS: lambda: _peer_rate("tf_agents_example", "sac", 512),
     }
     rates = _measure_in_turn(sides, rounds)
+    work = "SAC with 1 environment, steps/s"
+    ours = rates["Sluice"]
     return [
-        Comparison("SAC with 1 environment, steps/s", peer, rates["Sluice"], rates[peer])
-        for peer in (_SBX, _SB3, _TF_AGENTS, _BARE_UPDATE)
+        *(Comparison(work, peer, ours, rates[peer]) for peer in (_SBX, _SB3, _TF_AGENTS)),
+        Comparison(work, _BARE_UPDATE, ours, rates[_BARE_UPDATE], is_against_itself=True),
     ]
 
 

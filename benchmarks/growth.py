@@ -43,6 +43,7 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
             peer=f"Sluice with {_SMALL_STEPS:,}",
             ours=rates[verb, _LARGE_STEPS],
             theirs=rates[verb, _SMALL_STEPS],
+            is_against_itself=True,
         )
         for verb in ("Writing", "Sampling")
     ]

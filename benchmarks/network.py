@@ -16,6 +16,7 @@ from .peers import Conversation
 from .peers.buffer_work import BATCH_SIZE, REMOTE_CAPACITY, STEPS_PER_WRITE
 from .tables import Comparison
 
+_SAVING = "Sluice, saving to disk"
 _WRITERS = 8
 _LEAST_SECONDS = 5.0  # Ten processes on few cores take a while to settle.
 
@@ -44,7 +45,7 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
             "TorchRL over RPC, batched by hand": _torchrl(is_batched=True),
             "Reverb": _reverb(is_batched=False),
             "Reverb, batched by hand": _reverb(is_batched=True),
-            "Sluice, saving to disk": _sluice(run_dir),
+            _SAVING: _sluice(run_dir),
         }
         sides = {name: stack.enter_context(start) for name, start in starts.items()}
         for clients in sides.values():
@@ -56,7 +57,7 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
                 sampled[name].append(sample_rate)
     works = {"Steps/s from eight writers": written, "Transitions/s read meanwhile": sampled}
     return [
-        Comparison(work, peer, rates["Sluice"], rates[peer])
+        Comparison(work, peer, rates["Sluice"], rates[peer], is_against_itself=peer == _SAVING)
         for work, rates in works.items()
         for peer in sides
         if peer != "Sluice"

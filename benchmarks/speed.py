@@ -23,7 +23,6 @@ _PARTS = {
     "growth": growth.compare,
     "start": end_to_end.compare_start,
 }
-_PLOTTED_PARTS = ("sampling", "network", "ppo", "sac")
 
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each side is measured.", lower_bound=1)
 _SECONDS = flags.DEFINE_float("seconds", 1.5, "The least time for each measurement of replay.")
@@ -62,8 +61,7 @@ def main(arguments: list[str]) -> None:
     if rows:
         print_table(Comparison.HEADER, [row.cells() for row in rows])
     if _PLOT.value:
-        plotted = _saved_rows(folder, list(_PLOTTED_PARTS))
-        ratio_plot.save([row for row in plotted if not row.is_against_itself], _PLOT.value)
+        ratio_plot.save([row for row in rows if not row.is_against_itself], _PLOT.value)
 
 
 if __name__ == "__main__":

@@ -27,19 +27,16 @@ class Comparison:
         peer: What Sluice is set against.
         ours: Sluice's rate in each round.
         theirs: The peer's rate in each round.
+        is_against_itself: Whether the other side is a part or a variant of Sluice, not a peer.
     """
 
     work: str
     peer: str
     ours: Sequence[float]
     theirs: Sequence[float]
+    is_against_itself: bool = False
 
     HEADER = ("work", "against", "Sluice", "the peer", "ratio")
-
-    @property
-    def is_against_itself(self) -> bool:
-        """Whether the other side is a part or a variant of Sluice, and not another tool."""
-        return self.peer.startswith("Sluice")
 
     def cells(self) -> list[str]:
         """The row's text under each heading of `HEADER`."""

@@ -1,18 +1,27 @@
-"""Times a call, or the reading of batches, by repeating it for a given number of seconds."""
+"""Times a call, or the reading of batches, by repeating it for a given number of seconds.
+
+It needs only the standard library, so that the peers' environment can import it.
+"""
 
 import functools
 import time
 from collections.abc import Callable, Iterable
 
 
-def seconds_per_call(call: Callable[[], object], seconds: float) -> float:
-    """The mean time of a call, which is made once to warm up and then repeated for `seconds`."""
-    call()
+def repeat(call: Callable[[], object], seconds: float) -> tuple[int, float]:
+    """Repeats a call for about so long, and returns how often, and the seconds that it took."""
     count = 0
     began = time.perf_counter()
     while (elapsed := time.perf_counter() - began) < seconds:
         call()
         count += 1
+    return count, elapsed
+
+
+def seconds_per_call(call: Callable[[], object], seconds: float) -> float:
+    """The mean time of a call, which is made once to warm up and then repeated for `seconds`."""
+    call()
+    count, elapsed = repeat(call, seconds)
     return elapsed / count
 
 

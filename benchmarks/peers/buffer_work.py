@@ -10,6 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..timing import repeat
+
 BATCH_SIZE = 256  # Of transitions.
 SEQUENCE_BATCH_SIZE = 128
 SEQUENCE_LENGTH = 100
@@ -48,12 +50,8 @@ def answer_with_counts(
     finish()
     print("{}", flush=True)
     for line in sys.stdin:
-        calls = 0
         began = time.perf_counter()
-        end = began + float(line)
-        while time.perf_counter() < end:
-            call()
-            calls += 1
+        calls, _ = repeat(call, float(line))
         finish()
         seconds = time.perf_counter() - began
         print(json.dumps({"calls": calls, "seconds": seconds, **report()}), flush=True)

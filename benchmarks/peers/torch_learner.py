@@ -17,6 +17,8 @@ from torch import nn
 from sluice_client import FrameStack, Reader
 from sluice_client.adapters.torch import DeviceReader
 
+from ..timing import repeat
+
 _ACTIONS = 6
 _STACKED_FRAMES = 4
 _GAMMA = 0.99
@@ -69,7 +71,7 @@ def _waiting_share(batches: DeviceReader, update: _Update, seconds: float) -> fl
         waiting_seconds += time.perf_counter() - asked
         update(batch.data)
 
-    _, elapsed = _repeat(on_new_batch, seconds)
+    _, elapsed = repeat(on_new_batch, seconds)
     return waiting_seconds / elapsed
 
 
@@ -80,22 +82,12 @@ def _take_turns(batches: DeviceReader, update: _Update, seconds: float) -> dict[
     new = np.zeros(2)  # Updates and seconds.
     without_replay = np.zeros(2)
     for _ in range(turns):
-        new += _repeat(lambda: update(batches.sample().data), _TURN_SECONDS)
-        without_replay += _repeat(lambda: update(held), _TURN_SECONDS)
+        new += repeat(lambda: update(batches.sample().data), _TURN_SECONDS)
+        without_replay += repeat(lambda: update(held), _TURN_SECONDS)
     return {
         "updates_per_second": new[0] / new[1],
         "held_updates_per_second": without_replay[0] / without_replay[1],
     }
-
-
-def _repeat(call: Callable[[], None], seconds: float) -> tuple[int, float]:
-    """Repeats the call for about so long, and returns how often, and the seconds that it took."""
-    calls = 0
-    began = time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < seconds:
-        call()
-        calls += 1
-    return calls, elapsed
 
 
 def main(rows: str, address: str) -> None:

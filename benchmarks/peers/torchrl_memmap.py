@@ -3,12 +3,13 @@
 import json
 import os
 import sys
-import time
 from pathlib import Path
 
 import torch
 from tensordict import TensorDict
 from torchrl.data import LazyMemmapStorage, ReplayBuffer
+
+from ..timing import seconds_per_call
 
 _FRAMES_PER_EXTEND = 2048
 
@@ -28,13 +29,8 @@ def main(folder: Path, frames: int, batch_size: int) -> None:
         cache, seconds = line.split()
         if cache == "cold":
             _drop_from_page_cache(folder)
-        buffer.sample(batch_size)
-        count = 0
-        began = time.perf_counter()
-        while (elapsed := time.perf_counter() - began) < float(seconds):
-            buffer.sample(batch_size)
-            count += batch_size
-        print(json.dumps({"per_second": count / elapsed}), flush=True)
+        batch_seconds = seconds_per_call(lambda: buffer.sample(batch_size), float(seconds))
+        print(json.dumps({"per_second": batch_size / batch_seconds}), flush=True)
 
 
 def _drop_from_page_cache(folder: Path) -> None:
