@@ -6,6 +6,7 @@ import os
 from sluice_core.monitoring import prometheus
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
+from sluice_core.processes.stderr_filter import filtered_stderr
 from sluice_core.processes.stopping import StopRequest
 
 from .entry import check_installation, spec_for
@@ -44,6 +45,15 @@ def _define(flags: Flags) -> None:
 
 
 def _run(flags: Flags, stop: StopRequest) -> int:
+    if stop.supervised:  # The supervisor filters the output.
+        _serve(flags, stop)
+    else:
+        with filtered_stderr():
+            _serve(flags, stop)
+    return 0
+
+
+def _serve(flags: Flags, stop: StopRequest) -> None:
     config = config_flags.load_run_config(flags, flags.run_dir, usual_config(flags.run_dir))
     check_installation(config, has_run_dir=flags.run_dir is not None)
     # Snapshots use TensorFlow, which would claim the GPUs.
@@ -64,7 +74,6 @@ def _run(flags: Flags, stop: StopRequest) -> int:
             # A server that has just restarted does not know of the actors that hold steps for it.
             # Its supervisor does, and confirms the stop when they have gone.
             stop.confirmed.wait(grace_seconds)
-    return 0
 
 
 COMMAND = cli.Command("Runs a replay server. It needs no config.", _define, _run)

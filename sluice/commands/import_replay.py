@@ -14,6 +14,7 @@ from sluice_core.config.schema import Config
 from sluice_core.envs.task import make_task
 from sluice_core.processes import cli, config_flags, flag_types
 from sluice_core.processes.flags import Flags
+from sluice_core.processes.stderr_filter import filtered_stderr
 from sluice_core.processes.stopping import StopRequest
 
 
@@ -53,7 +54,8 @@ def _run(flags: Flags, stop: StopRequest) -> int:
     config = config_flags.load_run_config(flags, flags.run_dir, usual_config(flags.run_dir))
     job = _prepare(flags, name, config, stop)
     if flags.run_dir:
-        added = importing.fill_folder(flags.run_dir, config, job, stop)
+        with filtered_stderr():  # It starts a Reverb server.
+            added = importing.fill_folder(flags.run_dir, config, job, stop)
     else:
         timeout_seconds = config.connect_timeout_seconds
         added = importing.fill_server(flags.server_address, job, timeout_seconds, stop)

@@ -47,7 +47,8 @@ def _as_text(report: dict[str, Any]) -> str:
 
 
 def _journal_size(journal: dict[str, Any]) -> str:
-    size = "{steps:,} steps, {bytes:,} bytes, {segments} segments".format(**journal)
+    segments = "1 segment" if journal["segments"] == 1 else f"{journal['segments']} segments"
+    size = f"{journal['steps']:,} steps, {journal['bytes']:,} bytes, {segments}"
     if journal["archived_steps"]:
         size += f", and {journal['archived_steps']:,} of those steps in the archive"
     return size

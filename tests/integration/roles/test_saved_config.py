@@ -17,7 +17,7 @@ def test_roles_resume_a_finished_run_quietly_show_what_changed_and_keep_its_conf
     lines = learner.output.splitlines()
     assert "Resuming from step 400" in learner.output
     assert lines[-1].startswith("400/400 steps")
-    assert not any(map(HARMLESS_LINE.search, lines))
+    assert not any(map(HARMLESS_LINE.search, [*lines, *server.output.splitlines()]))
     changes = [line for line in lines if line.startswith("Changed")]
     assert changes == ["Changed since the checkpoint: agent.learning_rate: 0.0003 -> 0.5"]
     assert (run_dir / "resolved_config.yaml").read_bytes() == saved
