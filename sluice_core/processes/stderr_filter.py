@@ -14,6 +14,8 @@ from typing import TextIO
 
 from sluice_core.log_filter import HARMLESS_LINE
 
+from .stopping import stop_signals_blocked
+
 _STDERR = 2  # The descriptor, since compiled libraries do not write through `sys.stderr`.
 _DRAIN_SECONDS = 2.0
 
@@ -22,12 +24,15 @@ _DRAIN_SECONDS = 2.0
 def filtered_stderr() -> Iterator[TextIO]:
     """Filters standard error, and yields a file that still writes straight to it."""
     with os.fdopen(os.dup(_STDERR), "w", buffering=1, errors="backslashreplace") as unfiltered:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=unfiltered,
-            start_new_session=True,  # Out of the reach of Ctrl-C. It ends when its input does.
-        )
+        # A service manager signals every process, but the lines about saving are still to come. So
+        # the filter keeps these signals blocked all its life, and ends when its input does.
+        with stop_signals_blocked():
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                stdin=subprocess.PIPE,
+                stdout=unfiltered,
+                start_new_session=True,  # Out of the reach of the terminal's signals.
+            )
         assert process.stdin is not None
         with process.stdin:
             os.dup2(process.stdin.fileno(), _STDERR)
@@ -43,8 +48,7 @@ def filtered_stderr() -> Iterator[TextIO]:
 
 
 def _copy_all_but_harmless_lines() -> None:
-    # A service manager signals every process, but the lines about saving are still to come.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A service manager may send this too.
     for line in sys.stdin.buffer:
         if not HARMLESS_LINE.search(line.decode(errors="replace")):
             # If the terminal has gone, reading must go on, or the writer would fail too.

@@ -146,3 +146,10 @@ def test_an_interrupted_import_carries_on_and_a_later_server_starts_with_it(tmp_
     going_on = ~arrays["terminals"][:-1]
     assert (arrays["next_observations"][:-1] == arrays["observations"][1:])[going_on].all()
     assert np.flatnonzero(arrays["unfinished"]).tolist() == [count - 2]
+
+
+def test_an_import_into_a_folder_prints_none_of_reverbs_lines(tmp_path, run_dir):
+    flags = (f"--dataset={save_npz(tmp_path, by_hand(30))}", f"--run_dir={run_dir}")
+    output = finished("import-replay", config_flag(tmp_path, tiny("sac")), *flags).succeeds().output
+    assert "Imported 30 steps" in output
+    assert "[reverb/" not in output
