@@ -13,7 +13,8 @@ class BoundGraph:
     the caller writes into `inputs`, and then calls `run`. It belongs to one thread.
 
     Args:
-        session: The graph. The shapes of its outputs must depend on its inputs' shapes alone.
+        session: The graph. The shapes of its outputs must depend on its inputs' shapes alone, and
+            no output may be one of its inputs.
         examples: An array with the shape and the dtype of each input, by name.
 
     Attributes:

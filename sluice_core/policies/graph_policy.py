@@ -41,9 +41,15 @@ class GraphPolicy:
     which distribution to draw, so this class knows nothing of the algorithm.
     """
 
+    _graph: BoundGraph
+
     def __init__(self) -> None:
         self._state: np.ndarray | None = None
         self._next_state: np.ndarray | None = None
+        # `_bind` sets these, at the first call with each model and each size of batch.
+        self._bound_shapes: list[tuple[int, ...]] | None = None  # Those of the observations.
+        self._observation_names: list[str] = []
+        self._other_input_names: list[str] = []
 
     def load(self, model: bytes) -> None:
         """Replaces the graph and its weights, and keeps the recurrent states."""
@@ -51,7 +57,7 @@ class GraphPolicy:
         output_names = [output.name for output in self._session.get_outputs()]
         self._action_names = list(filter(is_action, output_names))
         self._input_shapes = {node.name: node.shape[1:] for node in self._session.get_inputs()}
-        self._bound_shapes: list[tuple[int, ...]] = []  # Of the observations that `_bind` last had.
+        self._bound_shapes = None
 
     def act(
         self, observations: Sequence[np.ndarray], rng: np.random.Generator | None, rank: float = 0
@@ -85,11 +91,15 @@ class GraphPolicy:
 
     def _bind(self, observations: Sequence[np.ndarray]) -> None:
         """Makes the arrays that the graph reads, for observations of these shapes."""
+        batch_size = len(observations[0])
+        if self._state is not None and len(self._state) != batch_size:
+            raise ValueError(
+                f"A policy with {len(self._state)} states got a batch of {batch_size}."
+            )
         examples = self._observation_inputs(observations)
         self._observation_names = list(examples)
         # They are sorted so that a seed decides which input gets which noise.
         self._other_input_names = sorted(self._input_shapes.keys() - examples.keys())
-        batch_size = len(observations[0])
         for name in self._other_input_names:
             examples[name] = np.zeros((batch_size, *self._input_shapes[name]), np.float32)
         if self._state is None:

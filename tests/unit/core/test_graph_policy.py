@@ -89,3 +89,10 @@ def test_new_weights_take_effect_at_the_next_call():
         adding.act(ONES, None, rank=1)
     adding.load(adding_graph(policy.NORMAL_NOISE))
     assert (adding.act(ONES, None, rank=1)["action"] == 1).all()
+
+
+def test_one_environments_state_is_not_given_to_a_larger_batch():
+    counting = loaded(adding_graph(policy.STATE, outputs=("action", policy.NEXT_STATE)))
+    counting.act([np.ones((1, 1))], None)
+    with pytest.raises(ValueError, match="batch of 3"):
+        counting.act(ONES, None)
