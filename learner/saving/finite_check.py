@@ -17,7 +17,9 @@ class FiniteCheck:
 
     def __init__(self, weights: Variables) -> None:
         self._weights = {
-            name: variable for name, variable in weights.items() if variable.dtype.is_floating
+            name: variable
+            for name, variable in weights.items()
+            if variable.dtype.is_floating or variable.dtype.is_complex
         }
         self._traced_are_finite = tf.function(self._are_finite, autograph=False)
 
@@ -33,5 +35,9 @@ class FiniteCheck:
 
     def _are_finite(self) -> tf.Tensor:
         """For each weight, whether all its values are finite."""
-        flags = [tf.reduce_all(tf.math.is_finite(weight)) for weight in self._weights.values()]
-        return tf.convert_to_tensor(flags, tf.bool)
+        return tf.convert_to_tensor(list(map(_is_finite, self._weights.values())), tf.bool)
+
+
+def _is_finite(weight: tf.Variable) -> tf.Tensor:
+    real_values = tf.abs(weight) if weight.dtype.is_complex else weight
+    return tf.reduce_all(tf.math.is_finite(real_values))

@@ -6,7 +6,7 @@ from learner.saving.finite_check import FiniteCheck
 from learner.trainer import Diverged
 
 
-@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.float64])
+@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.float64, tf.complex64])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_weight_that_stops_being_finite_is_named(dtype, value):
     bias = tf.Variable([0.0, 1.0], dtype=dtype)
