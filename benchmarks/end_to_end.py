@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from sluice_core.algorithms.sac import SacConfig
 from sluice_core.config import loader
 
 from . import harness, peers
@@ -66,12 +67,16 @@ def compare_ppo(rounds: int, _seconds: float) -> list[Comparison]:
 def compare_sac(rounds: int, _seconds: float) -> list[Comparison]:
     """SAC's steps a second with one environment, and one update a step. Runs have fixed lengths."""
     preset = "sac_halfcheetah"
-    steps = loader.load(preset).replay.warmup_steps + _SAC_TIMED_STEPS
+    config = loader.load(preset)
+    assert isinstance(config.agent, SacConfig)
+    steps = config.replay.warmup_steps + _SAC_TIMED_STEPS
+    # SBX is fastest with many updates in one call, so it makes as many as Sluice does.
+    sbx_flags = ("--library=sbx", f"--updates_per_call={config.agent.updates_per_publish}")
     sides = {
         _SB3: lambda: _peer_rate("sb3", "sac", 640, "--envs=1"),
         _BARE_UPDATE: lambda: _bare_rate("bare_sac"),
         "Sluice": lambda: _sluice_rate(preset, steps, _SAC_REPORT_STEPS, "--num_actors=1"),
-        _SBX: lambda: _peer_rate("sb3", "sac", 1536, "--envs=1", "--library=sbx"),
+        _SBX: lambda: _peer_rate("sb3", "sac", 1536, "--envs=1", *sbx_flags),
         _TF_AGENTS: lambda: _peer_rate("tf_agents_example", "sac", 512),
     }
     rates = _measure_in_turn(sides, rounds)

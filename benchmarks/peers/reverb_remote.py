@@ -5,6 +5,7 @@ goes further, and makes one item of all the transitions of a write.
 """
 
 import functools
+import itertools
 import math
 import sys
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ import tensorflow as tf
 from reverb import structured_writer
 
 from . import buffer_work
-from .buffer_work import BATCH_SIZE, STEPS_PER_WRITE
+from .buffer_work import BATCH_SIZE, STEPS_PER_WRITE, WRITES_PER_CALL
 
 TABLE = "items"
 
@@ -70,10 +71,12 @@ def _uniform(address: str) -> None:
 
 def _extending_batched(address: str) -> None:
     writer = _writer(address)
+    write_numbers = itertools.count(1)
 
     def write() -> None:
         writer.append(_TRANSITIONS)
-        writer.flush(block_until_num_items=_MOST_PENDING_ITEMS - 1)
+        if next(write_numbers) % WRITES_PER_CALL == 0:
+            writer.flush(block_until_num_items=_MOST_PENDING_ITEMS - WRITES_PER_CALL - 1)
 
     buffer_work.answer_with_counts(write, writer.flush)
 

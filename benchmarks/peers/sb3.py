@@ -16,8 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 _ENV = "HalfCheetah-v5"
 _ROLLOUT_STEPS = 2048
-# SBX's SAC is fastest with many updates in one call, so it makes as many as Sluice does.
-_SAC_SETTINGS = {"stable_baselines3": {}, "sbx": {"train_freq": 64, "gradient_steps": 64}}
+_LIBRARIES = ("stable_baselines3", "sbx")
 
 
 class _Report(BaseCallback):
@@ -45,7 +44,8 @@ def main() -> None:
     """Trains, and then evaluates if `--eval_episodes` is given."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("agent", choices=("ppo", "sac"))
-    parser.add_argument("--library", choices=_SAC_SETTINGS, default="stable_baselines3")
+    parser.add_argument("--library", choices=_LIBRARIES, default=_LIBRARIES[0])
+    parser.add_argument("--updates_per_call", type=int, default=1, help="Of SAC.")
     for name in ("steps", "log_interval", "envs", "seed", "warmup_steps", "eval_episodes"):
         parser.add_argument(f"--{name}", type=int, default=0)
     flags = parser.parse_args()
@@ -56,7 +56,7 @@ def main() -> None:
         steps = _ROLLOUT_STEPS // flags.envs
         model = library.PPO("MlpPolicy", VecNormalize(envs), n_steps=steps, **common)
     else:
-        settings = common | _SAC_SETTINGS[flags.library]
+        settings = common | dict.fromkeys(("train_freq", "gradient_steps"), flags.updates_per_call)
         model = library.SAC("MlpPolicy", envs, learning_starts=flags.warmup_steps, **settings)
     model.learn(flags.steps, _Report(flags.log_interval))
     if flags.eval_episodes:
