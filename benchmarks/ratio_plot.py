@@ -15,7 +15,7 @@ _INCHES_PER_ROW = 0.25
 
 def save(rows: Sequence[Comparison], path: str) -> None:
     """Saves a plot with a bar for each row, from a ratio of 1 to its median."""
-    size = (9, 1 + _INCHES_PER_ROW * len(rows))
+    size = (10, 1 + _INCHES_PER_ROW * len(rows))
     figure, axes = plt.subplots(figsize=size, layout="constrained")
     for position, row in enumerate(rows):
         round_ratios = ratios(row.ours, row.theirs)
@@ -25,7 +25,8 @@ def save(rows: Sequence[Comparison], path: str) -> None:
         axes.hlines(position, min(round_ratios), max(round_ratios), color="black", linewidth=1)
         if position and row.work != rows[position - 1].work:
             axes.axhline(position - 0.5, color="0.85", linewidth=0.8)
-    axes.set_yticks(range(len(rows)), [f"{row.work}: {row.peer}" for row in rows], fontsize=9)
+    labels = [f"{row.work}: {row.peer}".replace("`", "") for row in rows]
+    axes.set_yticks(range(len(rows)), labels, fontsize=9)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_xscale("log")
     axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))

@@ -23,6 +23,7 @@ _PARTS = {
     "growth": growth.compare,
     "start": end_to_end.compare_start,
 }
+_PARTS_WITHOUT_RATES = ("start",)
 
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each side is measured.", lower_bound=1)
 _SECONDS = flags.DEFINE_float("seconds", 1.5, "The least time for each measurement of replay.")
@@ -37,7 +38,7 @@ def _saved_rows(folder: Path, names: list[str]) -> list[Comparison]:
         path = folder / f"{name}.json"
         if path.exists():
             rows += msgspec.json.decode(path.read_bytes(), type=list[Comparison])
-        elif not _MEASURE.value:
+        elif name not in _PARTS_WITHOUT_RATES:
             print(f"{folder} has no rates of the part {name}.", file=sys.stderr)
     return rows
 
