@@ -5,7 +5,6 @@ Each round measures one side and then the other, and the ratio is taken round by
 
 import functools
 import tempfile
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +18,7 @@ from sluice_core.processes.watchdog import Watchdog
 
 from . import harness
 from .tables import print_table, ratios, spread
+from .timing import repeat
 
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "How often each case is measured.")
 _SECONDS = flags.DEFINE_float("seconds", 1.0, "For how long environments are stepped each time.")
@@ -54,9 +54,11 @@ def _stepping_rate(env: _Section, envs: int) -> float:
     seeds = np.random.SeedSequence(0)
     with watchdog.running(), EnvBatch(task, seeds, "the benchmark", watchdog) as batch:
         batch.step(batch.columns)  # This makes and resets the environments.
-        began = time.perf_counter()
-        while (elapsed := time.perf_counter() - began) < _SECONDS.value:
+
+        def step() -> None:
             batch.step({"action": rng.integers(task.action_space.n, size=envs)})
+
+        _, elapsed = repeat(step, _SECONDS.value)
         return batch.steps / elapsed
 
 

@@ -56,8 +56,14 @@ def main() -> None:
         steps = _ROLLOUT_STEPS // flags.envs
         model = library.PPO("MlpPolicy", VecNormalize(envs), n_steps=steps, **common)
     else:
-        settings = common | dict.fromkeys(("train_freq", "gradient_steps"), flags.updates_per_call)
-        model = library.SAC("MlpPolicy", envs, learning_starts=flags.warmup_steps, **settings)
+        model = library.SAC(
+            "MlpPolicy",
+            envs,
+            learning_starts=flags.warmup_steps,
+            train_freq=flags.updates_per_call,
+            gradient_steps=flags.updates_per_call,
+            **common,
+        )
     model.learn(flags.steps, _Report(flags.log_interval))
     if flags.eval_episodes:
         fresh = make_vec_env(_ENV, seed=1000)
