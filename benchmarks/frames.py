@@ -18,6 +18,7 @@ from sluice_core.envs import environments
 
 from . import harness
 from .peers import bare_grpc
+from .results import Results
 from .tables import Comparison
 from .timing import seconds_per_call
 
@@ -30,7 +31,7 @@ _BATCH_SIZE = 32
 _REPLAY = {"capacity_steps": 20_000, "sequence_length": 1}
 
 
-def compare(rounds: int, seconds: float) -> list[Comparison]:
+def compare(rounds: int, seconds: float) -> Results:
     """The megabytes a second of writing and of sampling, for frames that compress and for noise."""
     comparisons = []
     breakout = _breakout_frames()
@@ -58,7 +59,7 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
         for verb in ("Writing", "Sampling"):
             work = f"{verb} frames of {name}, MB/s"
             comparisons.append(Comparison(work, "a bare gRPC stream", ours[verb], bare[verb]))
-    return comparisons
+    return Results(comparisons)
 
 
 def _noise_frames() -> np.ndarray:

@@ -11,7 +11,8 @@ import tree
 from sluice import BlockObserver, SequenceStream
 
 from . import harness, workload
-from .tables import Comparison, print_table, spread
+from .results import Results
+from .tables import Column, Comparison, Table
 from .timing import sequences_per_second
 
 _SMALL_STEPS = 100_000
@@ -21,8 +22,8 @@ _ENVS = 16
 _BATCH_SIZE = 256
 
 
-def compare(rounds: int, seconds: float) -> list[Comparison]:
-    """The rates of writing and of sampling. It also prints the large server's memory."""
+def compare(rounds: int, seconds: float) -> Results:
+    """The rates of writing and of sampling. With them comes the large server's memory."""
     rates = collections.defaultdict(list)
     resident_mb = []
     with contextlib.ExitStack() as stack:
@@ -36,17 +37,16 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
                 rates["Writing", size].append(_write_rate(server.address, _STEPS_PER_ROUND))
                 rates["Sampling", size].append(_sample_rate(server.address, seconds))
             resident_mb.append(psutil.Process(servers[_LARGE_STEPS].pid).memory_info().rss / 1e6)
-    _print_memory(resident_mb)
-    return [
+    comparisons = [
         Comparison(
             work=f"{verb} with {_LARGE_STEPS:,} steps stored, steps/s",
             peer=f"Sluice with {_SMALL_STEPS:,}",
             ours=rates[verb, _LARGE_STEPS],
             theirs=rates[verb, _SMALL_STEPS],
-            is_against_itself=True,
         )
         for verb in ("Writing", "Sampling")
     ]
+    return Results(comparisons, [_memory_table(resident_mb)])
 
 
 def _write_rate(address: str, steps: int) -> float:
@@ -66,12 +66,14 @@ def _sample_rate(address: str, seconds: float) -> float:
         return sequences_per_second(stream.as_numpy(), _BATCH_SIZE, seconds)
 
 
-def _print_memory(resident_mb: list[float]) -> None:
+def _memory_table(resident_mb: list[float]) -> Table:
     """Sets the large server's memory after each round against the bytes of its steps."""
     step = workload.episode(policy_info=False)[0]
     payload_mb = _LARGE_STEPS * sum(array.nbytes for array in tree.flatten(step)) / 1e6
-    ratio = spread([resident / payload_mb for resident in resident_mb], 2)
-    print_table(
-        ("steps", "payload, MB", "the whole server, MB", "ratio"),
-        [(f"{_LARGE_STEPS:,}", f"{payload_mb:,.0f}", spread(resident_mb), ratio)],
-    )
+    columns = [
+        Column("payload, MB", axis="MB"),
+        Column("the whole server, MB", axis="MB"),
+        Column("ratio", digits=2),
+    ]
+    row = [[payload_mb], resident_mb, [resident / payload_mb for resident in resident_mb]]
+    return Table("steps", columns, {f"{_LARGE_STEPS:,}": row})

@@ -20,7 +20,8 @@ from sluice_client.network.connection import Connection
 from sluice_client.waiting import Wait
 
 from . import harness
-from .tables import print_table, ratios, spread
+from .results import Results, report
+from .tables import Column, Table, ratios
 
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "How often each of Sluice's cases is measured.")
 _REVERB_ROUNDS = flags.DEFINE_integer("reverb_rounds", 1, "How often Reverb's checkpoint is.")
@@ -33,6 +34,20 @@ _LARGEST_MB = 2000  # Reverb's checkpoint is measured only at this size.
 _SIZES_MB = (200, 1000, _LARGEST_MB)
 _STEPS_BEFORE_TIMING = 5000
 _COLLECTION_SECONDS = 6.0
+_AGAINST_REVERB_COLUMNS = (
+    Column("Reverb's checkpoint, s", digits=1, axis="seconds"),
+    Column("journal, s", digits=2, axis="seconds"),
+    Column("times as fast", digits=1),
+)
+_BY_SIZE_COLUMNS = (
+    Column("restore, s", digits=1, axis="restore, s"),
+    Column("server memory, MB", axis="server memory, MB"),
+)
+_COLLECTION_COLUMNS = (
+    Column("without the journal", axis="steps/s"),
+    Column("with it", axis="steps/s"),
+    Column("ratio", digits=2),
+)
 
 
 def _seconds_to_write(address: str, megabytes: int) -> float:
@@ -116,46 +131,42 @@ def _collection_rate(run_dir: Path, *, save: bool) -> float:
             return (harness.server_state(connection).total_steps - first) / _COLLECTION_SECONDS
 
 
-def _print_saving_and_restoring() -> None:
+def _saving_and_restoring() -> list[Table]:
     by_size = {}
     for megabytes in _SIZES_MB:
         with tempfile.TemporaryDirectory() as run_dir:
             with_reverb = megabytes == _LARGEST_MB
             by_size[megabytes] = _measure(megabytes, Path(run_dir), with_reverb=with_reverb)
-    rows = []
+    against_reverb = {}
     for work in ("save", "restore"):
         ours = by_size[_LARGEST_MB][work]
         theirs = by_size[_LARGEST_MB][f"reverb {work}"]
         speed_ups = [float(np.median(theirs)) / seconds for seconds in ours]
-        rows.append([work, spread(theirs, 1), spread(ours, 2), spread(speed_ups, 1)])
-    print_table(("2 GB, 1% new", "Reverb's checkpoint, s", "journal, s", "times as fast"), rows)
-    print_table(
-        ("replay, MB", "restore, s", "server memory, MB"),
-        [
-            [megabytes, spread(measured["restore"], 1), spread(measured["memory"])]
-            for megabytes, measured in by_size.items()
-        ],
-    )
+        against_reverb[work] = [theirs, ours, speed_ups]
+    restores = {
+        f"{megabytes:,}": [measured["restore"], measured["memory"]]
+        for megabytes, measured in by_size.items()
+    }
+    return [
+        Table("2 GB, 1% new", _AGAINST_REVERB_COLUMNS, against_reverb),
+        Table("replay, MB", _BY_SIZE_COLUMNS, restores),
+    ]
 
 
-def _print_cost_to_collection() -> None:
+def _cost_to_collection() -> Table:
     without_journal: list[float] = []
     with_journal: list[float] = []
     for _ in range(_ROUNDS.value):
         for save, rates in ((False, without_journal), (True, with_journal)):
             with tempfile.TemporaryDirectory() as run_dir:
                 rates.append(_collection_rate(Path(run_dir), save=save))
-    ratio = spread(ratios(with_journal, without_journal), 2)
-    print_table(
-        ("steps/s without the journal", "with it", "ratio"),
-        [[spread(without_journal), spread(with_journal), ratio]],
-    )
+    row = [without_journal, with_journal, ratios(with_journal, without_journal)]
+    return Table("collecting", _COLLECTION_COLUMNS, {"steps/s": row})
 
 
 def main(_: list[str]) -> None:
-    """Prints the times to save and to restore, and then what the journal costs the actors."""
-    _print_saving_and_restoring()
-    _print_cost_to_collection()
+    """Measures the times to save and to restore, and then what the journal costs the actors."""
+    report("journal", Results(tables=[*_saving_and_restoring(), _cost_to_collection()]))
 
 
 if __name__ == "__main__":

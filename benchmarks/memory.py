@@ -7,21 +7,27 @@ import itertools
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import psutil
 
 from sluice import BlockObserver, FlushingObserver
 
 from . import harness, workload
-from .tables import print_table
+from .results import Results, report
+from .tables import Column, Table
 
 _EARLY_STEPS = 100_000
 _LATE_STEPS = 1_000_000
 _PENDULUM_EPISODE_STEPS = 200
+_COLUMNS = (
+    Column("MB at 100,000 steps", axis="resident memory, MB"),
+    Column("MB at 1,000,000", axis="resident memory, MB"),
+    Column("ratio", digits=3),
+)
 
 
-def _growth_cells(step_counts: Iterable[int], process: psutil.Process) -> list[str]:
+def _growth_cells(step_counts: Iterable[int], process: psutil.Process) -> list[list[float]]:
     """A process's resident megabytes early and late, and their ratio.
 
     Taking the next of `step_counts` lets the process work on, and tells how far it has come.
@@ -33,10 +39,10 @@ def _growth_cells(step_counts: Iterable[int], process: psutil.Process) -> list[s
         if len(sizes) == 2:
             break
     early, late = sizes
-    return [f"{early:.0f}", f"{late:.0f}", f"{late / early:.3f}"]
+    return [[early], [late], [late / early]]
 
 
-def _measure_observer(observer: BlockObserver | FlushingObserver) -> list[str]:
+def _measure_observer(observer: BlockObserver | FlushingObserver) -> list[list[float]]:
     def write_steps() -> Iterator[int]:
         for count, step in enumerate(itertools.cycle(workload.episode()), 1):
             observer(step)
@@ -46,7 +52,7 @@ def _measure_observer(observer: BlockObserver | FlushingObserver) -> list[str]:
         return _growth_cells(write_steps(), psutil.Process())
 
 
-def _measure_inference() -> list[str]:
+def _measure_inference() -> list[list[float]]:
     sluice = [sys.executable, "-m", "sluice"]
     with tempfile.TemporaryDirectory() as run_dir:
         train = ["train", "--config=sac_pendulum", f"--run_dir={run_dir}", "--max_steps=1100"]
@@ -68,19 +74,18 @@ def _measure_inference() -> list[str]:
 
 def main() -> None:
     """Prints the memory of each kind of process after 100,000 steps and after a million."""
-    rows: list[Sequence[object]] = []
+    rows = {}
     with harness.server(workload.block_config(capacity_steps=100_000)) as server:
         for interval in (100, _LATE_STEPS):
             block_observer = BlockObserver(server.address, flush_interval=interval)
-            rows.append(["BlockObserver", interval, *_measure_observer(block_observer)])
+            rows[f"BlockObserver, interval {interval:,}"] = _measure_observer(block_observer)
     with harness.server(workload.item_config(max_size=10_000)) as server:
         flushing_observer = FlushingObserver(
             server.address, workload.TABLES, workload.SEQUENCE_LENGTH, flush_interval=_LATE_STEPS
         )
-        rows.append(["FlushingObserver", _LATE_STEPS, *_measure_observer(flushing_observer)])
-    rows.append(["inference-only actor", "-", *_measure_inference()])
-    header = ("process", "flush interval", "MB at 100,000 steps", "MB at 1,000,000", "ratio")
-    print_table(header, rows)
+        rows[f"FlushingObserver, interval {_LATE_STEPS:,}"] = _measure_observer(flushing_observer)
+    rows["inference-only actor"] = _measure_inference()
+    report("memory", Results(tables=[Table("process", _COLUMNS, rows)]))
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ from typing import NamedTuple
 from . import harness, peers, sampling
 from .peers import Conversation
 from .peers.buffer_work import BATCH_SIZE, REMOTE_CAPACITY, STEPS_PER_WRITE
+from .results import Results
 from .tables import Comparison
 
-_SAVING = "Sluice, saving to disk"
 _WRITERS = 8
 _LEAST_SECONDS = 5.0  # Ten processes on few cores take a while to settle.
 
@@ -32,7 +32,7 @@ class _Clients(NamedTuple):
         return self.reader.ask(0)["received_steps"]
 
 
-def compare(rounds: int, seconds: float) -> list[Comparison]:
+def compare(rounds: int, seconds: float) -> Results:
     """The rates of writing and of sampling, which go on at the same time."""
     seconds = max(seconds, _LEAST_SECONDS)
     written = collections.defaultdict(list)
@@ -45,7 +45,7 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
             "TorchRL over RPC, batched by hand": _torchrl(is_batched=True),
             "Reverb": _reverb(is_batched=False),
             "Reverb, batched by hand": _reverb(is_batched=True),
-            _SAVING: _sluice(run_dir),
+            "Sluice, saving to disk": _sluice(run_dir),
         }
         sides = {name: stack.enter_context(start) for name, start in starts.items()}
         for clients in sides.values():
@@ -56,12 +56,13 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
                 written[name].append(write_rate)
                 sampled[name].append(sample_rate)
     works = {"Steps/s from eight writers": written, "Transitions/s read meanwhile": sampled}
-    return [
-        Comparison(work, peer, rates["Sluice"], rates[peer], is_against_itself=peer == _SAVING)
+    comparisons = [
+        Comparison(work, peer, rates["Sluice"], rates[peer])
         for work, rates in works.items()
         for peer in sides
         if peer != "Sluice"
     ]
+    return Results(comparisons)
 
 
 def _measure(clients: _Clients, seconds: float) -> tuple[float, float]:

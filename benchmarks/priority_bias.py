@@ -3,6 +3,7 @@
 Run it with `python -m benchmarks.priority_bias`.
 """
 
+import collections
 import contextlib
 import itertools
 import time
@@ -13,7 +14,8 @@ import numpy as np
 from sluice_client import Reader, Writer
 
 from . import harness
-from .tables import print_table
+from .results import Results, report
+from .tables import Column, Table
 
 _BATCH_SIZE = 64
 _STRIDE = 16
@@ -22,17 +24,31 @@ _ROWS = 50_000
 _NEWEST = 5000
 _NEW_PRIORITIES = (1, 0.1, 0.01, 0.0001)
 _STRETCH_ROWS = 64
+_ROUNDS = 3
+_SHARE_AXIS = "the favoured tenth's share of the samples"
+_COLUMNS = (
+    Column("share", digits=3, axis=_SHARE_AXIS),
+    Column("exact share", digits=3, axis=_SHARE_AXIS),
+    Column("weighted share", digits=3, axis=_SHARE_AXIS),
+    Column("mean weight", digits=2),
+    Column("variety", digits=2, axis="variety"),
+    Column("batches/s", axis="batches/s"),
+)
+
+_Row = tuple[str, list[float]]  # A reader's name, and its value in each column.
 
 
 def main() -> None:
     """In each case a tenth of the reader's steps is favoured, with higher priorities."""
-    print_table(
-        ("reader", "share", "exact share", "weighted share", "mean weight", "variety", "batches/s"),
-        [*_strided(), *map(_newest, _NEW_PRIORITIES)],
-    )
+    rounds_by_reader = collections.defaultdict(list)
+    for _ in range(_ROUNDS):
+        for name, figures in [*_strided(), *map(_newest, _NEW_PRIORITIES)]:
+            rounds_by_reader[name].append(figures)
+    rows = {name: np.transpose(rounds).tolist() for name, rounds in rounds_by_reader.items()}
+    report("priority_bias", Results(tables=[Table("reader", _COLUMNS, rows)]))
 
 
-def _strided() -> Iterator[list[str]]:
+def _strided() -> Iterator[_Row]:
     numbers = np.arange(_STRIDED_ROWS)
     is_start = numbers % _STRIDE == 0
     is_favoured = numbers < _STRIDED_ROWS // 10
@@ -47,15 +63,15 @@ def _strided() -> Iterator[list[str]]:
             episodes="across",
         ) as reader,
     ):
-        yield ["Strided, first 500 batches", *_measure(reader, 500, start_priorities, is_favoured)]
-        yield ["Strided, next 3,000", *_measure(reader, 3000, start_priorities, is_favoured)]
+        yield "Strided, first 500 batches", _measure(reader, 500, start_priorities, is_favoured)
+        yield "Strided, next 3,000", _measure(reader, 3000, start_priorities, is_favoured)
         with Reader(address, batch_size=256) as other:
             other.sample()
         figures = _measure(reader, 3000, start_priorities, is_favoured)
-        yield ["Strided, 3,000 after another reader's batch", *figures]
+        yield "Strided, 3,000 after another reader's batch", figures
 
 
-def _newest(new_priority: float) -> list[str]:
+def _newest(new_priority: float) -> _Row:
     ages = np.arange(_ROWS)[::-1]
     is_new = ages < _NEWEST
     is_favoured = ages < _NEWEST // 10
@@ -65,7 +81,7 @@ def _newest(new_priority: float) -> list[str]:
         Reader(address, batch_size=_BATCH_SIZE, newest=_NEWEST) as reader,
     ):
         figures = _measure(reader, 1500, new_priorities, is_favoured)
-    return [f"`newest`, new priorities of {new_priority}", *figures]
+    return f"`newest`, new priorities of {new_priority}", figures
 
 
 @contextlib.contextmanager
@@ -83,7 +99,9 @@ def _server_with(priorities: np.ndarray) -> Iterator[str]:
         yield server.address
 
 
-def _measure(reader: Reader, count: int, masses: np.ndarray, is_favoured: np.ndarray) -> list[str]:
+def _measure(
+    reader: Reader, count: int, masses: np.ndarray, is_favoured: np.ndarray
+) -> list[float]:
     """Compares `count` batches with independent draws of rows in proportion to `masses`."""
     began = time.monotonic()
     batches = list(itertools.islice(reader, count))
@@ -94,12 +112,12 @@ def _measure(reader: Reader, count: int, masses: np.ndarray, is_favoured: np.nda
     probabilities = masses / masses.sum()
     independent = np.random.default_rng(0).choice(len(masses), numbers.shape, p=probabilities)
     return [
-        f"{is_favoured[numbers].mean():.3f}",
-        f"{probabilities[is_favoured].sum():.3f}",
-        f"{np.average(is_favoured[numbers], weights=weights):.3f}",
-        f"{weights.mean():.2f}",
-        f"{_stretch_count(numbers) / _stretch_count(independent):.2f}",
-        f"{rate:,.0f}",
+        is_favoured[numbers].mean(),
+        probabilities[is_favoured].sum(),
+        np.average(is_favoured[numbers], weights=weights),
+        weights.mean(),
+        _stretch_count(numbers) / _stretch_count(independent),
+        rate,
     ]
 
 

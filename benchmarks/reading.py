@@ -11,6 +11,7 @@ from tf_agents.replay_buffers.reverb_replay_buffer import ReverbReplayBuffer
 from sluice import BlockObserver, FlushingObserver, SequenceStream
 
 from . import harness, workload
+from .results import Results
 from .tables import Comparison
 from .timing import sequences_per_second
 
@@ -18,11 +19,11 @@ _STORED_STEPS = 100_000
 _TRANSITION_LENGTH = 2
 
 
-def compare(rounds: int, seconds: float) -> list[Comparison]:
+def compare(rounds: int, seconds: float) -> Results:
     """The rates of sampling transitions, and of sampling long sequences."""
     transitions = _measure(_TRANSITION_LENGTH, 256, rounds, seconds)
     sequences = _measure(workload.SEQUENCE_LENGTH, 128, rounds, seconds)
-    return [
+    comparisons = [
         Comparison(
             work="Sampling batches of 256 with `as_dataset`, transitions/s",
             peer="`ReverbReplayBuffer`",
@@ -36,6 +37,7 @@ def compare(rounds: int, seconds: float) -> list[Comparison]:
             theirs=_faster_reverb(sequences),
         ),
     ]
+    return Results(comparisons)
 
 
 def _faster_reverb(rates: dict[str, list[float]]) -> list[float]:

@@ -13,6 +13,7 @@ from sluice_client import Writer
 from . import harness, peers
 from .peers import buffer_work
 from .peers.buffer_work import BATCH_SIZE, EPISODE_STEPS, SEQUENCE_BATCH_SIZE, SEQUENCE_LENGTH
+from .results import Results
 from .tables import Comparison
 
 _SCRIPTS = {"cpprb": "cpprb_buffer", "TorchRL": "torchrl_buffer", "flashbax": "flashbax_buffer"}
@@ -49,9 +50,9 @@ _WORKS = (
 )
 
 
-def compare(rounds: int, seconds: float) -> list[Comparison]:
+def compare(rounds: int, seconds: float) -> Results:
     """The rates of each kind of work, beside each peer that can do it."""
-    return [row for work in _WORKS for row in _compare(work, rounds, seconds)]
+    return Results([row for work in _WORKS for row in _compare(work, rounds, seconds)])
 
 
 @contextlib.contextmanager

@@ -17,7 +17,8 @@ from sluice_client.network.connection import Connection
 from tests.support.delay import delayed
 
 from . import harness, writers
-from .tables import print_table, ratios, spread
+from .results import Results, report
+from .tables import Column, Table, print_table, ratios, spread
 from .writers import FlushInterval, Load
 
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each case is measured.")
@@ -130,13 +131,14 @@ def auto() -> None:
     """Prints one writer's steps a second at fixed flush intervals and at `auto`, by distance."""
     fixed_intervals = (100, 1000, 10_000)
     intervals: list[FlushInterval] = [*fixed_intervals, "auto"]
-    rows = []
+    rows = {}
     for round_trip_ms in (0, 5, 50):
         rates = _rates_by_interval(intervals, round_trip_ms)
         best_fixed = max((rates[interval] for interval in fixed_intervals), key=statistics.median)
-        medians = [f"{statistics.median(rate):,.0f}" for rate in rates.values()]
-        rows.append([round_trip_ms, *medians, spread(ratios(rates["auto"], best_fixed), 2)])
-    print_table(("round trip, ms", *map(str, intervals), "auto / the best fixed"), rows)
+        rows[str(round_trip_ms)] = [*rates.values(), ratios(rates["auto"], best_fixed)]
+    columns = [Column(str(interval), axis="steps/s, by flush interval") for interval in intervals]
+    columns.append(Column("auto / the best fixed", digits=2))
+    report("auto", Results(tables=[Table("round trip, ms", columns, rows)]))
 
 
 def _rates_by_interval(

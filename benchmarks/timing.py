@@ -4,8 +4,9 @@ It needs only the standard library, so that the peers' environment can import it
 """
 
 import functools
+import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 
 def repeat(call: Callable[[], object], seconds: float) -> tuple[int, float]:
@@ -30,3 +31,15 @@ def sequences_per_second(batches: Iterable, batch_size: int, seconds: float) -> 
     take = functools.partial(next, iter(batches))
     seconds_per_call(take, seconds / 2)
     return batch_size / seconds_per_call(take, seconds)
+
+
+def measure_in_turn(
+    sides: Mapping[str, Callable[[], float]], rounds: int
+) -> dict[str, list[float]]:
+    """Calls each side once in a round, and returns the rates that each gave, by its name."""
+    rates: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, measure in sides.items():
+            rates[name].append(measure())
+            print(f"{name}: {rates[name][-1]:,.1f} a second", file=sys.stderr, flush=True)
+    return rates

@@ -7,7 +7,8 @@ import numpy as np
 from sluice_client import Reader, Writer
 
 from . import harness
-from .tables import print_table, spread
+from .results import Results, report
+from .tables import Column, Table
 
 _STRETCH_ROWS = 64
 _BATCH_SIZE = 64
@@ -15,18 +16,29 @@ _BATCHES = 100
 _ROWS_BY_ROW_BYTES = {100: 1_000_000, 7_056: 100_000, 150_528: 20_000, 1_000_000: 5_000}
 _MOST_BYTES_PER_EXTEND = 50_000_000
 _FRESHNESS_TRIALS = 20
+_VARIETY_COLUMNS = (
+    Column("rows"),
+    Column("stretches in a batch", digits=1, axis="different stretches in a batch of 64"),
+    Column("with independent draws", digits=1, axis="different stretches in a batch of 64"),
+    Column("ratio", digits=2),
+)
+_FRESHNESS_COLUMN = Column("batches until a new step shows", axis="batches until a new step shows")
 
 
 def main() -> None:
     """Measures the variety at each size of row, and then the freshness."""
-    print_table(
-        ("bytes in a row", "rows", "stretches in a batch", "with independent draws", "ratio"),
-        [_variety(row_bytes, rows) for row_bytes, rows in _ROWS_BY_ROW_BYTES.items()],
+    variety = Table(
+        "bytes in a row",
+        _VARIETY_COLUMNS,
+        {f"{size:,}": _variety(size, rows) for size, rows in _ROWS_BY_ROW_BYTES.items()},
     )
-    print_table(("batches until a new step shows",), [(spread(_batches_until_new_steps()),)])
+    freshness = Table(
+        "reader", [_FRESHNESS_COLUMN], {"at full speed": [_batches_until_new_steps()]}
+    )
+    report("variety", Results(tables=[variety, freshness]))
 
 
-def _variety(row_bytes: int, row_count: int) -> list[str]:
+def _variety(row_bytes: int, row_count: int) -> list[list[float]]:
     with harness.server({"replay": {"capacity_steps": row_count}}) as server:
         _write(server.address, range(row_count), row_bytes)
         with Reader(server.address, batch_size=_BATCH_SIZE) as reader:
@@ -34,8 +46,7 @@ def _variety(row_bytes: int, row_count: int) -> list[str]:
     ours = _mean_stretches(np.array(batches))
     rng = np.random.default_rng(0)
     independent = _mean_stretches(rng.integers(row_count, size=(_BATCHES, _BATCH_SIZE)))
-    figures = [f"{ours:.1f}", f"{independent:.1f}", f"{ours / independent:.2f}"]
-    return [f"{row_bytes:,}", f"{row_count:,}", *figures]
+    return [[row_count], [ours], [independent], [ours / independent]]
 
 
 def _mean_stretches(batches: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from absl import app, flags
 
+from ..results import report
 from . import compression, large, preset
 
 _GIGABYTES = flags.DEFINE_float("gigabytes", 20, "The size of the buffer of `large`.")
@@ -13,11 +14,11 @@ def main(arguments: list[str]) -> None:
     """Measures the part that the argument names."""
     match arguments[1:]:
         case ["compression"]:
-            compression.measure()
+            report("compression", compression.measure())
         case ["large"]:
-            large.measure(_GIGABYTES.value * 1e9, _ROUNDS.value)
+            report("large", large.measure(_GIGABYTES.value * 1e9, _ROUNDS.value))
         case ["preset"]:
-            preset.measure(_STEPS.value)
+            report("preset", preset.measure(_STEPS.value))
         case _:
             raise app.UsageError("Name one part: compression, large or preset.")
 

@@ -12,13 +12,13 @@ from sluice_core.envs import environments
 from sluice_core.runs import run_folder
 
 from .. import harness
-from ..tables import print_table
+from ..results import Results
+from ..tables import Column, Table
 
 _FRAMES = 64_000
 _BUFFERS = {"in_memory": {}, "on_disk": {"storage": "disk"}}
-_HEADER = (
-    "environments",
-    "calls in a flush",
+_CASES = ((1, 100), (16, 100), (16, 4), (1, 16), (1, 4))  # Environments, and calls in a flush.
+_PLACES = (
     "on the wire, and in the journal",
     "a buffer on disk",
     "a named buffer in memory",
@@ -26,11 +26,12 @@ _HEADER = (
 )
 
 
-def measure() -> None:
-    """Prints the raw bytes of the frames, divided by all the bytes that hold their rows."""
+def measure() -> Results:
+    """The raw bytes of the frames, divided by all the bytes that hold their rows."""
     frames = play_pacman(_FRAMES)
-    cases = [(1, 100), (16, 100), (16, 4), (1, 16), (1, 4)]
-    print_table(_HEADER, [_ratios(frames, envs, flush_interval) for envs, flush_interval in cases])
+    columns = [Column(place, digits=1, axis="times smaller than the frames") for place in _PLACES]
+    rows = {f"{envs} x {calls}": _ratios(frames, envs, calls) for envs, calls in _CASES}
+    return Results(tables=[Table("environments x calls in a flush", columns, rows)])
 
 
 def play_pacman(count: int) -> np.ndarray:
@@ -47,7 +48,7 @@ def play_pacman(count: int) -> np.ndarray:
     return frames
 
 
-def _ratios(frames: np.ndarray, envs: int, flush_interval: int) -> list[object]:
+def _ratios(frames: np.ndarray, envs: int, flush_interval: int) -> list[list[float]]:
     """A journal holds the messages as they were sent, so its size is that on the wire."""
     calls = frames.reshape(envs, -1, *frames.shape[1:]).swapaxes(0, 1)
     buffers = {name: {"capacity_steps": _FRAMES, **rest} for name, rest in _BUFFERS.items()}
@@ -65,7 +66,7 @@ def _ratios(frames: np.ndarray, envs: int, flush_interval: int) -> list[object]:
             table_bytes["in_memory"],
             table_bytes["training_table"],
         ]
-    return [envs, flush_interval, *(f"{frames.nbytes / size:.1f}" for size in sizes)]
+    return [[frames.nbytes / size] for size in sizes]
 
 
 def _write(address: str, buffer: str, calls: np.ndarray, flush_interval: int) -> None:

@@ -18,7 +18,8 @@ from replay_server import process_memory
 from sluice_client import Reader, Writer
 
 from .. import harness, peers
-from ..tables import Comparison, print_table, spread
+from ..results import Results
+from ..tables import Column, Comparison, Table
 from ..timing import seconds_per_call
 
 _FRAME_SHAPE = (84, 84)
@@ -29,6 +30,16 @@ _BATCH_SIZE = 64
 _SECONDS = 3.0
 # A start replays up to 19,000 frames that are not archived yet. Five rounds cover that range.
 _FRAMES_BEFORE_KILL = 3800
+_FILLING_COLUMNS = (
+    Column("disk, GB", digits=1, axis="disk, GB"),
+    Column("writing, MB/s", axis="writing, MB/s"),
+    Column("the server's peak, MB", axis="the server's peak while it fills, MB"),
+)
+_RESTART_COLUMNS = (
+    Column("messages to replay, MB"),
+    Column("the first batch after SIGKILL, s", digits=1, axis="the first batch after SIGKILL, s"),
+    Column("the server's peak, MB", axis="the server's peak after that, MB"),
+)
 
 
 class _Buffer(NamedTuple):
@@ -39,33 +50,28 @@ class _Buffer(NamedTuple):
     write_rate: float  # In bytes a second.
 
 
-def measure(size_bytes: float, rounds: int) -> None:
-    """Prints the tables for a buffer of this size."""
+def measure(size_bytes: float, rounds: int) -> Results:
+    """Measures a buffer of this size, and then a small one that the page cache holds."""
     frames = round(size_bytes / _FRAME_BYTES)
     print(f"The memory cap is {process_memory.limit_bytes()[0] / 1e9:.1f} GB.\n")
     with tempfile.TemporaryDirectory() as folder:
         run_dir = Path(folder)
         with _filled(run_dir, frames) as buffer:
             cold = _compare_sampling(buffer, frames, rounds, is_cold=True)
-            cells = [
-                f"{frames * _FRAME_BYTES / 1e9:.1f}",
-                f"{harness.bytes_under(run_dir) / 1e9:.1f}",
-                f"{buffer.write_rate / 1e6:.0f}",
-                f"{harness.peak_memory_bytes(buffer.server.pid) / 1e6:.0f}",
+            filling = [
+                [harness.bytes_under(run_dir) / 1e9],
+                [buffer.write_rate / 1e6],
+                [harness.peak_memory_bytes(buffer.server.pid) / 1e6],
             ]
-        print_table(("rows, GB", "disk, GB", "writing, MB/s", "the server's peak, MB"), [cells])
-        print_table(
-            (
-                "sampling",
-                "messages to replay, MB",
-                "the first batch after SIGKILL, s",
-                "the server's peak, MB",
-            ),
-            [_restarts(run_dir, frames, kind, rounds) for kind in ("uniform", "prioritized")],
-        )
+        kinds = ("uniform", "prioritized")
+        restarts = {kind: _restarts(run_dir, frames, kind, rounds) for kind in kinds}
     with tempfile.TemporaryDirectory() as folder, _filled(Path(folder), _WARM_FRAMES) as buffer:
         warm = _compare_sampling(buffer, _WARM_FRAMES, rounds, is_cold=False)
-    print_table(Comparison.HEADER, [cold.cells(), warm.cells()])
+    tables = [
+        Table("rows", _FILLING_COLUMNS, {f"{frames * _FRAME_BYTES / 1e9:.1f} GB": filling}),
+        Table("sampling", _RESTART_COLUMNS, restarts),
+    ]
+    return Results([cold, warm], tables)
 
 
 def _config(frames: int, kind: str = "uniform") -> dict[str, Any]:
@@ -114,7 +120,7 @@ def _sample_rate(address: str) -> float:
         return _BATCH_SIZE / seconds_per_call(reader.sample, _SECONDS)
 
 
-def _restarts(run_dir: Path, frames: int, kind: str, rounds: int) -> list[str]:
+def _restarts(run_dir: Path, frames: int, kind: str, rounds: int) -> list[list[float]]:
     """Each start follows a kill, and has none of the run's files in the page cache."""
     seconds = []
     peaks = []
@@ -130,7 +136,7 @@ def _restarts(run_dir: Path, frames: int, kind: str, rounds: int) -> list[str]:
             _write_noise(server.address, _FRAMES_BEFORE_KILL)
             peaks.append(harness.peak_memory_bytes(server.pid) / 1e6)
             os.kill(server.pid, signal.SIGKILL)
-    return [kind, spread(to_replay[1:]), spread(seconds[1:], digits=1), spread(peaks[1:])]
+    return [to_replay[1:], seconds[1:], peaks[1:]]
 
 
 def _drop_from_page_cache(folder: Path) -> None:

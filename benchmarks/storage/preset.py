@@ -11,14 +11,15 @@ import psutil
 from sluice_core.runs import run_folder
 
 from .. import harness
-from ..tables import print_table
+from ..results import Results
+from ..tables import Column, Table
 
 _ROLES = ("replay_server", "learner", "actors")
 _SAMPLE_SECONDS = 1.0
 
 
-def measure(steps: int) -> None:
-    """Prints each role's peak of resident memory, that of all processes, and the replay's size."""
+def measure(steps: int) -> Results:
+    """Each role's peak of resident memory, that of all processes, and the replay's size."""
     peaks: collections.Counter[str] = collections.Counter()
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--config=dqn_pacman", f"--run_dir={folder}", f"--max_steps={steps}"]
@@ -30,10 +31,10 @@ def measure(steps: int) -> None:
                 raise RuntimeError("The run failed.")
         replay_steps = harness.metrics(folder)[-1]["replay_steps"]
         disk_bytes = harness.bytes_under(Path(folder) / run_folder.REPLAY)
-    names = [*_ROLES, "all"]
-    megabytes = [f"{size / 1e6:,.0f}" for size in [*map(peaks.__getitem__, names), disk_bytes]]
-    header = ["frames in replay", *(f"{name}, MB" for name in names), "replay on disk, MB"]
-    print_table(header, [[f"{replay_steps:,}", *megabytes]])
+    rows = {f"`{role}`, in memory": [[peaks[role] / 1e6]] for role in _ROLES}
+    rows["all processes, in memory"] = [[peaks["all"] / 1e6]]
+    rows["replay, on disk"] = [[disk_bytes / 1e6]]
+    return Results(tables=[Table(f"with {replay_steps:,} frames", [Column("MB", axis="MB")], rows)])
 
 
 def _resident_bytes(run: psutil.Process) -> collections.Counter[str]:
