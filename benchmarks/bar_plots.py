@@ -1,5 +1,6 @@
 """Draws measurements as bars to their medians, with lines from the least round to the greatest."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ _COLUMN_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
 _WIDTH_INCHES = 9
 _INCHES_PER_BAR = 0.25
 _AXIS_INCHES = 0.75  # For the ticks and the label under a panel.
-_LEGEND_INCHES = 0.3
+_LEGEND_INCHES = 0.5
 _ROW_FILL = 0.7  # The share of a row's height that its bars take.
 
 
@@ -49,7 +50,7 @@ def _draw_ratios(axes: Axes, rows: Sequence[Comparison]) -> None:
         if position and row.work != rows[position - 1].work:
             axes.axhline(position - 0.5, color="0.85", linewidth=0.8)
     axes.set_xscale("log")
-    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 3, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(ticker.NullLocator())
     axes.axvline(1, color="0.3", linewidth=1)
@@ -83,7 +84,7 @@ def _draw_columns(axes: Axes, table: Table, indices: Sequence[int]) -> None:
         axes.hlines(positions, least, greatest, color="black", linewidth=1)
     axes.xaxis.set_major_formatter("{x:,.10g}")
     if len(indices) > 1:
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=9)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=9)
 
 
 def _columns_by_axis(table: Table) -> dict[str, list[int]]:
@@ -98,7 +99,8 @@ def _columns_by_axis(table: Table) -> dict[str, list[int]]:
 def _height_inches(table: Table) -> float:
     bars_per_row = max(map(len, _columns_by_axis(table).values()))
     legend = _LEGEND_INCHES if bars_per_row > 1 else 0
-    return _AXIS_INCHES + legend + _INCHES_PER_BAR * bars_per_row**0.5 * len(table.rows)
+    row_inches = _INCHES_PER_BAR * math.sqrt(bars_per_row)  # Bars in a group are thinner.
+    return _AXIS_INCHES + legend + row_inches * len(table.rows)
 
 
 def _name_rows(axes: Axes, names: Sequence[str]) -> None:

@@ -34,7 +34,7 @@ def report(name: str, results: Results) -> None:
     """Saves the results under that name, prints their tables, and saves their plot."""
     _FOLDER.mkdir(parents=True, exist_ok=True)
     path = _FOLDER / f"{name}.json"
-    path.write_bytes(msgspec.json.encode(results))
+    path.write_bytes(msgspec.json.encode(results, enc_hook=float))  # For NumPy's numbers.
     show(path)
 
 
