@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -19,7 +20,13 @@ _COLUMN_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
 _WIDTH_INCHES = 9
 _INCHES_PER_BAR = 0.25
 _AXIS_INCHES = 0.75  # For the ticks and the label under a panel.
-_LEGEND_INCHES = 0.5
+_LEGEND_INCHES = 0.3
+_LEGEND_STYLE: dict[str, Any] = {
+    "loc": "outside upper center",
+    "frameon": False,
+    "fontsize": 9,
+    "columnspacing": 1,
+}
 _ROW_FILL = 0.7  # The share of a row's height that its bars take.
 
 
@@ -65,6 +72,8 @@ def _draw_table(strip: SubFigure, table: Table) -> None:
     for axes, (label, indices) in zip(panels, columns_by_axis.items(), strict=True):
         _draw_columns(axes, table, indices)
         _label_values(axes, label)
+        if len(indices) > 1:
+            strip.legend(handles=axes.containers, ncols=len(indices), **_LEGEND_STYLE)
     _name_rows(panels[0], list(table.rows))
     panels[0].set_ylabel(table.row_heading, fontsize=9)
 
@@ -83,8 +92,6 @@ def _draw_columns(axes: Axes, table: Table, indices: Sequence[int]) -> None:
         greatest = [max(cell) for cell in cells]
         axes.hlines(positions, least, greatest, color="black", linewidth=1)
     axes.xaxis.set_major_formatter("{x:,.10g}")
-    if len(indices) > 1:
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=9)
 
 
 def _columns_by_axis(table: Table) -> dict[str, list[int]]:

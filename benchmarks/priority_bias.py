@@ -25,7 +25,7 @@ _NEWEST = 5000
 _NEW_PRIORITIES = (1, 0.1, 0.01, 0.0001)
 _STRETCH_ROWS = 64
 _ROUNDS = 3
-_SHARE_AXIS = "the favoured tenth's share of the samples"
+_SHARE_AXIS = "the favoured share"
 _COLUMNS = (
     Column("share", digits=3, axis=_SHARE_AXIS),
     Column("exact share", digits=3, axis=_SHARE_AXIS),

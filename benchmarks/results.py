@@ -38,9 +38,14 @@ def report(name: str, results: Results) -> None:
     show(path)
 
 
+def load(path: Path) -> Results:
+    """Reads the results that `report` has saved."""
+    return msgspec.json.decode(path.read_bytes(), type=Results)
+
+
 def show(path: Path) -> None:
     """Prints the tables of the results in a file, and saves their plot beside it."""
-    results = msgspec.json.decode(path.read_bytes(), type=Results)
+    results = load(path)
     if results.comparisons:
         print_table(Comparison.HEADER, [row.cells() for row in results.comparisons])
     for table in results.tables:

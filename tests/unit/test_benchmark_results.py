@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from benchmarks.results import Results, report, show
+from benchmarks.results import Results, load, report, show
 from benchmarks.tables import Column, Comparison, Table, spread
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
@@ -34,3 +38,17 @@ def test_saved_results_give_the_same_tables_and_plot_again(tmp_path, monkeypatch
     show(plot_path.with_suffix(".json"))
     assert capsys.readouterr().out == printed
     np.testing.assert_array_equal(plt.imread(plot_path), plot)
+
+
+def test_the_performance_page_gives_each_saved_result_once_and_shows_its_plot():
+    page = (DOCS / "performance.md").read_text()
+    paths = list((DOCS / "performance").glob("*.json"))
+    assert paths
+    for path in paths:
+        results = load(path)
+        rows = [comparison.cells() for comparison in results.comparisons]
+        rows += [cells for table in results.tables for cells in table.cells()]
+        for cells in rows:
+            assert page.splitlines().count(f"| {' | '.join(cells)} |") == 1, cells
+        assert f"](performance/{path.stem}.png)" in page
+        assert path.with_suffix(".png").exists()
