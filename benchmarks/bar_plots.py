@@ -57,6 +57,8 @@ def _draw_ratios(axes: Axes, rows: Sequence[Comparison]) -> None:
         if position and row.work != rows[position - 1].work:
             axes.axhline(position - 0.5, color="0.85", linewidth=0.8)
     axes.set_xscale("log")
+    least, greatest = axes.get_xlim()
+    axes.set_xlim(min(least, 0.5), max(greatest, 2))  # So that ratios near 1 have ticks too.
     axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 3, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(ticker.NullLocator())

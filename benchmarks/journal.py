@@ -37,7 +37,7 @@ _COLLECTION_SECONDS = 6.0
 _AGAINST_REVERB_COLUMNS = (
     Column("Reverb's checkpoint, s", digits=1, axis="seconds"),
     Column("journal, s", digits=2, axis="seconds"),
-    Column("times as fast", digits=1),
+    Column("times as fast", digits=1, axis="times as fast with the journal"),
 )
 _BY_SIZE_COLUMNS = (
     Column("restore, s", digits=1, axis="restore, s"),

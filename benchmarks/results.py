@@ -4,6 +4,7 @@ A benchmark leaves NAME.json and NAME.png in `runs/performance`. To print saved 
 redraw the plot beside each, run `python -m benchmarks.results FILE.json ...`.
 """
 
+import argparse
 import dataclasses
 import sys
 from collections.abc import Sequence
@@ -39,8 +40,11 @@ def report(name: str, results: Results) -> None:
 
 
 def load(path: Path) -> Results:
-    """Reads the results that `report` has saved."""
-    return msgspec.json.decode(path.read_bytes(), type=Results)
+    """Reads the results that `report` has saved. Raises `ValueError` for any other content."""
+    results = msgspec.json.decode(path.read_bytes(), type=Results)
+    if not (results.comparisons or results.tables):
+        raise ValueError("It has no comparisons and no tables")
+    return results
 
 
 def show(path: Path) -> None:
@@ -55,6 +59,16 @@ def show(path: Path) -> None:
     print(f"The plot is {plot_path}.", file=sys.stderr)
 
 
+def main() -> None:
+    """Shows each file that the command line names."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    for path in parser.parse_args().files:
+        try:
+            show(path)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            sys.exit(f"{path} cannot be shown: {error}. Name a JSON file that a benchmark saved.")
+
+
 if __name__ == "__main__":
-    for argument in sys.argv[1:]:
-        show(Path(argument))
+    main()

@@ -21,14 +21,15 @@ _PARTS = {
     "growth": growth.compare,
     "start": starting.measure,
 }
+_ONLY_IF_NAMED = ("million",)  # Five rounds of it take hours.
 
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each side is measured.", lower_bound=1)
 _SECONDS = flags.DEFINE_float("seconds", 1.5, "The least time for each measurement of replay.")
 
 
 def main(arguments: list[str]) -> None:
-    """Measures the parts that the arguments name, or all of them."""
-    names = arguments[1:] or list(_PARTS)
+    """Measures the parts that the arguments name, or else all but the longest."""
+    names = arguments[1:] or [name for name in _PARTS if name not in _ONLY_IF_NAMED]
     unknown = set(names) - set(_PARTS)
     if unknown:
         raise app.UsageError(

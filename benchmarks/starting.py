@@ -13,7 +13,7 @@ from .trainers import ROLLOUT_STEPS
 
 
 class _Start(NamedTuple):
-    """The seconds until a run has trained on a rollout, and each role's memory after five."""
+    """The seconds until a run has trained on a rollout, and the memory of one process by role."""
 
     seconds: float
     megabytes_by_role: dict[str, float]
@@ -29,7 +29,7 @@ def measure(rounds: int, _seconds: float) -> Results:
     )
     memory = Table(
         "role",
-        [Column("memory, MB", axis="resident memory, MB")],
+        [Column("memory of one process, MB", axis="resident memory, MB")],
         {
             f"`{role}`": [[start.megabytes_by_role[role] for start in starts]]
             for role in starts[0].megabytes_by_role

@@ -8,13 +8,10 @@ import subprocess
 import sys
 from typing import Any
 
-from sluice_core.algorithms.sac import SacConfig
-from sluice_core.config import loader
-
 from .results import Results
 from .tables import Comparison
 from .timing import measure_in_turn
-from .trainers import ROLLOUT_STEPS, train_peer, train_sluice
+from .trainers import ROLLOUT_STEPS, sac_warmup_steps, train_peer, train_sbx_sac, train_sluice
 
 _PEER_WARMUP_STEPS = 1024
 _SAC_TIMED_STEPS = 1600
@@ -28,7 +25,10 @@ _BARE_WORK = "Sluice's bare work"
 
 
 def compare_ppo(rounds: int, _seconds: float) -> Results:
-    """PPO's steps a second with eight environments and with one. Runs have fixed lengths."""
+    """PPO's steps a second with eight environments and with one. Runs have fixed lengths.
+
+    SBX is left to `whole_runs`, since it still compiles after its first rollouts.
+    """
 
     def ours(rollouts: int, *flags: str) -> float:
         return _rate(train_sluice("ppo", rollouts * ROLLOUT_STEPS, *flags).reports, "env_steps")
@@ -40,22 +40,18 @@ def compare_ppo(rounds: int, _seconds: float) -> Results:
     sides = {
         "bare 8": lambda: _bare_rate("bare_ppo", 2, 4),
         "8": lambda: ours(20, "--set=actors.envs_per_actor=4"),
-        "sbx 8": lambda: theirs("sb3", 8, "--envs=8", "--library=sbx"),
         "sb3 8": lambda: theirs("sb3", 5, "--envs=8"),
         "sb3 1": lambda: theirs("sb3", 4, "--envs=1"),
         "bare 1": lambda: _bare_rate("bare_ppo", 1, 1),
         "1": lambda: ours(12, "--num_actors=1", "--set=actors.envs_per_actor=1"),
-        "sbx 1": lambda: theirs("sb3", 5, "--envs=1", "--library=sbx"),
         "example": lambda: theirs("tf_agents_example", 4),
     }
     rates = measure_in_turn(sides, rounds)
     eight = "PPO with 8 environments, steps/s"
     one = "PPO with 1 environment, steps/s"
     comparisons = [
-        Comparison(eight, _SBX, rates["8"], rates["sbx 8"]),
         Comparison(eight, _SB3, rates["8"], rates["sb3 8"]),
         Comparison(eight, _BARE_WORK, rates["8"], rates["bare 8"]),
-        Comparison(one, _SBX, rates["1"], rates["sbx 1"]),
         Comparison(one, _SB3, rates["1"], rates["sb3 1"]),
         Comparison(one, _TF_AGENTS, rates["1"], rates["example"]),
         Comparison(one, _BARE_WORK, rates["1"], rates["bare 1"]),
@@ -65,11 +61,9 @@ def compare_ppo(rounds: int, _seconds: float) -> Results:
 
 def compare_sac(rounds: int, _seconds: float) -> Results:
     """SAC's steps a second with one environment, and one update a step. Runs have fixed lengths."""
-    config = loader.load("sac_halfcheetah")
-    assert isinstance(config.agent, SacConfig)
 
     def ours() -> float:
-        run = train_sluice("sac", config.replay.warmup_steps + _SAC_TIMED_STEPS, "--num_actors=1")
+        run = train_sluice("sac", sac_warmup_steps() + _SAC_TIMED_STEPS, "--num_actors=1")
         return _rate(run.reports, "updates")  # The actor's steps are a little ahead of those.
 
     def theirs(script: str, updates: int, *flags: str) -> float:
@@ -77,13 +71,15 @@ def compare_sac(rounds: int, _seconds: float) -> Results:
         run = train_peer(script, "sac", steps, *flags, warmup_steps=_PEER_WARMUP_STEPS)
         return _rate(run.reports, "env_steps")
 
-    # SBX is fastest with many updates in one call, so it makes as many as Sluice does.
-    sbx_flags = ("--library=sbx", f"--updates_per_call={config.agent.updates_per_publish}")
+    def sbx(updates: int) -> float:
+        run = train_sbx_sac(_PEER_WARMUP_STEPS + updates, warmup_steps=_PEER_WARMUP_STEPS)
+        return _rate(run.reports, "env_steps")
+
     sides = {
         _SB3: lambda: theirs("sb3", 640, "--envs=1"),
         _BARE_UPDATE: lambda: _bare_rate("bare_sac"),
         "Sluice": ours,
-        _SBX: lambda: theirs("sb3", 1536, "--envs=1", *sbx_flags),
+        _SBX: lambda: sbx(1536),
         _TF_AGENTS: lambda: theirs("tf_agents_example", 512),
     }
     rates = measure_in_turn(sides, rounds)

@@ -94,7 +94,8 @@ class GraphPolicy:
         batch_size = len(observations[0])
         if self._state is not None and len(self._state) != batch_size:
             raise ValueError(
-                f"A policy with {len(self._state)} states got a batch of {batch_size}."
+                f"A policy with {len(self._state)} states got a batch of {batch_size}. "
+                "Make a new policy for another number of environments."
             )
         examples = self._observation_inputs(observations)
         self._observation_names = list(examples)
